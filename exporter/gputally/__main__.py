@@ -1,0 +1,3 @@
+from gputally.cli import main
+
+main()

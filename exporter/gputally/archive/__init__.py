@@ -1,0 +1,1 @@
+"""Day files on disk, and their copy on the Hugging Face Hub."""

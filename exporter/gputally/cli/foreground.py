@@ -1,0 +1,53 @@
+"""What the commands that keep running share."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+
+import click
+
+listen_option = click.option(
+    "--web.listen-address",
+    "listen_address",
+    metavar="HOST:PORT",
+    help="The exporter's address. [default: 127.0.0.1:10476]",
+)
+web_config_option = click.option(
+    "--web.config.file",
+    "web_config",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="TLS and passwords, in the exporter toolkit's format.",
+)
+verbose_option = click.option("--verbose", "-v", is_flag=True, help="Log details and tracebacks.")
+
+
+def web_flags(listen_address: str | None, web_config: Path | None) -> dict[str, tuple[str, object]]:
+    return {
+        "web.listen_address": ("--web.listen-address", listen_address),
+        "web.config_file": ("--web.config.file", web_config),
+    }
+
+
+def start_logging(*, verbose: bool) -> None:
+    """Ours alone: libraries log addresses and headers."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger = logging.getLogger("gputally")
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    logger.propagate = False
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+def stop_event() -> threading.Event:
+    """Set by Ctrl-C, SIGTERM, or the terminal closing unless we run under nohup."""
+    stop = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        # From another thread: the handler may interrupt the main thread inside the event's own lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop

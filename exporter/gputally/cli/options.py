@@ -1,0 +1,33 @@
+"""What the commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+config_option = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="The configuration. [default: ~/.config/gputally/config.yml, else /etc/gputally/config.yml]",
+)
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in newer Click
+    """A flag read by one of the parsers in `gputally.values`: `type=Parsed("duration", parse_duration)`."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def examples(*lines: str) -> str:
+    """A command's epilog. Click leaves a paragraph after a \\b unwrapped."""
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)

@@ -1,0 +1,129 @@
+"""From a document's text to typed sections, by the types that the sections declare."""
+
+import dataclasses
+import os
+import types
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+
+from gputally.config.document import Node
+from gputally.errors import UsageFailure
+from gputally.values import parse_boolean, parse_integer, parse_number, quoted
+
+T = TypeVar("T")
+
+_PARSERS: dict[object, Callable[[str], object]] = {
+    str: str.strip,
+    bool: parse_boolean,
+    int: parse_integer,
+    float: parse_number,
+}
+
+
+def convert_section(node: Node, cls: type[T]) -> T:
+    return cast(T, _section(node, cls, ""))
+
+
+def without_none(kind: Any) -> Any:
+    if get_origin(kind) in (Union, types.UnionType):
+        return next(arm for arm in get_args(kind) if arm is not type(None))
+    return kind
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word[:100], list(known), n=1, cutoff=cutoff)), None)
+
+
+def _convert(node: Node, kind: Any, key: str) -> Any:
+    kind = without_none(kind)
+    if dataclasses.is_dataclass(kind):
+        return _section(node, kind, key)
+    if get_origin(kind) is tuple:
+        # One item may stand without its list.
+        items = node.value if isinstance(node.value, list) else [] if node.value is None else [node]
+        return tuple(_convert(item, get_args(kind)[0], key) for item in items if item.value is not None)
+    if get_origin(kind) is dict:
+        key_kind, value_kind = get_args(kind)
+        return {
+            _scalar(dataclasses.replace(child, value=name), key_kind, key): _convert(
+                child, value_kind, f"{key}.{name}"
+            )
+            for name, child in _mapping(node, key).items()
+        }
+    return _scalar(node, kind, key)
+
+
+def _section(node: Node, cls: Any, key: str) -> Any:
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    required = [
+        name for name, field in fields.items() if field.default is field.default_factory
+    ]  # both MISSING
+    if isinstance(node.value, str) and len(required) == 1:
+        node = dataclasses.replace(node, value={required[0]: node})  # `- /var/log/x` for `- path: /var/log/x`
+    prefix = f"{key}." if key else ""
+    given = {}
+    for name, child in _mapping(node, key).items():
+        if name not in fields:
+            near = nearest(name.lower(), fields)
+            way_out = f"did you mean {prefix}{near}?" if near else f"the known ones are {', '.join(fields)}."
+            raise UsageFailure(f"{child.origin}: {quoted(prefix + name)} is not a known key; {way_out}")
+        if child.value is not None:
+            given[name] = _convert(child, fields[name].type, prefix + name)
+    for name in required:
+        if name not in given:
+            raise UsageFailure(f"{node.origin}: {prefix}{name} is missing, so add it.")
+    try:
+        return cls(**given)
+    except ValueError as error:
+        raise _refused(node, key, error) from None
+
+
+def _mapping(node: Node, key: str) -> dict[str, Node]:
+    if node.value is None:
+        return {}
+    if not isinstance(node.value, dict):
+        raise _refused(node, key, "keys and values are expected here, so write lines of `key: value`")
+    return node.value
+
+
+def _scalar(node: Node, kind: Any, key: str) -> Any:
+    text = node.value
+    if text is None:
+        hint = " (inside {braces} a decimal comma splits a number: write 2.50)" if key[-1].isdigit() else ""
+        raise _refused(node, key, f"the value is missing{hint}, so add it or remove the key")
+    if not isinstance(text, str):
+        raise _refused(node, key, "one value is expected here, so remove the nesting or put it in quotes")
+    try:
+        text.encode()
+        if "\0" in text:
+            raise ValueError("the value holds a NUL character, so remove it")
+        if get_origin(kind) is Annotated:
+            return kind.__metadata__[0](text)
+        if get_origin(kind) is Literal:
+            return _choice(text, get_args(kind))
+        return _path(text, node.folder) if kind is Path else _PARSERS[kind](text)
+    except UnicodeEncodeError:
+        raise _refused(node, key, "the value is not Unicode text, so type it again") from None
+    except ValueError as error:
+        raise _refused(node, key, error) from None
+
+
+def _choice(text: str, choices: tuple[str, ...]) -> str:
+    for choice in choices:
+        if choice.lower() == text.strip().lower():
+            return choice
+    raise ValueError(f"{quoted(text)} is not known, so choose from {', '.join(choices)}")
+
+
+def _path(text: str, folder: Path) -> Path:
+    if not text.strip():
+        raise ValueError("the path is empty, so name one or remove the key")
+    return folder / os.path.expanduser(text.strip())
+
+
+def _refused(node: Node, key: str, problem: object) -> UsageFailure:
+    where = f"{node.origin} ({key})" if key and not node.origin.startswith("-") else node.origin
+    return UsageFailure(f"{where}: {problem}.")

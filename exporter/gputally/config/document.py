@@ -1,0 +1,107 @@
+"""YAML read as plain text with line numbers.
+
+No value is typed here, so `no`, `1:30` and `010` reach each setting's own parser as they were written.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from gputally.errors import UsageFailure
+from gputally.values import quoted
+
+MAX_DEPTH = 20
+MAX_VALUES = 50_000  # with aliases expanded
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node] | None"
+    origin: str  # "config.yml, line 3", a variable or a flag
+    folder: Path  # what a relative path starts from
+
+
+def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> Node:
+    # A line of nothing but spaces and tabs, or a tab at a line's end, means nothing.
+    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    builder = _Builder(name, folder, numbered)
+    try:
+        _refuse_deep_nesting(text, builder)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise _broken(error, text, builder) from None
+    except yaml.reader.ReaderError as error:
+        origin = builder.origin(text.count("\n", 0, error.position))
+        raise UsageFailure(f"{origin}: there is a control character, so remove it.") from None
+    return Node(None, name, folder) if root is None else builder.build(root, 0)
+
+
+class _Builder:
+    def __init__(self, name: str, folder: Path, numbered: bool) -> None:
+        self._name, self._folder, self._numbered = name, folder, numbered
+        self._values = 0
+
+    def origin(self, line: int) -> str:
+        return f"{self._name}, line {line + 1}" if self._numbered else self._name
+
+    def build(self, node: yaml.Node, depth: int, key: yaml.Node | None = None) -> Node:
+        origin = self.origin((key or node).start_mark.line)
+        self._values += 1
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+            raise UsageFailure(
+                f"{origin}: this is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, "
+                "so look for an alias that repeats itself."
+            )
+        if not node.tag.startswith("tag:yaml.org,2002:"):
+            raise UsageFailure(f"{origin}: a value that starts with ! is a YAML tag, so put it in quotes.")
+        if isinstance(node, yaml.MappingNode):
+            return Node(self._mapping(node, depth), origin, self._folder)
+        if isinstance(node, yaml.SequenceNode):
+            return Node([self.build(item, depth + 1) for item in node.value], origin, self._folder)
+        return Node(None if node.tag.endswith(":null") else node.value, origin, self._folder)
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for key, value in node.value:
+            child = self.build(value, depth + 1, key)
+            if not isinstance(key, yaml.ScalarNode):
+                raise UsageFailure(f"{child.origin}: a key must be plain text, so put it in quotes.")
+            if key.tag.endswith(":merge"):
+                for part in child.value if isinstance(child.value, list) else [child]:
+                    if not isinstance(part.value, dict):
+                        raise UsageFailure(f"{child.origin}: << merges keys, so point it at a section.")
+                    merged = part.value | merged
+            elif (name := key.value.strip()) in own:
+                raise UsageFailure(f"{child.origin}: the key {quoted(name)} is repeated, so keep one.")
+            else:
+                own[name] = child
+        return merged | own
+
+
+def _refuse_deep_nesting(text: str, builder: _Builder) -> None:
+    """The composer recurses, so depth is checked on the flat stream of events first."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH or count > 2 * MAX_VALUES:
+            raise UsageFailure(
+                f"{builder.origin(event.start_mark.line if event.start_mark else 0)}: this is past the limit of {MAX_DEPTH} levels "
+                f"or {MAX_VALUES:,} values, so check that it is the right file."
+            )
+
+
+def _broken(error: yaml.MarkedYAMLError, text: str, builder: _Builder) -> UsageFailure:
+    """PyYAML's own message quotes the line, which may hold a secret."""
+    mark = error.problem_mark or error.context_mark
+    line = mark.line if mark else 0
+    if "\t" in text.split("\n")[min(line, text.count("\n"))]:
+        return UsageFailure(f"{builder.origin(line)}: YAML does not allow a tab here, so use spaces.")
+    begun = error.context_mark
+    where = f" in what starts on line {begun.line + 1}" if begun and begun.line != line else ""
+    problem = "a value starts with *" if "alias" in f"{error.problem}{error.context}" else error.problem
+    return UsageFailure(
+        f"{builder.origin(line)}: this is not valid YAML ({problem}{where}), "
+        "so check the indentation, brackets and quotes."
+    )

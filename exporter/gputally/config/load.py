@@ -1,0 +1,123 @@
+"""Flags beat the environment, which beats the file."""
+
+import dataclasses
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_origin
+
+from gputally.config import Config
+from gputally.config.convert import convert_section, nearest, without_none
+from gputally.config.document import Node, parse_document
+from gputally.errors import UsageFailure
+from gputally.files import read_text
+
+PREFIX = "GPUTALLY_"
+FILE_VARIABLE = "GPUTALLY_CONFIG"
+# Kubernetes sets these for any Service whose name starts with gputally.
+_SERVICE_LINK = re.compile(r"_(PORT(_\d+_.*)?|SERVICE_(HOST|PORT.*))$")
+
+Overrides = Mapping[str, tuple[str, Any]]
+"""`{"prometheus.url": ("--prometheus", value)}`. A value is text, or lists and dicts of it, or None."""
+
+
+def load_config(
+    file: Path | None = None, flags: Overrides | None = None, defaults: Overrides | None = None
+) -> Config:
+    """`defaults` lose to everything else. The variables of ./.env are added to this process's environment."""
+    load_dotenv(Path(".env"))
+    file = find_file(file)
+    root = Node(None, "the configuration", Path())
+    for layer in _layers(defaults or {}):
+        root = _merge(root, layer)
+    if file:
+        root = _merge(root, parse_document(read_text(file), str(file), file.absolute().parent))
+    for layer in (*_environment_layers(os.environ), *_layers(flags or {})):
+        root = _merge(root, layer)
+    return convert_section(root, Config)
+
+
+def find_file(given: Path | None) -> Path | None:
+    if named := given or os.environ.get(FILE_VARIABLE):
+        return Path(os.path.expanduser(named))
+    home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+    places = (home / "gputally/config.yml", Path("/etc/gputally/config.yml"))
+    return next((path for path in places if os.path.exists(path)), None)
+
+
+def load_dotenv(path: Path) -> None:
+    if not os.path.isfile(path):
+        return
+    import dotenv
+    import dotenv.parser
+
+    text = read_text(path)
+    for line in dotenv.parser.parse_stream(io.StringIO(text)):
+        source = line.original.string
+        if line.error or (line.key and line.value is None) or "\0" in source:
+            number = line.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+            raise UsageFailure(f"{path}, line {number}: this is not NAME=value, so mend or remove the line.")
+    dotenv.load_dotenv(stream=io.StringIO(text), override=False)
+
+
+def settings(cls: Any = Config, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field[Any]]]:
+    """Every key that takes a value, with its dotted name."""
+    for field in dataclasses.fields(cls):
+        if dataclasses.is_dataclass(kind := without_none(field.type)):
+            yield from settings(kind, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field
+
+
+def _environment_layers(environ: Mapping[str, str]) -> Iterator[Node]:
+    known = {PREFIX + key.replace(".", "_").upper(): (key, field) for key, field in settings()}
+    for name, text in sorted(environ.items()):
+        if not name.startswith(PREFIX) or name == FILE_VARIABLE or not text.strip():
+            continue
+        if name in known:
+            key, field = known[name]
+            yield _nested(key, _variable(name, text.strip(), without_none(field.type)))
+        elif not _SERVICE_LINK.search(name):
+            # Other tools share the prefix (Compose variables, for one), so only a near miss is refused.
+            near = nearest(name.removeprefix(PREFIX), (other.removeprefix(PREFIX) for other in known), 0.8)
+            if near:
+                raise UsageFailure(f"{name} is not a known variable; did you mean {PREFIX}{near}?")
+
+
+def _variable(name: str, text: str, kind: Any) -> Node:
+    if get_origin(kind) in (tuple, dict) and text.startswith(("[", "{")):
+        return parse_document(text, name, Path.cwd(), numbered=False)
+    return _node(text.split(",") if get_origin(kind) is tuple else text, name)
+
+
+def _layers(overrides: Overrides) -> Iterator[Node]:
+    for key, (origin, value) in overrides.items():
+        if value is not None:
+            yield _nested(key, _node(value, origin))
+
+
+def _node(value: Any, origin: str) -> Node:
+    if isinstance(value, dict):
+        return Node({key: _node(item, origin) for key, item in value.items()}, origin, Path.cwd())
+    if isinstance(value, list | tuple):
+        return Node([_node(item, origin) for item in value], origin, Path.cwd())
+    return Node(str(value), origin, Path.cwd())
+
+
+def _nested(key: str, node: Node) -> Node:
+    for part in reversed(key.split(".")):
+        node = dataclasses.replace(node, value={part: node})
+    return node
+
+
+def _merge(under: Node, over: Node) -> Node:
+    if over.value is None:
+        return under
+    if not isinstance(under.value, dict) or not isinstance(over.value, dict):
+        return over
+    merged = dict(under.value)
+    for key, node in over.value.items():
+        merged[key] = _merge(merged[key], node) if key in merged else node
+    return dataclasses.replace(over, value=merged)

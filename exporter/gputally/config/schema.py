@@ -1,0 +1,45 @@
+"""How a setting is declared.
+
+A section is a frozen dataclass whose fields come from `setting`. A field's type says how its text is
+read: `str`, `bool`, `int`, `float`, `Path`, a `Literal`, `Annotated[T, parser]`, another section, or a
+tuple or dict of those. Parsers and `__post_init__` refuse a value by raising ValueError.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, dataclass_transform
+
+from gputally.values import parse_duration, parse_integer, parse_url
+
+T = TypeVar("T")
+
+
+def setting(doc: str, *, default: Any = dataclasses.MISSING, factory: Callable[[], Any] | None = None) -> Any:
+    """`doc` becomes the key's line in docs/configuration.md. With no default, the key is required."""
+    if factory:
+        return dataclasses.field(default_factory=factory, metadata={"doc": doc})
+    return dataclasses.field(default=default, metadata={"doc": doc})
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(setting,))
+def section(cls: type[T]) -> type[T]:
+    # No repr: a section may hold a password.
+    return dataclasses.dataclass(frozen=True, kw_only=True, repr=False)(cls)
+
+
+def user_folder(variable: str, fallback: str) -> Path:
+    return Path(os.environ.get(variable) or os.path.expanduser(fallback)) / "gputally"
+
+
+def _parse_count(text: str) -> int:
+    count = parse_integer(text)
+    if count < 1:
+        raise ValueError(f"{count} is too small, so give 1 or more")
+    return count
+
+
+Duration = Annotated[float, parse_duration]
+Url = Annotated[str, parse_url]
+Count = Annotated[int, _parse_count]

@@ -1,0 +1,1 @@
+"""Show the book: the scrape, the web server, the status page and the other outputs."""

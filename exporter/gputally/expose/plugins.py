@@ -1,0 +1,47 @@
+"""The table of collectors and outputs. One that is not wanted is never imported."""
+
+import importlib.util
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol, cast
+
+from gputally.collectors import Collector, Context
+from gputally.config import Config
+from gputally.findings import Finding, Level
+
+
+class Plugin(Protocol):
+    def create(self, context: Context) -> Collector: ...
+
+    def check(self, config: Config) -> Iterable[Finding]: ...
+
+
+class _Row(NamedTuple):
+    name: str
+    module: str
+    wanted: Callable[[Config], object] = lambda config: True
+    otherwise: str = ""  # said once, where it is not wanted
+
+
+_TABLE = (
+    _Row("gpu", "collectors.gpu"),
+    _Row("llm", "collectors.llm"),
+    _Row("nginx", "collectors.nginx", lambda config: config.nginx, "no access log is configured"),
+    _Row("host", "collectors.host"),
+    _Row("archive", "collectors.archive"),
+    _Row("jobs", "collectors.jobs", lambda config: config.jobs.bucket or config.jobs.namespace),
+    _Row("redis", "expose.redis_feed", lambda config: config.outputs.redis),
+    _Row("files", "expose.live_files", lambda config: config.outputs.files),
+)
+
+
+def wanted_plugins(config: Config) -> Iterator[tuple[str, Plugin]]:
+    for row in _TABLE:
+        # TEMPORARY while the parts are being written
+        if row.wanted(config) and importlib.util.find_spec(f"gputally.{row.module}"):
+            yield row.name, cast(Plugin, importlib.import_module(f"gputally.{row.module}"))
+
+
+def unwanted_notes(config: Config) -> Iterator[Finding]:
+    for row in _TABLE:
+        if row.otherwise and not row.wanted(config):
+            yield Finding(Level.ABSENT, row.name, row.otherwise)

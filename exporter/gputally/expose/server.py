@@ -1,0 +1,187 @@
+"""A small web server that idle or slow clients cannot starve."""
+
+import errno
+import logging
+import socket
+import socketserver
+import ssl
+import sys
+import threading
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from gputally.errors import Failure, reason
+from gputally.values import Address
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 256
+SILENCE_SECONDS = 30
+MAX_HEADER_BYTES = 64 * 1024
+
+
+class Response(NamedTuple):
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: int = 200
+    headers: Mapping[str, str] = {}
+
+
+class Request(NamedTuple):
+    path: str
+    authorization: str
+
+
+App = Callable[[Request], Response]
+
+
+def busy_port(address: Address, error: OSError, flag: str) -> Failure:
+    if error.errno == errno.EADDRINUSE:
+        return Failure(
+            f"{address} is in use: stop what listens there, or choose another address with {flag}."
+        )
+    return Failure(f"Cannot listen on {address} ({reason(error)}): choose another address with {flag}.")
+
+
+def address_family(address: Address) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address.host else socket.AF_INET
+
+
+class WebServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, address: Address, app: App, tls: ssl.SSLContext | None = None) -> None:
+        self.app, self._tls = app, tls
+        self.address_family = address_family(address)
+        self._connections: dict[
+            socket.socket, bool
+        ] = {}  # whether it is being answered, the longest quiet first
+        self._lock = threading.Lock()
+        self._stopping = False
+        try:
+            super().__init__(address, _Handler)
+        except OSError as error:
+            raise busy_port(address, error, "--web.listen-address") from None
+        self.address = Address(address.host, self.server_address[1])
+
+    def start(self) -> None:
+        threading.Thread(target=self._accept, name="web", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        self.server_close()
+
+    def _accept(self) -> None:
+        # Not serve_forever, which wakes twice a second to look for a shutdown.
+        while not self._stopping:
+            with suppress(OSError, ValueError):
+                self.handle_request()
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, client = self.socket.accept()
+        if self._tls:
+            # The handshake waits for the client, so it is left to the connection's own thread.
+            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        return connection, client
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """At the limit, the connection that has been quiet for longest makes room."""
+        with self._lock:
+            if len(self._connections) >= MAX_CONNECTIONS:
+                quiet = next((other for other, busy in self._connections.items() if not busy), None)
+                if quiet is None:
+                    return False
+                del self._connections[quiet]
+                with suppress(OSError):
+                    socket.socket.shutdown(quiet, socket.SHUT_RDWR)
+            self._connections[request] = False
+        return True
+
+    def mark(self, connection: socket.socket, *, busy: bool) -> None:
+        with self._lock:
+            if self._connections.pop(connection, None) is not None:
+                self._connections[connection] = busy
+
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock:
+            self._connections.pop(request, None)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        error = sys.exception()
+        level = logging.DEBUG if isinstance(error, OSError) else logging.ERROR
+        log.log(level, "web: a request failed (%r)", error, exc_info=log.isEnabledFor(logging.DEBUG))
+
+
+class _BoundedLines:
+    """A request's head may be this long in all. The library's own limit is a hundred times as much."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self.left = file, MAX_HEADER_BYTES
+        self.close = file.close
+
+    def readline(self, limit: int) -> bytes:
+        line: bytes = self._file.readline(min(limit, self.left + 1))
+        self.left -= len(line)
+        if self.left < 0:
+            raise ConnectionAbortedError("the request's head is too long")
+        return line
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: WebServer
+    protocol_version = "HTTP/1.1"
+    timeout = SILENCE_SECONDS
+    disable_nagle_algorithm = True
+
+    def setup(self) -> None:
+        super().setup()
+        self.rfile = self._lines = _BoundedLines(self.rfile)  # type: ignore[assignment]
+
+    def do_GET(self) -> None:
+        self._lines.left = MAX_HEADER_BYTES
+        self.server.mark(self.connection, busy=True)
+        try:
+            path = unquote(self.path.partition("?")[0])
+            response = self.server.app(Request(path, self.headers.get("Authorization", "")))
+        finally:
+            # Before the answer is sent: a client that never reads it must not hold its place.
+            self.server.mark(self.connection, busy=False)
+        self._send(response)
+
+    do_HEAD = do_GET  # noqa: N815 - the library's name
+
+    def _send(self, response: Response) -> None:
+        body, headers = response.body, dict(response.headers)
+        if (
+            len(body) > 1024
+            and "gzip" in self.headers.get("Accept-Encoding", "")
+            and "text" in response.content_type
+        ):
+            body = zlib.compress(body, level=1, wbits=31)
+            headers["Content-Encoding"] = "gzip"
+        self.send_response_only(HTTPStatus(response.status))
+        self.send_header("Content-Type", response.content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def version_string(self) -> str:
+        return "gputally"
+
+    def log_message(self, *arguments: Any) -> None:
+        """Requests are not logged: a scrape every few seconds would drown the rest."""

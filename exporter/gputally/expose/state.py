@@ -1,0 +1,78 @@
+"""The book on disk: `state.json` in the state directory."""
+
+import logging
+import os
+import time
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from gputally.errors import Failure, reason
+from gputally.files import remove_partials, write_whole
+from gputally.ledger.book import Contents
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+
+
+class _File(_Header):
+    crc32: int  # of `book` as written: one changed digit could make a counter count twice
+    book: msgspec.Raw
+
+
+class StateFile:
+    """The caller holds the state directory's lock."""
+
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / "state.json"
+
+    def load(self) -> Contents:
+        remove_partials(self.path.parent)
+        try:
+            data = self.path.read_bytes()
+        except FileNotFoundError:
+            return Contents()
+        except OSError as error:
+            raise Failure(f"Cannot read {self.path} ({reason(error)}): give it to this user.") from error
+        try:
+            return self._decode(data)
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            # Counters that start from 0 are a true reset to Prometheus, so nothing counts twice.
+            aside = self.path.with_name(f"state.damaged-{int(time.time())}.json")
+            self.path.rename(aside)
+            log.warning(
+                "state: %s is damaged and was set aside as %s; counters start from 0", self.path, aside.name
+            )
+            return Contents()
+
+    def _decode(self, data: bytes) -> Contents:
+        version = msgspec.json.decode(data, type=_Header).format_version
+        if version > FORMAT_VERSION:
+            raise Failure(
+                f"{self.path} is in format {version}, which is newer than this release knows: "
+                "upgrade gputally or set another state_dir."
+            )
+        file = msgspec.json.decode(data, type=_File)
+        if zlib.crc32(file.book) != file.crc32:
+            raise ValueError("the checksum differs")
+        return msgspec.json.decode(file.book, type=Contents)
+
+    def save(self, contents: Contents) -> None:
+        """Safe against a kill at once, and against a power cut after `flush`."""
+        book = msgspec.json.encode(contents)
+        data = msgspec.json.encode(_File(FORMAT_VERSION, zlib.crc32(book), msgspec.Raw(book)))
+        write_whole(self.path, data, durable=False, mode=0o600)
+
+    def flush(self) -> None:
+        for path in (self.path, self.path.parent):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,0 +1,112 @@
+"""Whole-file writes, and text files as people really save them."""
+
+import codecs
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from gputally.errors import Failure, UsageFailure, reason
+
+MAX_TEXT_BYTES = 1 << 20
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` only if the block ends well. Raises OSError.
+
+    A kill can leave the hidden partial file behind: see `remove_partials`.
+    """
+    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    try:
+        with open(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode), "w+b") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
+    with replacing(path, durable=durable, mode=mode) as file:
+        file.write(data)
+
+
+def remove_partials(directory: Path) -> None:
+    """Only for a caller that holds the directory's lock: another writer's file would go too."""
+    for partial in directory.glob(f".*{PARTIAL_SUFFIX}"):
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def exclusive(lock_file: Path, *, busy: str) -> Iterator[None]:
+    """Hold a lock that the kernel drops when we die. `busy` is the error when another process has it."""
+    try:
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        file = lock_file.open("ab")
+    except OSError as error:
+        raise Failure(
+            f"Cannot write in {lock_file.parent} ({reason(error)}): make it writable or name another folder."
+        ) from error
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(busy) from None
+        yield
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with any line ends. Raises UnicodeDecodeError."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    """Read a small file that a user wrote."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise UsageFailure(
+            f"Cannot read {path} ({reason(error)}): check its path and permissions."
+        ) from error
+    if len(data) > MAX_TEXT_BYTES:
+        raise UsageFailure(f"{path} is larger than the limit of 1 MiB: check that it is the right file.")
+    try:
+        return decode_text(data)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise UsageFailure(f"{path}, line {line}: this is not Unicode text, so save it as UTF-8.") from None
+
+
+def read_secret(path: Path) -> str:
+    """Read a key, token or password. No error quotes the content."""
+    secret = read_text(path).strip()
+    if not secret:
+        raise UsageFailure(f"{path} is empty: put the secret in it.")
+    if not secret.isprintable():
+        raise UsageFailure(f"{path} has several lines or a control character: leave only the secret in it.")
+    return secret
+
+
+def bundled(name: str) -> Path:
+    """`rules`, `grafana`, `deploy` or `docker-compose.yml`, in an installed package or in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "bundled" / name
+    return installed if installed.exists() else package.parents[1] / name

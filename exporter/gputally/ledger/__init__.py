@@ -1,0 +1,1 @@
+"""Readings in, counters out. Pure: the clock is passed in."""

@@ -1,0 +1,228 @@
+"""The exporter's memory: counters with the cursors that they were counted up to, and gauges.
+
+A counter and its cursor change in one entry and are saved in one file, so after any restart the
+counter goes on from exactly where its source was last read.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from gputally.series import DECLARED, Labels, Metric
+
+T = TypeVar("T")
+
+Sample = tuple[Metric, Labels, float]
+Value = float | tuple[float, ...]  # a histogram's is each bucket's own count, that of +Inf, then the sum
+Families = dict[Metric, dict[Labels, Value]]
+
+# When nothing has ever scraped us, a counter this old is history, not news: to start it from 0 would
+# put days of use into one scrape interval.
+NEW_FOR_SECONDS = 600
+
+
+class Cell(msgspec.Struct, array_like=True, gc=False):
+    labels: Labels
+    value: Value
+    touched: float  # on the book's own clock
+    shown: bool = False
+
+
+class Contents(msgspec.Struct):
+    """What outlives a restart."""
+
+    age: float = (
+        0.0  # seconds of running time, so that neither a jump of the clock nor down time expires anything
+    )
+    scraped: bool = False
+    counters: dict[str, list[Cell]] = {}
+    cursors: dict[str, Any] = {}
+
+
+class Scrape(NamedTuple):
+    """One instant. `contents` must be saved before `counters` are shown."""
+
+    contents: Contents
+    counters: Families
+
+
+@dataclass(frozen=True, slots=True)
+class _Gauges:
+    samples: Sequence[Sample]
+    until: float
+
+
+class Entry:
+    """Changes that are saved together or not at all. Nothing here may wait."""
+
+    def __init__(self) -> None:
+        self.amounts: list[tuple[Metric, Labels, Value]] = []
+        self.cursors: dict[str, object] = {}
+
+    def add(self, metric: Metric, labels: Labels, amount: float) -> None:
+        """Adding 0 starts a counter, or keeps it from expiring."""
+        if not 0 <= amount < math.inf:
+            raise ValueError(f"{metric.name} cannot grow by {amount}")
+        self.amounts.append((metric, labels, amount))
+
+    def observe(self, metric: Metric, labels: Labels, counts: Sequence[float], total: float) -> None:
+        """`counts` has one for each bucket and one for +Inf, and is not cumulative."""
+        amounts = (*counts, total)
+        if len(counts) != len(metric.buckets) + 1 or not all(0 <= amount < math.inf for amount in amounts):
+            raise ValueError(f"{metric.name} cannot grow by {amounts}")
+        self.amounts.append((metric, labels, amounts))
+
+    def set_cursor(self, key: str, cursor: object) -> None:
+        """Anything that msgspec encodes, never changed afterwards. None removes it."""
+        self.cursors[key] = cursor
+
+
+class Book:
+    def __init__(self, clock: Callable[[], float], contents: Contents | None = None) -> None:
+        """`clock` is monotonic."""
+        contents = contents or Contents()
+        self._clock = clock
+        self._born = clock() - contents.age
+        self._scraped = contents.scraped
+        self._cells = {
+            name: {cell.labels: cell for cell in cells} for name, cells in contents.counters.items()
+        }
+        self._cursors = dict(contents.cursors)
+        self._gauges: dict[str, _Gauges] = {}
+        self._lock = threading.Lock()
+        self.revision = 0
+        self.wants_saving = threading.Event()
+
+    @contextmanager
+    def entry(self, *, urgent: bool = False) -> Iterator[Entry]:
+        """`urgent` asks for a save now, for what could not be read again after a crash of ours."""
+        entry = Entry()
+        yield entry
+        with self._lock:
+            age = self._age()
+            for metric, labels, amount in entry.amounts:
+                self._add(metric, labels, amount, age)
+            for key, cursor in entry.cursors.items():
+                if cursor is None:
+                    self._cursors.pop(key, None)
+                else:
+                    self._cursors[key] = cursor
+            self.revision += bool(entry.amounts or entry.cursors)
+        if urgent:
+            self.wants_saving.set()
+
+    def cursor(self, key: str, kind: type[T]) -> T | None:
+        """None for a cursor that is absent, or that is not a `kind`."""
+        with self._lock:
+            stored = self._cursors.get(key)
+        try:
+            return None if stored is None else msgspec.convert(msgspec.to_builtins(stored), kind)
+        except msgspec.ValidationError:
+            return None
+
+    def cursor_keys(self, prefix: str) -> list[str]:
+        with self._lock:
+            return [key for key in self._cursors if key.startswith(prefix)]
+
+    def show(self, group: str, samples: Iterable[Sample], *, seconds: float = math.inf) -> None:
+        """Replace a group of gauges. They vanish after `seconds`, so a stuck source leaves nothing stale."""
+        gauges = _Gauges(list(samples), self._clock() + seconds)
+        with self._lock:
+            if gauges.samples:
+                self._gauges[group] = gauges
+            else:
+                self._gauges.pop(group, None)
+
+    def gauges(self) -> Families:
+        now = self._clock()
+        with self._lock:
+            groups = [group for group in self._gauges.values() if group.until > now]
+        families: Families = {}
+        for group in groups:
+            for metric, labels, value in group.samples:
+                if math.isfinite(value):
+                    families.setdefault(metric, {})[labels] = value
+        return families
+
+    def values(self, metric: Metric) -> dict[Labels, Value]:
+        """A counter's true values, for use inside this process. Only `scrape` may feed Prometheus."""
+        with self._lock:
+            return {labels: cell.value for labels, cell in self._cells.get(metric.name, {}).items()}
+
+    def contents(self) -> Contents:
+        with self._lock:
+            return self._copy()
+
+    def scrape(self) -> Scrape:
+        """A counter that no scrape has shown yet reads 0, so that Prometheus sees all of its growth."""
+        with self._lock:
+            zero_first = self._scraped or self._age() < NEW_FOR_SECONDS
+            contents = self._copy()
+        contents.scraped = True
+        counters: Families = {}
+        for name, cells in contents.counters.items():
+            # The counters of a collector that is not running stay saved, and are not shown.
+            if metric := DECLARED.get(name):
+                counters[metric] = {
+                    cell.labels: _zero(cell.value) if zero_first and not cell.shown else cell.value
+                    for cell in cells
+                    if _fits(metric, cell)
+                }
+                for cell in cells:
+                    cell.shown = True
+        return Scrape(contents, counters)
+
+    def mark_shown(self, scrape: Scrape) -> None:
+        with self._lock:
+            self._scraped = True
+            for metric, values in scrape.counters.items():
+                cells = self._cells[metric.name]
+                for labels in values.keys() & cells.keys():
+                    cells[labels].shown = True
+
+    def _age(self) -> float:
+        return self._clock() - self._born
+
+    def _add(self, metric: Metric, labels: Labels, amount: Value, age: float) -> None:
+        cells = self._cells.setdefault(metric.name, {})
+        cell = cells.get(labels)
+        if cell is None:
+            cells[labels] = Cell(labels, amount, age)
+            return
+        cell.touched = age
+        if not isinstance(amount, tuple):
+            cell.value += amount  # type: ignore[operator]
+        elif isinstance(cell.value, tuple) and len(cell.value) == len(amount):
+            cell.value = tuple(map(sum, zip(cell.value, amount, strict=True)))
+        else:  # saved by a release with other buckets
+            cells[labels] = Cell(labels, amount, age)
+
+    def _copy(self) -> Contents:
+        age = self._age()
+        counters = {}
+        for name, cells in self._cells.items():
+            if metric := DECLARED.get(name):
+                for labels in [
+                    labels for labels, cell in cells.items() if cell.touched + metric.linger < age
+                ]:
+                    del cells[labels]
+            counters[name] = [
+                Cell(cell.labels, cell.value, cell.touched, cell.shown) for cell in cells.values()
+            ]
+        return Contents(age, self._scraped, counters, dict(self._cursors))
+
+
+def _zero(value: Value) -> Value:
+    return (0.0,) * len(value) if isinstance(value, tuple) else 0.0
+
+
+def _fits(metric: Metric, cell: Cell) -> bool:
+    size = len(cell.value) if isinstance(cell.value, tuple) else 0
+    return len(cell.labels) == len(metric.labels) and size == (
+        len(metric.buckets) + 2 if metric.buckets else 0
+    )

@@ -1,0 +1,1 @@
+"""The Prometheus client, and each source's way to GPU-hours."""

@@ -1,0 +1,1 @@
+"""Tables, and one writer for each file format."""

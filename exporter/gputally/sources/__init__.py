@@ -1,0 +1,1 @@
+"""Read the outside world into frozen readings."""

@@ -1,0 +1,1 @@
+"""GPU readers, one file for each way of reading."""

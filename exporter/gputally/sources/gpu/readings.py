@@ -1,0 +1,85 @@
+"""What every GPU reader gives. None always means that the reading is unknown."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import msgspec
+
+
+class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):
+    index: int  # in the vendor's own order
+    uuid: str  # stable across reboots; made from the PCI address where the card has none
+    model: str
+    vendor: str  # nvidia, amd or intel
+    driver: str = ""  # its version
+    pci_bus_id: str = ""
+    minor: int | None = None  # of /dev/nvidiaN or /dev/dri/cardN
+
+
+class GpuProcess(msgspec.Struct, frozen=True, kw_only=True):
+    pid: int
+    memory_bytes: int | None = None
+    utilization: float | None = None  # 0-1, the mean since the previous reading
+    display: bool = False  # it only draws a desktop, and so holds nothing
+    instance: str | None = None  # the uuid of the MIG instance that it runs on
+
+
+class GpuInstance(msgspec.Struct, frozen=True, kw_only=True):
+    """A MIG GPU instance."""
+
+    uuid: str
+    instance_id: int
+    profile: str  # such as 3g.40gb
+    weight: float  # its share of the card's compute slices
+    aliases: tuple[str, ...] = ()  # the uuids of its further compute instances
+    utilization: float | None = None  # 0-1, of the instance
+    memory_used_bytes: int | None = None
+    memory_capacity_bytes: int | None = None
+
+
+class GpuReading(msgspec.Struct, frozen=True, kw_only=True):
+    utilization: float | None = None  # 0-1, the mean since the previous reading where the driver can say
+    memory_activity: float | None = None  # 0-1
+    memory_used_bytes: int | None = None  # without the driver's reserve
+    memory_capacity_bytes: int | None = None
+    temperature_celsius: float | None = None
+    power_watts: float | None = None
+    power_limit_watts: float | None = None
+    energy_joules: float | None = None  # the driver's own counter, which may reset
+    sm_clock_hertz: float | None = None
+    fan_ratio: float | None = None
+    processes: tuple[GpuProcess, ...] | None = None
+    instances: tuple[GpuInstance, ...] = ()
+
+
+class GpuUnavailable(Exception):
+    """A card, or a whole reader, is there but does not answer."""
+
+    def __init__(self, cause: str, mend: str = "") -> None:
+        super().__init__(cause)
+        self.mend = mend
+
+
+class GpuDevice(Protocol):
+    @property
+    def identity(self) -> GpuIdentity: ...
+
+    def read(self) -> GpuReading:
+        """Called once each interval. May block for ever. Raises GpuUnavailable."""
+
+
+class GpuReader(Protocol):
+    @property
+    def name(self) -> str:
+        """Such as `NVML` or `sysfs`."""
+
+    def discover(self) -> Sequence[GpuDevice]:
+        """Called now and then. Empty where this host has none. Raises GpuUnavailable.
+
+        A card that was found before keeps its device object.
+        """
+
+    def hints(self) -> Sequence[str]:
+        """For `check`: what privilege or a tool would add."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""LLM servers: finding them, and one file for each engine."""

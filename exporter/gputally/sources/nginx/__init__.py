@@ -1,0 +1,1 @@
+"""Access logs: following them and parsing their lines."""

@@ -1,0 +1,1 @@
+"""Who a process belongs to, and who has reserved a GPU."""

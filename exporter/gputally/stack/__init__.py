@@ -1,0 +1,1 @@
+"""The exporter, a local Prometheus and the daily export, run together."""

@@ -1,0 +1,1 @@
+"""Real programs and stand-ins that tests and benchmarks start."""
