@@ -1,7 +1,7 @@
 """What every GPU reader gives. None always means that the reading is unknown."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -35,6 +35,27 @@ class GpuInstance(msgspec.Struct, frozen=True, kw_only=True):
     utilization: float | None = None  # 0-1, of the instance
     memory_used_bytes: int | None = None
     memory_capacity_bytes: int | None = None
+    sm_activity: float | None = None  # 0-1
+    tensor_activity: float | None = None  # 0-1
+
+
+class ErrorCounts(msgspec.Struct, frozen=True):
+    corrected: int
+    uncorrected: int
+
+
+class GpuHealth(msgspec.Struct, frozen=True, kw_only=True):
+    """What moves slowly. A reader may hand over the same object for many readings."""
+
+    ecc_errors: ErrorCounts | None = None  # since the driver was loaded
+    remapped_rows: ErrorCounts | None = None
+    retired_pages: ErrorCounts | None = None
+    repair_pending: bool | None = None
+    repair_failed: bool | None = None
+    pcie_generation: int | None = None
+    pcie_max_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_max_width: int | None = None
 
 
 class GpuReading(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,6 +71,13 @@ class GpuReading(msgspec.Struct, frozen=True, kw_only=True):
     fan_ratio: float | None = None
     processes: tuple[GpuProcess, ...] | None = None
     instances: tuple[GpuInstance, ...] = ()
+    memory_reserved_bytes: int | None = None
+    sm_activity: float | None = None  # 0-1
+    tensor_activity: float | None = None  # 0-1
+    encoder_utilization: float | None = None  # 0-1
+    decoder_utilization: float | None = None  # 0-1
+    slowed: tuple[tuple[str, bool], ...] = ()  # each known reason for slowed clocks, and whether it holds
+    health: GpuHealth | None = None
 
 
 class GpuUnavailable(Exception):
@@ -58,6 +86,10 @@ class GpuUnavailable(Exception):
     def __init__(self, cause: str, mend: str = "") -> None:
         super().__init__(cause)
         self.mend = mend
+
+
+class LibraryMissing(GpuUnavailable):
+    """The vendor's library cannot be loaded, so its command-line tool may do better."""
 
 
 class GpuDevice(Protocol):
@@ -83,3 +115,11 @@ class GpuReader(Protocol):
         """For `check`: what privilege or a tool would add."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class XidSource(Protocol):
+    """A reader that also hears of errors, even from a card that no longer answers."""
+
+    def xids(self) -> Sequence[tuple[str, int]]:
+        """The uuid and code of each XID error since the previous call. May block for ever."""
