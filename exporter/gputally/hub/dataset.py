@@ -1,0 +1,106 @@
+"""Pulling from and pushing to a dataset repo."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar, cast
+
+from gputally.errors import Failure
+from gputally.hub.messages import Listing, Refused, Trouble
+from gputally.hub.session import MAX_TRIES, Session
+
+T = TypeVar("T")
+
+_CALLS = "gputally.hub.dataset_calls"
+_DOWNLOADS_A_CALL = 100
+
+
+class Commit(NamedTuple):
+    title: str
+    files: Mapping[str, Path]  # by path in the repo; they must not change during the push
+
+
+class HubFailure(Failure):
+    """The Hub could not be reached, or refused."""
+
+
+class Dataset(Session):
+    """`with Dataset(repo, seconds) as hub`: one deadline bounds all that is done with it."""
+
+    def __init__(self, repo: str, seconds: float, *, tries: int = MAX_TRIES) -> None:
+        super().__init__(seconds)
+        self.repo, self._tries = repo, tries
+
+    def listing(self, folder: str = "") -> Listing | None:
+        """The files under `folder` at the head, or None where there is no such repo."""
+        return self._persisting("read", lambda: self._listing(folder))
+
+    def download(self, listing: Listing, targets: Mapping[str, Path]) -> None:
+        """Fetch `{path in the repo: local file}` at the listing's revision. Each is checked, then renamed.
+
+        The Hub's paths are outside text: the caller chooses the local names.
+        """
+
+        def attempt(paths: list[str]) -> None:
+            files = [
+                (path, listing.files[path], str(targets[path]))
+                for path in paths
+                if not listing.files[path].equals(targets[path])
+            ]
+            if files:
+                self.call(
+                    f"{_CALLS}:download", object, repo=self.repo, revision=listing.revision, files=files
+                )
+
+        paths = list(targets)
+        for first in range(0, len(paths), _DOWNLOADS_A_CALL):
+            self._persisting("download from", partial(attempt, paths[first : first + _DOWNLOADS_A_CALL]))
+
+    def push(self, plan: Callable[[Listing], Iterable[Commit]], folder: str = "") -> list[str]:
+        """Make the commits that `plan` asks for, in a repo that is created private if it is missing.
+
+        Each commit names its parent. After a conflict or a lost answer `plan` is asked again, with a new
+        listing of `folder`, so nothing is sent twice. It may download. Files that the Hub already has are
+        left out. Returns the paths that were sent.
+        """
+        sent: dict[str, None] = {}
+
+        def attempt() -> None:
+            listing = self._listing(folder) or self._create(folder)
+            parent = listing.revision
+            for title, files in plan(listing):
+                changed = {
+                    path: str(source)
+                    for path, source in files.items()
+                    if path not in listing.files or not listing.files[path].equals(source)
+                }
+                if changed:
+                    sent.update(dict.fromkeys(changed))
+                    parent = self.call(
+                        f"{_CALLS}:commit", str, repo=self.repo, parent=parent, title=title, files=changed
+                    )
+
+        self._persisting("push to", attempt)
+        return list(sent)
+
+    def check_writable(self) -> None:
+        self._persisting("write to", lambda: self.call(f"{_CALLS}:check_writable", object, repo=self.repo))
+
+    def _listing(self, folder: str) -> Listing | None:
+        kind = cast(type[Listing], Listing | None)
+        return self.call(f"{_CALLS}:listing", kind, repo=self.repo, folder=folder)
+
+    def _create(self, folder: str) -> Listing:
+        self.call(f"{_CALLS}:create", object, repo=self.repo)
+        if listing := self._listing(folder):
+            return listing
+        raise Refused(Trouble("it does not show the repo", passing=True, mend="use a token that can read it"))
+
+    def _persisting(self, verb: str, attempt: Callable[[], T]) -> T:
+        try:
+            return self.retrying(attempt, self._tries)
+        except Refused as refused:
+            trouble = refused.trouble
+            later = f"try again in {trouble.wait:.0f} s" if trouble.wait else "try again later"
+            sentence = f"Cannot {verb} {self.repo} on the Hub ({trouble.text}): {trouble.mend or later}."
+            raise HubFailure(sentence) from None

@@ -1,0 +1,74 @@
+"""What the worker does with a dataset repo. `dataset.Dataset` is the caller."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, hf_hub_url
+from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
+
+from gputally.files import replacing
+from gputally.hub.messages import Listing, Refused, RemoteFile, Trouble
+from gputally.hub.transport import streamed
+
+MAX_LISTED = 500_000
+DOWNLOAD_THREADS = 4
+
+
+def listing(repo: str, folder: str) -> Listing | None:
+    api = HfApi()
+    try:
+        info = api.dataset_info(repo, expand=["sha", "private"])
+    except RepositoryNotFoundError as error:
+        if error.response.status_code != 404:  # with no token, a private repo looks the same
+            raise
+        return None
+    if not info.sha or info.private is None:
+        raise ValueError("not a dataset's description")
+    files = {}
+    tree = api.list_repo_tree(repo, folder or None, recursive=True, revision=info.sha, repo_type="dataset")
+    try:
+        for count, entry in enumerate(tree):
+            if count >= MAX_LISTED:
+                raise Refused(Trouble(f"it lists over {MAX_LISTED:,} files", mend="use another repo"))
+            if isinstance(entry, RepoFile):
+                files[entry.path] = RemoteFile(entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id)
+    except EntryNotFoundError:
+        if files:
+            raise
+    return Listing(info.sha, info.private, files)
+
+
+def create(repo: str) -> None:
+    HfApi().create_repo(repo, repo_type="dataset", private=True, exist_ok=True)
+
+
+def check_writable(repo: str) -> None:
+    HfApi().auth_check(repo, repo_type="dataset", write=True)
+
+
+def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
+    additions = [CommitOperationAdd(path, source) for path, source in files.items()]
+    done = HfApi().create_commit(
+        repo, additions, commit_message=title, repo_type="dataset", parent_commit=parent
+    )
+    return done.oid
+
+
+def download(repo: str, revision: str, files: object) -> None:
+    def fetch(path: str, remote: RemoteFile, name: str) -> None:
+        target, digest = Path(name), remote.hasher()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        url = hf_hub_url(repo, path, repo_type="dataset", revision=revision)
+        with streamed(url) as response, replacing(target) as file:
+            for chunk in response.iter_bytes():
+                digest.update(chunk)
+                file.write(chunk)
+                if file.tell() > remote.size:
+                    break
+            if file.tell() != remote.size or digest.hexdigest() != remote.digest:
+                raise Refused(Trouble(f"{path!r} came with the wrong size or checksum", passing=True))
+
+    wanted = msgspec.convert(files, list[tuple[str, RemoteFile, str]])
+    with ThreadPoolExecutor(DOWNLOAD_THREADS) as pool:
+        list(pool.map(lambda item: fetch(*item), wanted))

@@ -1,0 +1,58 @@
+"""What passes between a session and its worker."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+
+class Call(msgspec.Struct):
+    function: str  # `module:name`, imported by the worker alone
+    arguments: dict[str, Any]
+    patience: float  # seconds of silence after which one HTTP request is given up
+
+
+class Trouble(msgspec.Struct, frozen=True):
+    """Why a call failed, in words that hold no token."""
+
+    text: str
+    status: int | None = None
+    passing: bool = False  # another try may succeed
+    wait: float = 0.0  # what a rate limit asks for
+    mend: str = ""
+
+
+class Answer(msgspec.Struct):
+    result: msgspec.Raw = msgspec.Raw(b"null")
+    trouble: Trouble | None = None
+
+
+class Refused(Exception):
+    def __init__(self, trouble: Trouble) -> None:
+        super().__init__(trouble.text)
+        self.trouble = trouble
+
+
+class RemoteFile(msgspec.Struct, frozen=True, array_like=True):
+    size: int
+    digest: str  # SHA-256 of a file in LFS, else git's id of the blob
+
+    def hasher(self) -> "hashlib._Hash":
+        if len(self.digest) == 64:
+            return hashlib.sha256()
+        return hashlib.sha1(b"blob %d\0" % self.size, usedforsecurity=False)
+
+    def equals(self, path: Path) -> bool:
+        if not path.is_file() or path.stat().st_size != self.size:
+            return False
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, self.hasher).hexdigest() == self.digest
+
+
+class Listing(msgspec.Struct):
+    """A repo's files at one revision, by their paths from its root."""
+
+    revision: str
+    private: bool
+    files: dict[str, RemoteFile]

@@ -1,0 +1,120 @@
+"""Calls to the Hub under one deadline, which holds because they run in a child that can be killed."""
+
+import math
+import os
+import random
+import select
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self, TypeVar
+
+import msgspec
+
+from gputally.hub.messages import Answer, Call, Refused, Trouble
+from gputally.values import format_duration
+
+T = TypeVar("T")
+
+MAX_TRIES = 7
+FIRST_PAUSE = 0.5  # doubled after each try
+MAX_PATIENCE = 90.0  # the Hub itself gives a commit 60 s
+MAX_ANSWER_BYTES = 256 << 20
+_CANCEL_CHECK = 0.2
+
+
+class Session:
+    """For one thread, but any thread may `cancel`. Only time spent in calls and pauses counts."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = self._left = seconds
+        self._worker: subprocess.Popen[bytes] | None = None
+        self._cancelled = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def cancel(self) -> None:
+        """Make the present call and all later ones fail at once."""
+        self._cancelled.set()
+
+    def close(self) -> None:
+        """End the worker. A later call starts another."""
+        if worker := self._worker:
+            self._worker = None
+            with suppress(BrokenPipeError), worker:
+                worker.kill()
+
+    def call(self, function: str, kind: type[T], /, *, within: float = math.inf, **arguments: object) -> T:
+        """Run `module:name` in the worker, once. Raises Refused."""
+        started, allowed = time.monotonic(), min(self._left, within)
+        patience = min(MAX_PATIENCE, self._seconds / 3, within)
+        try:
+            request = msgspec.json.encode(Call(function, arguments, patience))
+            answer = msgspec.json.decode(self._exchange(request, started + allowed), type=Answer)
+        except TimeoutError:
+            self.close()
+            limit = format_duration(min(self._seconds, within))
+            raise Refused(Trouble(f"it was not done within {limit}", passing=True)) from None
+        except (OSError, msgspec.DecodeError):
+            self.close()
+            raise Refused(Trouble("its client stopped unexpectedly", passing=True)) from None
+        finally:
+            self._left -= time.monotonic() - started
+        if answer.trouble:
+            raise Refused(answer.trouble)
+        try:
+            return msgspec.json.decode(answer.result, type=kind)
+        except msgspec.ValidationError:
+            raise Refused(Trouble("its answer was not understood")) from None
+
+    def retrying(self, attempt: Callable[[], T], tries: int = MAX_TRIES) -> T:
+        """Repeat what may yet succeed, for as long as the deadline allows. Raises Refused."""
+        for number in range(tries - 1):
+            try:
+                return attempt()
+            except Refused as refused:
+                # Uneven, so that sites whose commits collided do not collide again.
+                pause = refused.trouble.wait + FIRST_PAUSE * 2**number * random.uniform(0.5, 1)
+                if not refused.trouble.passing or pause >= self._left or self._cancelled.wait(pause):
+                    raise
+                self._left -= pause
+        return attempt()
+
+    def _exchange(self, request: bytes, deadline: float) -> bytearray:
+        unsent, answer = memoryview(request + b"\n"), bytearray()
+        while not answer.endswith(b"\n"):
+            left = deadline - time.monotonic()
+            if left <= 0 or self._cancelled.is_set():
+                raise TimeoutError
+            requests, answers = self._pipes()
+            poll = select.poll()
+            poll.register(*((requests, select.POLLOUT) if unsent else (answers, select.POLLIN)))
+            if not poll.poll(min(left, _CANCEL_CHECK) * 1000):
+                continue
+            if unsent:
+                unsent = unsent[os.write(requests, unsent[: select.PIPE_BUF]) :]
+            elif (chunk := os.read(answers, 1 << 16)) and len(answer) < MAX_ANSWER_BYTES:
+                answer += chunk
+            else:
+                raise BrokenPipeError
+        return answer
+
+    def _pipes(self) -> tuple[int, int]:
+        self._worker = self._worker or subprocess.Popen(
+            [sys.executable, "-P", "-m", "gputally.hub.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # the client's logs may quote headers
+            start_new_session=True,  # Ctrl-C is for us, and we may want a last push
+            env={"HF_HUB_DISABLE_TELEMETRY": "1", **os.environ, "HF_HUB_DISABLE_PROGRESS_BARS": "1"},
+        )
+        assert self._worker.stdin
+        assert self._worker.stdout
+        return self._worker.stdin.fileno(), self._worker.stdout.fileno()

@@ -1,0 +1,91 @@
+"""The worker's HTTP client: time-outs on every request, and errors put in words that hold no token."""
+
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from huggingface_hub import constants, get_session, get_token, set_client_factory
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx  # type: ignore[attr-defined]
+
+from gputally.errors import reason
+from gputally.hub.messages import Refused, Trouble
+
+_PASSING = (408, 409, 412, 429)  # and every 5xx; 409 and 412 mean that another writer came first
+_LOG_IN = "set HF_TOKEN to a valid token, or run `hf auth login`"
+_MENDS = {401: _LOG_IN, 403: "use a token that has the right to do this", 404: "check the name and the token"}
+
+
+@functools.lru_cache(maxsize=1)
+def prepare(patience: float) -> None:
+    if constants.HF_HUB_OFFLINE:
+        raise Refused(Trouble("HF_HUB_OFFLINE is set", mend="unset it"))
+    if not re.fullmatch(r"[!-~]*", get_token() or ""):
+        raise Refused(Trouble("the token holds a character that no token has", mend=_LOG_IN))
+
+    def limit(request: Any) -> None:
+        # In a hook, because many of the library's calls ask for no time-out at all.
+        request.extensions["timeout"] = httpx.Timeout(patience).as_dict()
+
+    hooks = {"request": [limit], "response": [_leave_retries_to_the_session]}
+    set_client_factory(lambda: httpx.Client(follow_redirects=True, event_hooks=hooks))
+
+
+def _leave_retries_to_the_session(response: Any) -> None:
+    """The library would sleep for as long as it is told to, unaware of our deadline."""
+    if response.status_code in (408, 429) or response.status_code >= 500:
+        raise Refused(_answered(response))
+
+
+@contextmanager
+def streamed(url: str) -> Iterator[Any]:
+    """A GET past the library's cache, which answers with an old copy when the Hub fails."""
+    with get_session().stream("GET", url, headers=build_hf_headers()) as response:
+        if response.is_error:
+            response.read()
+            hf_raise_for_status(response)
+        yield response
+
+
+def trouble(error: BaseException) -> Trouble:
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, Refused):
+            return cause.trouble
+        if (response := getattr(cause, "response", None)) is not None:
+            return _answered(response)
+        if isinstance(cause, httpx.TimeoutException):
+            return Trouble("it did not answer in time", passing=True)
+        if isinstance(cause, httpx.ConnectError):
+            text = f"it cannot be reached, {_safe(reason(cause))}"
+            return Trouble(text, passing=True, mend="check the network and HF_ENDPOINT")
+        if isinstance(cause, httpx.TransportError):
+            return Trouble("the connection was lost", passing=True)
+        if isinstance(cause, OSError) and cause.errno:
+            return Trouble(reason(cause), mend="check the disk and its permissions")
+        cause = cause.__cause__
+    if isinstance(error, ValueError | LookupError | TypeError):
+        return Trouble(f"its answer was not understood, {type(error).__name__}", mend="check HF_ENDPOINT")
+    # Xet's own HTTP stack reports everything in text, with signed addresses in it.
+    return Trouble(f"the transfer failed, {type(error).__name__}", passing=True)
+
+
+def _answered(response: Any) -> Trouble:
+    status = response.status_code
+    if status == 401:
+        return Trouble("it refused the token" if get_token() else "no token is set", status, mend=_LOG_IN)
+    if status == 429:
+        asked = re.search(r"\br=0\s*;\s*t=(\d{1,9})", response.headers.get("RateLimit", ""))
+        asked = asked or re.fullmatch(r"(\d{1,9})", response.headers.get("Retry-After", ""))
+        wait = int(asked[1]) if asked else 0
+        return Trouble("its rate limit is reached", status, passing=True, wait=wait)
+    said = _safe(response.headers.get("X-Error-Message", ""))
+    text = f"it answered {status}" + (f", {said}" if said else "")
+    return Trouble(text, status, passing=status in _PASSING or status >= 500, mend=_MENDS.get(status, ""))
+
+
+def _safe(text: str) -> str:
+    if token := get_token():
+        text = text.replace(token, "...")
+    return "".join(filter(str.isprintable, re.sub(r"hf_\w+|https?://\S+", "...", text)))[:200].rstrip(".")
