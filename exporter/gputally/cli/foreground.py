@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -23,7 +24,28 @@ web_config_option = click.option(
 verbose_option = click.option("--verbose", "-v", is_flag=True, help="Log details and tracebacks.")
 
 
-def web_flags(listen_address: str | None, web_config: Path | None) -> dict[str, tuple[str, object]]:
+def stack_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Those of `up` and `demo`."""
+    address = click.option(
+        "--prometheus.listen-address",
+        "prometheus_address",
+        metavar="HOST:PORT",
+        help="The local Prometheus' address. [default: 127.0.0.1:9090]",
+    )
+    binary = click.option(
+        "--prometheus.binary", "binary", metavar="FILE", help="The program. [default: prometheus, from PATH]"
+    )
+    return listen_option(web_config_option(address(binary(verbose_option(function)))))
+
+
+def stack_flags(flags: dict[str, object]) -> dict[str, tuple[str, object]]:
+    return web_flags(flags["listen_address"], flags["web_config"]) | {
+        "up.listen_address": ("--prometheus.listen-address", flags["prometheus_address"]),
+        "up.binary": ("--prometheus.binary", flags["binary"]),
+    }
+
+
+def web_flags(listen_address: object, web_config: object) -> dict[str, tuple[str, object]]:
     return {
         "web.listen_address": ("--web.listen-address", listen_address),
         "web.config_file": ("--web.config.file", web_config),

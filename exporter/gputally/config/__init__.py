@@ -13,6 +13,7 @@ from gputally.config.owners import OwnersConfig
 from gputally.config.prometheus import PrometheusConfig
 from gputally.config.report import ReportConfig
 from gputally.config.schema import section, setting, user_folder
+from gputally.config.up import UpConfig
 from gputally.config.web import WebConfig
 
 
@@ -33,3 +34,4 @@ class Config:
     prometheus: PrometheusConfig = setting("The server that reports read.", factory=PrometheusConfig)
     report: ReportConfig = setting("Days, prices and teams.", factory=ReportConfig)
     archive: ArchiveConfig = setting("The daily files and their copy on the Hub.", factory=ArchiveConfig)
+    up: UpConfig = setting("The local Prometheus of `up`.", factory=UpConfig)

@@ -49,10 +49,7 @@ class _Builder:
         origin = self.origin((key or node).start_mark.line)
         self._values += 1
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
-            raise UsageFailure(
-                f"{origin}: this is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, "
-                "so look for an alias that repeats itself."
-            )
+            raise _too_large(origin)
         if not node.tag.startswith("tag:yaml.org,2002:"):
             raise UsageFailure(f"{origin}: a value that starts with ! is a YAML tag, so put it in quotes.")
         if isinstance(node, yaml.MappingNode):
@@ -86,10 +83,14 @@ def _refuse_deep_nesting(text: str, builder: _Builder) -> None:
     for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH or count > 2 * MAX_VALUES:
-            raise UsageFailure(
-                f"{builder.origin(event.start_mark.line if event.start_mark else 0)}: this is past the limit of {MAX_DEPTH} levels "
-                f"or {MAX_VALUES:,} values, so check that it is the right file."
-            )
+            raise _too_large(builder.origin(event.start_mark.line if event.start_mark else 0))
+
+
+def _too_large(origin: str) -> UsageFailure:
+    return UsageFailure(
+        f"{origin}: this is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, "
+        "so look for runaway brackets or aliases."
+    )
 
 
 def _broken(error: yaml.MarkedYAMLError, text: str, builder: _Builder) -> UsageFailure:

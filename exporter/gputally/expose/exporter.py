@@ -2,19 +2,21 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from gputally import __version__
 from gputally.collectors import Context
 from gputally.config import Config
 from gputally.expose.keeper import Keeper
-from gputally.expose.plugins import unwanted_notes, wanted_plugins
-from gputally.expose.runner import Health, Runner, log_findings
+from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
+from gputally.expose.routes import NOT_FOUND, Reports, exposure, guard
+from gputally.expose.runner import Runner, log_findings
 from gputally.expose.scrape import CONTENT_TYPE, Scraper
 from gputally.expose.server import Request, Response, WebServer
 from gputally.expose.state import StateFile
 from gputally.files import exclusive
+from gputally.findings import Level
 from gputally.ledger.book import Book, Families
 from gputally.series.exporter import BUILD_INFO
 
@@ -25,20 +27,28 @@ STOP_SECONDS = 20.0
 
 
 class Exporter:
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self, config: Config, collectors: Iterable[tuple[str, Create]], reports: Reports | None
+    ) -> None:
         """The caller holds the state directory's lock."""
+        guarded = guard(config.web, self._answer)
+        self._server = WebServer(config.web.listen_address, guarded.app, guarded.tls)
+        self.address = self._server.address.from_this_host
+        self.url = f"{'https' if guarded.tls else 'http'}://{self.address}"
+        self.protected = guarded.protected
+        log_findings(exposure(config.web, guarded))
+
         file = StateFile(config.state_dir)
-        self.book = Book(time.monotonic, file.load())
-        self.book.show("build", [(BUILD_INFO, (__version__,), 1)])
-        self._keeper = Keeper(self.book, file)
+        self._book = Book(time.monotonic, file.load())
+        self._book.show("build", [(BUILD_INFO, (__version__,), 1)])
+        self._keeper = Keeper(self._book, file)
         self._scraper = Scraper(self._families)
-        self._server = WebServer(config.web.listen_address, self._answer)
-        self.url = f"http://{self._server.address.from_this_host}"
-        context = Context(config, self.book)
-        for name, plugin in wanted_plugins(config):
-            context.collectors[name] = plugin.create(context)
-        self._runners = [Runner(name, collector) for name, collector in context.collectors.items()]
-        self.healths: list[Health] = [*(runner.health for runner in self._runners), self._keeper.health]
+        self._reports = reports
+        self.context = Context(config, self._book)
+        for name, create in collectors:
+            self.context.collectors[name] = create(self.context)
+        self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]
+        self._healths = [*(runner.health for runner in self._runners), self._keeper.health]
 
     def start(self) -> None:
         for runner in self._runners:
@@ -59,29 +69,47 @@ class Exporter:
             runner.join(until)
         self._keeper.stop()
 
+    def watches_anything(self) -> bool:
+        watchers = (health for health in self._healths if health.name in ("gpu", "llm", "nginx", "jobs"))
+        return any(finding.level is not Level.ABSENT for health in watchers for finding in health.findings())
+
+    def metrics(self) -> Response:
+        text = self._scraper.text()
+        self._keeper.flush_soon()
+        return Response(text, CONTENT_TYPE)
+
     def _families(self) -> Families:
         counters = self._keeper.counters_to_show()
-        self.book.show("health", (sample for health in self.healths for sample in health.samples()))
-        return counters | self.book.gauges()
+        self._book.show("health", (sample for health in self._healths for sample in health.samples()))
+        return counters | self._book.gauges()
 
     def _answer(self, request: Request) -> Response:
         if request.path == "/metrics":
-            text = self._scraper.text()
-            self._keeper.flush_soon()
-            return Response(text, CONTENT_TYPE)
+            return self.metrics()
         if request.path == "/-/healthy":
             return Response(b"OK\n")
-        return Response(b"Not found.\n", status=404)
+        if request.path == "/":
+            from gputally.expose.status import status_page  # few exporters are ever looked at
+
+            return status_page(self.context, self._healths, self._reports.links() if self._reports else [])
+        if self._reports and request.path.startswith("/reports/"):
+            return self._reports.answer(request.path.removeprefix("/reports/"))
+        return NOT_FOUND
 
 
 @contextmanager
-def running_exporter(config: Config) -> Iterator[Exporter]:
+def running_exporter(
+    config: Config, reports: Reports | None = None, collectors: Iterable[tuple[str, Create]] | None = None
+) -> Iterator[Exporter]:
+    """`collectors` takes the place of the table's."""
     busy = f"Another gputally is using {config.state_dir}: stop it, or give this one another state_dir."
     with ExitStack() as stack:
         stack.enter_context(exclusive(config.state_dir / "lock", busy=busy))
-        exporter = Exporter(config)
-        log_findings(unwanted_notes(config))
+        table = ((name, plugin.create) for name, plugin in wanted_plugins(config))
+        exporter = Exporter(config, collectors or table, reports)
         exporter.start()
         stack.callback(exporter.stop)
-        log.info("exporter: %s/metrics", exporter.url)
+        if collectors is None:
+            log_findings(unwanted_notes(config))
+        log.info("exporter: status page at %s/, series at %s/metrics", exporter.url, exporter.url)
         yield exporter

@@ -8,6 +8,8 @@ from gputally.collectors import Collector, Context
 from gputally.config import Config
 from gputally.findings import Finding, Level
 
+Create = Callable[[Context], Collector]
+
 
 class Plugin(Protocol):
     def create(self, context: Context) -> Collector: ...
@@ -32,6 +34,9 @@ _TABLE = (
     _Row("redis", "expose.redis_feed", lambda config: config.outputs.redis),
     _Row("files", "expose.live_files", lambda config: config.outputs.files),
 )
+
+
+PLUGIN_NAMES = tuple(row.name for row in _TABLE)
 
 
 def wanted_plugins(config: Config) -> Iterator[tuple[str, Plugin]]:

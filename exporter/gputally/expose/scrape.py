@@ -4,11 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from itertools import accumulate
+from typing import cast
 
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric as Family
 from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
 
 from gputally.ledger.book import Families, Value
 from gputally.series import Labels, Metric
@@ -25,24 +25,36 @@ class BookCollector:
             if values:
                 name = metric.name.removesuffix("_total") if metric.kind == "counter" else metric.name
                 family = Family(name, metric.help, metric.kind)
-                family.samples = [
-                    sample
-                    for labels, value in sorted(values.items())
-                    for sample in _samples(metric, labels, value)
-                ]
+                family.samples = list(_samples(metric, values))
                 yield family
 
 
-def _samples(metric: Metric, labels: Labels, value: Value) -> Iterator[Sample]:
-    named = dict(zip(metric.labels, labels, strict=True))
-    if not isinstance(value, tuple):
-        yield Sample(metric.name, named, value)
+def _samples(metric: Metric, values: dict[Labels, Value]) -> Iterator[Sample]:
+    if metric.kind != "histogram":
+        for labels, value in sorted(values.items()):
+            yield Sample(metric.name, dict(zip(metric.labels, labels, strict=True)), cast(float, value))
         return
-    counts = list(accumulate(value[:-1]))
-    for bound, count in zip((*metric.buckets, float("inf")), counts, strict=True):
-        yield Sample(f"{metric.name}_bucket", {**named, "le": floatToGoString(bound)}, count)  # type: ignore[no-untyped-call]
-    yield Sample(f"{metric.name}_count", named, counts[-1])
-    yield Sample(f"{metric.name}_sum", named, value[-1])
+    names = metric.labels if metric.buckets else metric.labels[:-1]
+    for labels, cells in sorted(_histograms(metric, values).items()):
+        named = dict(zip(names, labels, strict=True))
+        total = cells.pop("sum", None)
+        for bound in sorted(cells, key=float):
+            yield Sample(f"{metric.name}_bucket", {**named, "le": bound}, cells[bound])
+        if total is not None and "+Inf" in cells:
+            yield Sample(f"{metric.name}_count", named, cells["+Inf"])
+            yield Sample(f"{metric.name}_sum", named, total)
+
+
+def _histograms(metric: Metric, values: dict[Labels, Value]) -> dict[Labels, dict[str, float]]:
+    """For each series, the cumulative count at each bound, and its `sum`."""
+    bounds = [*map(str, map(float, metric.buckets)), "+Inf"]
+    series: dict[Labels, dict[str, float]] = {}
+    for labels, value in values.items():
+        if isinstance(value, tuple):
+            series[labels] = dict(zip(bounds, accumulate(value[:-1]), strict=True), sum=value[-1])
+        else:
+            series.setdefault(labels[:-1], {})[labels[-1]] = value
+    return series
 
 
 class Scraper:

@@ -57,7 +57,7 @@ class WebServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, address: Address, app: App, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, address: Address, app: App, tls: Callable[[], ssl.SSLContext] | None = None) -> None:
         self.app, self._tls = app, tls
         self.address_family = address_family(address)
         self._connections: dict[
@@ -90,7 +90,7 @@ class WebServer(socketserver.ThreadingTCPServer):
         connection, client = self.socket.accept()
         if self._tls:
             # The handshake waits for the client, so it is left to the connection's own thread.
-            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+            connection = self._tls().wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
         return connection, client
 
     def verify_request(self, request: Any, client_address: Any) -> bool:

@@ -36,7 +36,11 @@ def counter(name: str, help_text: str, labels: Labels = (), *, linger: float = L
 def histogram(
     name: str, help_text: str, labels: Labels, buckets: tuple[float, ...], *, linger: float = LINGER_SECONDS
 ) -> Metric:
-    """`buckets` leaves out +Inf."""
+    """`buckets` leaves out +Inf.
+
+    With none, the buckets are the source's own: the last label is `le`, and each bound's cumulative count
+    is added to as a counter is, and so is the sum, under `le="sum"`.
+    """
     return _declare(Metric(f"gputally_{name}", "histogram", help_text, labels, buckets, linger))
 
 

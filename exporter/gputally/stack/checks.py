@@ -1,0 +1,109 @@
+"""Everything that `gputally check` tries, side by side and under one deadline."""
+
+import importlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from gputally.config import Config
+from gputally.config.prometheus import PrometheusConfig
+from gputally.errors import Failure, UsageFailure, reason
+from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
+from gputally.expose.routes import NOT_FOUND, exposure, guard
+from gputally.findings import Finding, Level
+from gputally.values import quoted, redact_url
+
+DEADLINE_SECONDS = 60
+
+Check = Callable[[Config], Iterable[Finding]]
+
+
+def run_checks(config: Config, file: Path | None, parts: Sequence[str]) -> Iterator[Finding]:
+    checks: list[tuple[str, Check]] = [
+        ("state", _state),
+        ("web", _web),
+        *((name, plugin.check) for name, plugin in wanted_plugins(config)),
+        ("prometheus", _prometheus),
+        ("archive", _archive),
+    ]
+    known = sorted({*PLUGIN_NAMES, *(name for name, _ in checks)})
+    for part in parts:
+        if part not in known:
+            raise UsageFailure(f"{quoted(part)} is not a part: choose from {', '.join(known)}.")
+    trials = [_Trial(name, check, config) for name, check in checks if name in (parts or known)]
+    yield Finding(Level.OK, "configuration", f"{file} is valid" if file else "no file, so the defaults apply")
+    until = time.monotonic() + DEADLINE_SECONDS
+    for trial in trials:
+        yield from trial.findings(until)
+    yield from (note for note in unwanted_notes(config) if note.subject in (parts or known))
+
+
+class _Trial:
+    def __init__(self, name: str, check: Check, config: Config) -> None:
+        self._name = name
+        self._found: list[Finding] = []
+        # A daemon, since a call into a hung driver never returns.
+        self._thread = threading.Thread(target=self._run, args=(check, config), daemon=True)
+        self._thread.start()
+
+    def _run(self, check: Check, config: Config) -> None:
+        try:
+            for finding in check(config):
+                self._found.append(finding)  # noqa: PERF402 - what came before a hang is still shown
+        except Failure as failure:
+            self._found.append(_from_failure(Level.FAILED, self._name, failure))
+        except Exception as error:  # noqa: BLE001 - the other checks still count
+            text = f"failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
+            self._found.append(Finding(Level.FAILED, self._name, text, "please report this as a bug"))
+
+    def findings(self, until: float) -> Iterator[Finding]:
+        self._thread.join(max(0.0, until - time.monotonic()))
+        yield from list(self._found)
+        if self._thread.is_alive():
+            text = f"no answer in {DEADLINE_SECONDS} seconds"
+            yield Finding(Level.FAILED, self._name, text, "look for a hung driver, disk or server")
+
+
+def _from_failure(level: Level, subject: str, failure: Failure) -> Finding:
+    sentence = str(failure).rstrip(".")
+    cause, colon, way_out = sentence.rpartition(": ")
+    return Finding(level, subject, cause, way_out) if colon else Finding(level, subject, sentence)
+
+
+def _state(config: Config) -> Iterator[Finding]:
+    existing = next(path for path in (config.state_dir, *config.state_dir.parents) if os.path.exists(path))
+    if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):
+        yield Finding(Level.OK, "state", f"{config.state_dir} can be written")
+    else:
+        mend = "run as the exporter's user, or set state_dir to a folder that this user can write"
+        yield Finding(Level.FAILED, "state", f"{config.state_dir} cannot be written", mend)
+
+
+def _web(config: Config) -> Iterator[Finding]:
+    guarded = guard(config.web, lambda request: NOT_FOUND)
+    if config.web.config_file:
+        yield Finding(Level.OK, "web", f"{config.web.config_file} is valid")
+    yield from exposure(config.web, guarded)
+
+
+def _prometheus(config: Config) -> Iterator[Finding]:
+    from gputally.query.client import Client
+
+    url = config.prometheus.url
+    try:
+        Client(config.prometheus).instant("1", time.time())
+    except UsageFailure:
+        raise
+    except Failure as failure:
+        # With no address given, this may be a node that only serves, or `up` may be still to come.
+        yield _from_failure(
+            Level.ABSENT if url == PrometheusConfig().url else Level.FAILED, "prometheus", failure
+        )
+    else:
+        yield Finding(Level.OK, "prometheus", f"{redact_url(url)} answers queries")
+
+
+def _archive(config: Config) -> Iterable[Finding]:
+    return importlib.import_module("gputally.archive.check").check(config)

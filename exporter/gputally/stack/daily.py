@@ -1,0 +1,75 @@
+"""Runs `gputally export` at start-up and after each midnight, as cron would."""
+
+import logging
+import os
+import subprocess
+from typing import BinaryIO
+
+from gputally.errors import reason
+from gputally.query.period import ONE_DAY, Period, midnight
+from gputally.tether import gputally_command
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 3600
+
+
+def next_run(started: float, timezone: str, wait_seconds: float) -> float:
+    """When the first day that a run begun at `started` had to leave out can be exported."""
+    day = Period(started, started, timezone).local(started - wait_seconds).date()
+    return midnight(day + ONE_DAY, timezone) + wait_seconds
+
+
+class DailyExport:
+    """A child, so that neither its memory nor huggingface_hub stays in the exporter."""
+
+    def __init__(self, timezone: str, wait_seconds: float, environment: dict[str, str]) -> None:
+        self._timezone, self._wait_seconds, self._environment = timezone, wait_seconds, environment
+        self._due = self._started = 0.0
+        self._running: tuple[subprocess.Popen[bytes], BinaryIO] | None = None
+
+    def tick(self, now: float) -> None:
+        """`now` is the wall clock, so that a machine that slept through midnight exports when it wakes."""
+        if self._running:
+            self._finish(now, *self._running)
+        elif now >= self._due or now < self._started:
+            self._start(now)
+
+    def stop(self) -> None:
+        """Safe at any point: the next run completes the day."""
+        if self._running:
+            self._running[0].kill()
+            self._running[0].wait()
+
+    def _start(self, now: float) -> None:
+        self._started, self._due = now, next_run(now, self._timezone, self._wait_seconds)
+        output = open(os.memfd_create("export"), "w+b")  # noqa: SIM115 - closed by _finish
+        try:
+            process = subprocess.Popen(
+                gputally_command("export"),
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        except OSError as error:
+            output.close()
+            self._retry(now, reason(error))
+        else:
+            self._running = process, output
+
+    def _finish(self, now: float, process: subprocess.Popen[bytes], output: BinaryIO) -> None:
+        if process.poll() is None:
+            return
+        self._running = None
+        with output:
+            output.seek(0)
+            for line in output:
+                log.info("export: %s", line.decode(errors="replace").rstrip())
+        if process.returncode:
+            self._retry(now, f"exit status {process.returncode}")
+
+    def _retry(self, now: float, cause: str) -> None:
+        self._due = min(self._due, now + RETRY_SECONDS)
+        log.error("export: it failed (%s), and is tried again within an hour", cause)

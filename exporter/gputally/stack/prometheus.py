@@ -1,0 +1,162 @@
+"""The local Prometheus: its configuration, and keeping it running."""
+
+import http.client
+import logging
+import os
+import re
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import yaml
+
+from gputally.config.up import UpConfig
+from gputally.errors import Failure, UsageFailure
+from gputally.expose.server import address_family, busy_port
+from gputally.files import bundled, write_whole
+from gputally.tether import tethered
+from gputally.values import Address, format_duration
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 20
+LONGEST_PAUSE_SECONDS = 60
+
+
+def data_folder(state_dir: Path) -> Path:
+    return state_dir / "prometheus" / "data"
+
+
+def find_binary(name: str) -> str:
+    if found := shutil.which(os.path.expanduser(name)):
+        return os.path.abspath(found)
+    raise UsageFailure(
+        f"There is no program {name}: install Prometheus (`apt install prometheus`, or from prometheus.io), "
+        "name it with --prometheus.binary, or use ./scripts/run, which gets it on Debian."
+    )
+
+
+def claim_address(address: Address) -> Address:
+    """Fail early on a busy port, and turn port 0 into a real one."""
+    try:
+        with socket.create_server(address, family=address_family(address)) as probe:
+            return Address(address.host, probe.getsockname()[1])
+    except OSError as error:
+        error.strerror = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise busy_port(address, error, "--prometheus.listen-address") from None
+
+
+def scrape_settings(config: UpConfig, target: Address, token: str | None) -> dict[str, object]:
+    interval = format_duration(config.scrape_interval)
+    job: dict[str, object] = {
+        "job_name": "gputally",
+        # The host's name, so that the series go on when the exporter's address changes.
+        "static_configs": [{"targets": [str(target)], "labels": {"instance": socket.gethostname()}}],
+    }
+    if token:
+        job["authorization"] = {"credentials": token}
+    return {
+        "global": {"scrape_interval": interval, "scrape_timeout": interval, "evaluation_interval": interval},
+        # These are globs to Prometheus.
+        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(bundled("rules"))) + "/*.yml"],
+        "scrape_configs": [job],
+    }
+
+
+class LocalPrometheus:
+    """Use it from one thread that lives as long as it should: the child dies with that thread."""
+
+    def __init__(self, config: UpConfig, state_dir: Path) -> None:
+        self._config = config
+        self._binary = find_binary(config.binary)
+        self._data = data_folder(state_dir)
+        self._settings_file = self._data.with_name("prometheus.yml")
+        self._log_file = self._data.with_name("prometheus.log")
+        self._address = claim_address(config.listen_address)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started_at = 0.0
+        self._pause = 0.0
+        self._restart_at: float | None = None
+
+    @property
+    def url(self) -> str:
+        return f"http://{self._address.from_this_host}"
+
+    def start(self, target: Address, token: str | None, stop: threading.Event) -> None:
+        """Return once it is ready, or when `stop` is set."""
+        self._data.mkdir(parents=True, exist_ok=True)
+        settings = yaml.safe_dump(scrape_settings(self._config, target, token), sort_keys=False)
+        write_whole(self._settings_file, settings.encode(), mode=0o600)
+        process = self._spawn()
+        while not self._ready() and not stop.wait(0.1):
+            if process.poll() is not None:
+                raise Failure(f"Prometheus did not start ({self._last_words()}): see {self._log_file}.")
+
+    def keep_running(self) -> None:
+        if self._process is None or self._process.poll() is None:
+            return
+        now = time.monotonic()
+        if self._restart_at is None:
+            crashing = now - self._started_at < LONGEST_PAUSE_SECONDS
+            self._pause = min(2 * self._pause + 1, LONGEST_PAUSE_SECONDS) if crashing else 1
+            self._restart_at = now + self._pause
+            log.error("prometheus: it ended (%s), and starts again in %d s", self._last_words(), self._pause)
+        elif now >= self._restart_at:
+            self._restart_at = None
+            try:
+                self._spawn()
+            except OSError as error:
+                log.error("prometheus: it cannot be started (%s)", error.strerror)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+            try:
+                self._process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        command = [
+            self._binary,
+            f"--config.file={self._settings_file}",
+            f"--storage.tsdb.path={self._data}",
+            f"--storage.tsdb.retention.time={format_duration(self._config.retention)}",
+            f"--web.listen-address={self._address}",
+            "--log.level=warn",
+        ]
+        self._started_at = time.monotonic()
+        with self._log_file.open("wb") as output:
+            # In a session of its own, so that Ctrl-C reaches us alone and we stop things in order.
+            self._process = subprocess.Popen(
+                tethered(command),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        return self._process
+
+    def _ready(self) -> bool:
+        connection = http.client.HTTPConnection(*self._address.from_this_host, timeout=2)
+        try:
+            connection.request("GET", "/-/ready")
+            return connection.getresponse().status == 200
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            connection.close()
+
+    def _last_words(self) -> str:
+        status = self._process.returncode if self._process else 0
+        if status < 0:
+            return f"signal {-status}"
+        try:
+            last = self._log_file.read_text(errors="replace").strip().rpartition("\n")[2]
+        except OSError:
+            last = ""
+        return last.rpartition("err=")[2].strip('"')[:300] or f"exit status {status}"

@@ -1,0 +1,82 @@
+"""`up`: the exporter, a local Prometheus and the daily export, in one foreground process."""
+
+import hmac
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from gputally.config import Config
+from gputally.config.archive import WAIT_AFTER_MIDNIGHT
+from gputally.config.load import FILE_VARIABLE
+from gputally.expose.exporter import Exporter, running_exporter
+from gputally.expose.plugins import Create
+from gputally.expose.routes import NOT_FOUND
+from gputally.expose.server import Request, Response, WebServer
+from gputally.stack.daily import DailyExport
+from gputally.stack.prometheus import LocalPrometheus
+from gputally.stack.reports import TODAY, Periods, ReportPages
+from gputally.values import Address
+
+log = logging.getLogger(__name__)
+
+
+def run_up(
+    config: Config,
+    config_file: Path | None,
+    stop: threading.Event,
+    *,
+    collectors: Iterable[tuple[str, Create]] | None = None,
+    periods: Periods = TODAY,
+) -> None:
+    """Reports and exports run as children, which read `config_file` and this process's environment."""
+    prometheus = LocalPrometheus(config.up, config.state_dir)
+    environment = {**os.environ, "GPUTALLY_PROMETHEUS_URL": prometheus.url}
+    if config_file:
+        environment[FILE_VARIABLE] = str(config_file)
+    export = DailyExport(config.report.timezone, WAIT_AFTER_MIDNIGHT, environment)
+    with ExitStack() as stack:
+        pages = ReportPages(config.archive.directory, environment, periods)
+        exporter = stack.enter_context(running_exporter(config, pages, collectors))
+        target, token = stack.enter_context(_scrape_target(exporter))
+        stack.callback(prometheus.stop)
+        prometheus.start(target, token, stop)
+        _announce(config, exporter, prometheus.url)
+        stack.callback(export.stop)
+        while not stop.is_set():
+            prometheus.keep_running()
+            export.tick(time.time())
+            stop.wait(1)
+
+
+@contextmanager
+def _scrape_target(exporter: Exporter) -> Iterator[tuple[Address, str | None]]:
+    """We hold only hashes of the passwords, so our Prometheus gets a loopback port and a token of its own."""
+    if not exporter.protected:
+        yield exporter.address, None
+        return
+    token = os.urandom(24).hex()
+
+    def answer(request: Request) -> Response:
+        allowed = hmac.compare_digest(request.authorization.encode(), f"Bearer {token}".encode())
+        return exporter.metrics() if allowed else NOT_FOUND
+
+    server = WebServer(Address("127.0.0.1", 0), answer)
+    server.start()
+    try:
+        yield server.address, token
+    finally:
+        server.stop()
+
+
+def _announce(config: Config, exporter: Exporter, prometheus_url: str) -> None:
+    log.info("prometheus: %s, with its data in %s", prometheus_url, config.state_dir / "prometheus")
+    pushed = f", and is pushed to the dataset {config.archive.repo}" if config.archive.repo else ""
+    log.info("export: each finished day goes to %s%s", config.archive.directory, pushed)
+    flag = "" if prometheus_url == config.prometheus.url else f" --prometheus {prometheus_url}"
+    log.info("report: %s/reports/today.html, or `gputally report --date today%s`", exporter.url, flag)
+    if not exporter.watches_anything():
+        log.info("There is no GPU, LLM server or log here yet. `gputally demo` shows a simulated fleet.")
