@@ -1,7 +1,10 @@
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from gputally.config.schema import section, setting
 from gputally.values import parse_number, parse_timezone
+
+MAX_NOTICE_LENGTH = 100
 
 
 def _parse_price(text: str) -> float:
@@ -11,6 +14,13 @@ def _parse_price(text: str) -> float:
     return price
 
 
+def _parse_notice(text: str) -> str:
+    notice = " ".join(text.split())
+    if len(notice) > MAX_NOTICE_LENGTH:
+        raise ValueError(f"it is longer than {MAX_NOTICE_LENGTH} characters, so shorten it")
+    return notice
+
+
 @section
 class ReportConfig:
     timezone: Annotated[str, parse_timezone] = setting("The zone whose calendar days count.", default="UTC")
@@ -18,7 +28,13 @@ class ReportConfig:
     prices: dict[str, Annotated[float, _parse_price]] = setting(
         "Per GPU-hour. The longest whole-word match in `gpu_model` wins, then `default`.", factory=dict
     )
-    teams: dict[str, tuple[str, ...]] = setting("Each team's owners, with `*` as a wildcard.", factory=dict)
+    teams: dict[str, tuple[str, ...]] = setting(
+        "Each team's owners, with `*` as a wildcard. An owner belongs to the first team that matches.",
+        factory=dict,
+    )
+    notice: Annotated[str, _parse_notice] = setting(
+        "A line shown on every report and page, such as `Draft` or `Simulated data`.", default=""
+    )
 
     def price_of(self, gpu_model: str) -> float | None:
         """`L4` matches `NVIDIA L4` and `NVIDIA-L4`, but not `NVIDIA L40S`."""
@@ -30,6 +46,13 @@ class ReportConfig:
             if named
             else self.prices.get("default")
         )
+
+    def team_of(self, owner: str) -> str | None:
+        for team, patterns in self.teams.items():
+            # Only the star is special.
+            if any(fnmatchcase(owner, each.replace("[", "[[]").replace("?", "[?]")) for each in patterns):
+                return team
+        return None
 
 
 def _words(text: str) -> str:

@@ -1,0 +1,150 @@
+import contextlib
+import datetime
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, BinaryIO
+
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
+
+from gputally.reports import summary
+from gputally.reports.report import Report
+from gputally.reports.table import Table
+from gputally.reports.workbook import charts
+from gputally.reports.workbook.cells import PAGE_FOOTER, RULE, Style, Value
+from gputally.reports.workbook.layout import CHART_COLUMN, CHART_WIDTH, SUMMARY, lay_out
+from gputally.reports.workbook.tables import add_table
+
+_A4 = 9
+_CHART_GAP = 10  # pixels
+
+
+def write_report(report: Report, file: BinaryIO) -> None:
+    with _workbook(file) as book:
+        # Dated by its period, so that the same data gives the same bytes.
+        made = datetime.datetime.fromtimestamp(report.period.end, datetime.UTC)
+        book.workbook.set_properties({"title": summary.title(report), "created": made})
+        chart_row = lay_out(book, report, charts=True)
+        _add_charts(book, report, chart_row)
+        front = book.sheets[SUMMARY].worksheet
+        front.activate()
+        front.fit_to_pages(1, 1 if len(report.warnings) < 10 else 0)
+
+
+def write_table(table: Table, file: BinaryIO) -> None:
+    with _workbook(file) as book:
+        add_table(book, table, table.title)
+
+
+def _add_charts(book: "_Book", report: Report, first_row: int) -> None:
+    front, plots = book.sheets[SUMMARY], charts.plots(report)
+    if not plots:
+        return
+    data = book.add_sheet(charts.DATA_SHEET, header="", landscape=False, grid=True)
+    data.worksheet.hide()
+    room = sum(points for row, points in front.heights.items() if row >= first_row) * 4 / 3
+    height = int(min(max(room, 560), 760) - _CHART_GAP) // 2
+    header_row = 0
+    for place, plot in enumerate(plots):
+        lines = zip(plot.labels, *plot.series.values(), strict=True)
+        for row, line in enumerate([(plot.title, *plot.series), *lines], header_row):
+            for column, value in enumerate(line):
+                data.write(row, column, value, Style())
+        chart = charts.draw(book.workbook, plot, header_row, {"width": CHART_WIDTH * 7, "height": height})
+        placing = {"y_offset": place * (height + _CHART_GAP), "description": plot.title, "object_position": 2}
+        front.worksheet.insert_chart(first_row, CHART_COLUMN, chart, placing)
+        header_row += len(plot.labels) + 2
+
+
+@contextlib.contextmanager
+def _workbook(file: BinaryIO) -> Iterator["_Book"]:
+    with tempfile.TemporaryDirectory(prefix="gputally-") as scratch:
+        workbook = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch})
+        try:
+            yield _Book(workbook)
+            workbook.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            for worksheet in workbook.worksheets():
+                with contextlib.suppress(OSError):
+                    worksheet.row_data_fh.close()
+
+
+class _Book:
+    format = "xlsx"
+
+    def __init__(self, workbook: Any) -> None:
+        self.workbook = workbook
+        self.sheets: dict[str, _Sheet] = {}
+        self._formats = cache(self._add_format)
+        workbook.set_size(2400, 1500)
+
+    def add_sheet(self, name: str, *, header: str, landscape: bool, grid: bool) -> "_Sheet":
+        worksheet = self.workbook.add_worksheet(name)
+        worksheet.set_paper(_A4)
+        worksheet.set_margins(left=0.5, right=0.5, top=0.75, bottom=0.65)
+        worksheet.fit_to_pages(1, 0)
+        worksheet.set_header(header)
+        worksheet.set_footer(PAGE_FOOTER)
+        worksheet.hide_gridlines(0 if grid else 2)
+        # GPU indexes and numeric user names are text on purpose.
+        worksheet.ignore_errors({"number_stored_as_text": "A1:Z1048576"})
+        if landscape:
+            worksheet.set_landscape()
+        self.sheets[name] = _Sheet(worksheet, self._formats)
+        return self.sheets[name]
+
+    def _add_format(self, style: Style) -> Any:
+        properties = {
+            "font_size": style.size,
+            "bold": style.bold,
+            "font_color": style.colour,
+            "align": style.align,
+            "indent": style.indent,
+            "valign": style.valign.replace("center", "vcenter"),
+            "text_wrap": style.wrap,
+            "num_format": style.number_format,
+        }
+        if style.fill:
+            properties["bg_color"] = style.fill
+        if style.ruled:
+            properties |= {"bottom": 1, "bottom_color": RULE}
+        return self.workbook.add_format(properties)
+
+
+class _Sheet:
+    def __init__(self, worksheet: Any, formats: Any) -> None:
+        self.worksheet, self._formats = worksheet, formats
+        self.heights: dict[int, float] = {}
+
+    def write(self, row: int, column: int, value: Value, style: Style, span: int = 1) -> None:
+        worksheet, look = self.worksheet, self._formats(style)
+        if span > 1:
+            worksheet.merge_range(row, column, row, column + span - 1, "", look)
+        if value is None:
+            worksheet.write_blank(row, column, None, look)
+        elif isinstance(value, datetime.date):
+            worksheet.write_datetime(row, column, value, look)
+        elif not isinstance(value, str):
+            worksheet.write_number(row, column, value, look)
+        elif value.startswith("<r>") and value.endswith("</r>"):
+            # XlsxWriter takes such a string for its own markup, and would copy it in unescaped.
+            worksheet.write_rich_string(row, column, value[0], value[1], value[2:], look)
+        else:
+            worksheet.write_string(row, column, value, look)
+
+    def set_width(self, column: int, characters: float) -> None:
+        self.worksheet.set_column(column, column, characters)
+
+    def set_height(self, row: int, points: float) -> None:
+        self.heights[row] = points
+        self.worksheet.set_row(row, points)
+        # A row with no cell would be left out, and lose its height.
+        self.worksheet.write_blank(row, 0, None, self._formats(Style()))
+
+    def make_table(self, rows: int, columns: int, frozen_columns: int) -> None:
+        self.worksheet.freeze_panes(1, frozen_columns)
+        self.worksheet.autofilter(0, 0, rows, columns - 1)
+        self.worksheet.repeat_rows(0)

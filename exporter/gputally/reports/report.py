@@ -1,0 +1,38 @@
+"""A finished report, ready for any file format."""
+
+from dataclasses import dataclass, replace
+
+from gputally.query.period import Period
+from gputally.reports import columns
+from gputally.reports.table import Column, Kind, Row, Table
+from gputally.reports.timeline import Timeline
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    period: Period
+    step: float
+    source: str
+    currency: str | None  # None when nothing has a price
+    notice: str
+    warnings: list[str]
+    totals: Row
+    rows: dict[str, list[Row]]  # by the keys of `columns.TABLES`
+    timeline: Timeline
+
+    def table(self, name: str) -> Table:
+        title, plain = columns.TABLES[name]
+        return Table(title, tuple(map(self.with_currency, plain)), self.rows[name], self.notice)
+
+    def tables(self) -> list[Table]:
+        """Those that have rows."""
+        return [self.table(name) for name in columns.TABLES if self.rows[name]]
+
+    def timeline_table(self) -> Table:
+        # The name that readers of the Run:ai report look for.
+        return Table("Sheet 1", columns.TIMELINE, self.timeline, self.notice)
+
+    def with_currency(self, column: Column) -> Column:
+        if self.currency and column.kind in (Kind.MONEY, Kind.PRICE):
+            return replace(column, title=f"{column.title} ({self.currency})")
+        return column

@@ -1,0 +1,147 @@
+"""What the workbook's summary, the page and the terminal all say."""
+
+from typing import NamedTuple
+
+from gputally.reports.report import Report
+from gputally.reports.table import Column, Kind, Row, Table
+from gputally.reports.tally import ratio, tidy
+from gputally.reports.wording import cell_text, decimals, period_text
+
+TOP_OWNERS = 10
+
+DEFINITIONS = {
+    "GPU-hour": "One GPU for one hour. A MIG instance or a fraction counts as its share of the card.",
+    "Observed": "Time for which there is data about the GPU. Observed = free + allocated.",
+    "Allocated": (
+        "A scheduler reserved the GPU, or a process held it. Allocated = used + idle + unmeasured."
+    ),
+    "Used": "Allocated time in which a kernel ran. It does not say how well the kernel used the chip.",
+    "Idle": "Allocated time in which the GPU did nothing: the waste.",
+    "Unmeasured": "Allocated time with no reading of use. It is never counted as idle.",
+    "Free": "Observed time in which nobody held the GPU.",
+    "Use of allocation": "Used time over used and idle time together.",
+    "Coverage": (
+        "Observed time over the GPUs seen on each day times that day's length. A day without data takes the "
+        "nearest day's GPU count. Time that was not observed is in no total."
+    ),
+    "Owner": (
+        "Who held the GPU: a Kubernetes namespace, a Slurm user, a container, a service or a user. Owners "
+        "who share a GPU split its time. Time that no owner accounts for goes to 'unknown'."
+    ),
+    "Cost": (
+        "Allocated hours times the price per GPU-hour. Idle cost is the part of it that was idle. Free cost "
+        "prices the hours that nobody held. Hours with no price are left out, and shown as unpriced."
+    ),
+    "Per token": "A model's energy or cost, idle time included, over the tokens that it generated.",
+    "Timeline": (
+        "A row is the mean over the part of its step that has data, and 'Share With Data' gives that part. "
+        "'Timestamp' is in UTC. 'Utilization %' is used GPUs over all GPUs whose use is measured."
+    ),
+    "Blank": "Unknown. A figure that the data does not give is never shown as zero.",
+}
+
+
+class KeyFigure(NamedTuple):
+    label: str
+    value: float | None
+    kind: Kind
+
+    @property
+    def places(self) -> int:
+        return (
+            0
+            if self.kind is not Kind.RATIO and (self.value or 0) >= 10_000
+            else decimals(self.kind, [self.value])
+        )
+
+    @property
+    def text(self) -> str:
+        return cell_text(self.value, self.kind, self.places)
+
+
+def title(report: Report) -> str:
+    return f"GPU usage, {period_text(report.period)}"
+
+
+def provenance(report: Report) -> dict[str, str]:
+    period, coverage = report.period, report.totals["coverage"]
+    start, end = period.local(period.start), period.local(period.end)
+    clock = "%Y-%m-%d %H:%M:%S" if start.second or end.second else "%Y-%m-%d %H:%M"
+    return {
+        "Period": f"{start:{clock}} to {end:{clock}}",
+        "Time zone": period.timezone,
+        "Source": report.source,
+        "Coverage": "unknown" if coverage is None else f"{coverage:.1%}",
+    }
+
+
+def key_figures(report: Report) -> list[KeyFigure]:
+    """The five that matter most among those that are known."""
+    totals, currency = report.totals, report.currency
+    figures = [
+        KeyFigure("Allocated GPU-hours", totals["allocated_gpu_hours"], Kind.AMOUNT),
+        KeyFigure("Use of allocation", totals["used_ratio"], Kind.RATIO),
+        KeyFigure(f"Cost ({currency})", totals["cost"], Kind.MONEY),
+        KeyFigure(f"Idle cost ({currency})", totals["idle_cost"], Kind.MONEY),
+    ]
+    if totals["idle_cost"] is None:
+        figures.append(KeyFigure("Used GPU-hours", totals["used_gpu_hours"], Kind.AMOUNT))
+        figures.append(KeyFigure("Idle GPU-hours", totals["idle_gpu_hours"], Kind.AMOUNT))
+    figures.append(KeyFigure("Energy (kWh)", totals["energy_kwh"], Kind.AMOUNT))
+    return [figure for figure in figures if figure.value is not None][:5]
+
+
+def states(report: Report) -> Table:
+    """Observed time, split. The rows `allocated` and `observed` are sums of those above them."""
+    totals = report.totals
+    costs = {name: totals[f"{name}_cost"] for name in ("used", "idle", "unmeasured", "free")}
+    costs["allocated"] = totals["cost"]
+    parts = (costs["allocated"], costs["free"])
+    costs["observed"] = None if None in parts else tidy(sum(parts))
+    rows = [
+        {
+            "state": name,
+            "is_sum": name in ("allocated", "observed"),
+            "time": name.capitalize(),
+            "gpu_hours": totals[f"{name}_gpu_hours"],
+            "share": ratio(totals[f"{name}_gpu_hours"], totals["observed_gpu_hours"]),
+            "cost": costs[name],
+        }
+        for name in ("used", "idle", "unmeasured", "allocated", "free", "observed")
+    ]
+    columns = [
+        Column("time", "Time"),
+        Column("gpu_hours", "GPU-hours", Kind.AMOUNT),
+        Column("share", "Share of observed", Kind.RATIO),
+    ]
+    if report.currency:
+        columns.append(report.with_currency(Column("cost", "Cost", Kind.MONEY)))
+    return Table("Where the time went", tuple(columns), rows)
+
+
+def wasters(report: Report) -> Table:
+    """The owners with the most idle time, by its cost where all of it has one. Else the largest holders."""
+    owners = report.table("owners")
+    idle = [row for row in owners.rows if row["idle_gpu_hours"]]
+    if not idle:
+        columns = owners.only("owner", "allocated_gpu_hours", "used_gpu_hours", "cost").columns
+        return Table("Who held the most", columns, largest_owners(report)).without_blank()
+    priced = report.currency and not any(row["unpriced_gpu_hours"] for row in idle)
+    idle.sort(key=lambda row: (-row["idle_cost"] if priced else 0, -row["idle_gpu_hours"]))
+    columns = owners.only("owner", "allocated_gpu_hours", "idle_gpu_hours", "used_ratio", "idle_cost").columns
+    return Table("Who left the most idle", columns, _named(idle[:TOP_OWNERS], report)).without_blank()
+
+
+def largest_owners(report: Report) -> list[Row]:
+    return _named([row for row in report.rows["owners"][:TOP_OWNERS] if row["allocated_gpu_hours"]], report)
+
+
+def _named(owners: list[Row], report: Report) -> list[Row]:
+    """For a place with no column of kinds: a name that two kinds share gets its kind."""
+    kinds: dict[str, set[str]] = {row["owner"]: set() for row in owners}
+    for row in report.rows["owners"]:
+        kinds.get(row["owner"], set()).add(row["owner_kind"])
+    return [
+        {**row, "owner": f"{row['owner']} ({row['owner_kind']})"} if len(kinds[row["owner"]]) > 1 else row
+        for row in owners
+    ]

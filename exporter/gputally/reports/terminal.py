@@ -1,0 +1,96 @@
+"""The summary in a terminal. Outside text is only ever given to rich as `Text`, never as markup."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from gputally.palette import STATES
+from gputally.reports import summary
+from gputally.reports.plot import Layer, plot
+from gputally.reports.report import Report
+from gputally.reports.table import Kind, Table
+from gputally.reports.wording import cell_text, clock_format, column_decimals, printable
+
+MOST_ROWS = 15
+# Free time is grey on both light and dark terminals.
+_COLOURS = STATES | {"free": "#7D8896"}
+
+
+def stdout_console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:  # a log or a mail has no edge at which to fold
+        console.width = max(console.width, 120)
+    return console
+
+
+def print_report(report: Report, console: Console) -> None:
+    print_heading(summary.title(report), report.notice, console)
+    facts = summary.provenance(report)
+    console.print(Text("   ".join(f"{name}: {facts[name]}" for name in list(facts)[1:]), "dim"))
+    _plot(report, console)
+    print_table(summary.states(report), console)
+    if (energy := report.totals["energy_kwh"]) is not None:
+        console.print(Text(f"Energy: {summary.KeyFigure('', energy, Kind.AMOUNT).text} kWh"))
+    held = ("allocated_gpu_hours", "used_gpu_hours", "idle_gpu_hours", "used_ratio", "cost", "idle_cost")
+    served = ("generated_tokens", "joules_per_token", "cost_per_million_tokens")
+    for table in (
+        report.table("owners").only("owner", "owner_kind", *held),
+        report.table("teams").only("team", *held),
+        report.table("models").only("model", "pool", *served),
+    ):
+        if table.rows:
+            print_table(table.without_blank(), console)
+    print_warnings(report.warnings, console)
+
+
+def print_heading(title: str, notice: str, console: Console) -> None:
+    console.print(Text(printable(title), "bold"))
+    if notice:
+        console.print(Text(printable(notice), "bold red"))
+
+
+def print_warnings(warnings: Sequence[str], console: Console) -> None:
+    if warnings:
+        console.print()
+    for warning in warnings:
+        console.print(Text.assemble(("Warning: ", "yellow"), printable(warning)), soft_wrap=True)
+
+
+def print_table(table: Table, console: Console, most: int = MOST_ROWS) -> None:
+    rows = list(table.rows)
+    places = column_decimals(table.columns, rows)
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in table.columns:
+        title = printable(column.title)
+        if column.numeric:
+            # A figure is never cut or folded: names give way, and a long title takes two lines.
+            heading = Text("\n".join(title.rsplit(" ", 1)) if len(title) > 9 else title)
+            grid.add_column(heading, justify="right", no_wrap=True)
+        else:
+            grid.add_column(Text(title), overflow="fold")
+    for row in rows[:most]:
+        cells = (
+            cell_text(row[column.key], column.kind, places.get(column.key, 0)) for column in table.columns
+        )
+        grid.add_row(*map(Text, cells), style="bold" if row.get("is_sum") else None)
+    console.print()
+    console.print(grid, crop=False)
+    if len(rows) > most:
+        console.print(Text(f"and {len(rows) - most:,} more, which a file (-o) has", "dim"))
+
+
+def _plot(report: Report, console: Console) -> None:
+    bars = report.timeline.bars(max(min(console.width - 10, 100), 10))
+    layers = [Layer(state, _COLOURS[state], [bar[state] for bar in bars]) for state in STATES]
+    layers = [layer for layer in layers if any(layer.values)]
+    if layers and len(bars) > 1:
+        clock = clock_format(report.period, report.step)
+        console.print()
+        console.print(plot(layers, [f"{bar['start']:{clock}}" for bar in bars], "GPUs", console), crop=True)

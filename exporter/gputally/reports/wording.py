@@ -1,0 +1,112 @@
+"""Periods and figures as people read them."""
+
+import datetime
+import itertools
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gputally.query.period import ONE_DAY, Period, midnight
+from gputally.reports.table import Column, Kind, Row
+
+MAX_DAY_RANGES = 8
+BLANK = "\N{EN DASH}"
+_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def period_text(period: Period) -> str:
+    """`November 2026`, `2026-11-03`, or both ends."""
+    start, end = period.local(period.start), period.local(period.end)
+    first, after = start.date(), end.date()
+    if (period.start, period.end) != (midnight(first, period.timezone), midnight(after, period.timezone)):
+        clock = "%H:%M:%S" if start.second or end.second else "%H:%M"
+        return f"{first} {start:{clock}} to {'' if first == after else f'{after} '}{end:{clock}}"
+    last = after - ONE_DAY
+    if first.day == after.day == 1 and last.replace(day=1) == first:
+        return f"{first:%B %Y}"
+    return str(first) if first == last else f"{first} to {last}"
+
+
+def day_ranges(days: Sequence[datetime.date]) -> str:
+    """`2026-11-03, 2026-11-07 to 2026-11-09`, from days in order."""
+    runs = [
+        [day for _, day in run]
+        for _, run in itertools.groupby(enumerate(days), lambda pair: pair[1].toordinal() - pair[0])
+    ]
+    named = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs[:MAX_DAY_RANGES])
+    left = sum(map(len, runs[MAX_DAY_RANGES:]))
+    return f"{named} and {left} more" if left else named
+
+
+def decimals(kind: Kind, values: Iterable[float | None]) -> int:
+    """One number of decimals for a column, with which even half a minute's figures show."""
+    if kind is Kind.COUNT:
+        return 0
+    if kind is Kind.RATIO:
+        return 1
+    largest = max((abs(value) for value in values if value), default=1.0)
+    if kind is Kind.AMOUNT and largest >= 100:
+        return 1
+    if kind is Kind.PRICE and largest < 1:
+        return min(3 - math.floor(math.log10(largest)), 6)
+    return min(max(2, 1 - math.floor(math.log10(largest))), 6)
+
+
+def column_decimals(columns: Iterable[Column], rows: Sequence[Row]) -> dict[str, int]:
+    """Columns of one unit share their decimals, so that a row's parts are seen to add up."""
+
+    def unit(column: Column) -> object:
+        if column.kind is Kind.MONEY or column.key.endswith("gpu_hours"):
+            return column.kind
+        return column.key
+
+    numeric = [column for column in columns if column.numeric]
+    places = {
+        shared: decimals(
+            kind, (row[column.key] for column in numeric if unit(column) == shared for row in rows)
+        )
+        for shared, kind in {unit(column): column.kind for column in numeric}.items()
+    }
+    return {column.key: places[unit(column)] for column in numeric}
+
+
+def cell_text(value: Any, kind: Kind, places: int = 1) -> str:
+    if value is None:
+        return "" if kind is Kind.TEXT else BLANK
+    if kind in (Kind.TEXT, Kind.DATE):
+        return printable(str(value))
+    if kind in (Kind.TIME, Kind.LOCAL_TIME):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    if kind is Kind.RATIO:
+        return f"{value:.1%}"
+    return f"{value:.11g}" if kind is Kind.NUMBER else f"{value:,.{places}f}"
+
+
+def printable(text: str) -> str:
+    """Outside text that can neither steer a terminal nor reorder the figures beside it."""
+    if text.isprintable():
+        return text
+    return "".join(
+        "\N{REPLACEMENT CHARACTER}"
+        if unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp")
+        or unicodedata.bidirectional(letter) in _DIRECTION_CONTROLS
+        else letter
+        for letter in text
+    )
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def short_number(value: float) -> str:
+    """For an axis: `0.25`, `64`, `1,200`."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def clock_format(period: Period, step: float) -> str:
+    """How an axis names a time."""
+    if period.seconds <= 25 * 3600:
+        return "%H:%M:%S" if step % 60 and period.seconds <= 3600 else "%H:%M"
+    return "%a %H:%M" if period.seconds <= 4 * 86400 and step < 86400 else "%b %d"

@@ -1,0 +1,1 @@
+"""The workbook's layout, written once for both .xlsx and .xls."""

@@ -1,0 +1,79 @@
+"""What a spreadsheet library must offer, and the styles that the layout asks of it."""
+
+import datetime
+import unicodedata
+from typing import NamedTuple, Protocol
+
+from gputally.reports.table import Kind
+
+MAX_CELL_LENGTH = 32_767
+INK, MUTED, RULE, PAPER, WHITE = "#1B2733", "#5B6877", "#DDE2E8", "#F3F5F8", "#FFFFFF"
+WARNING_INK, WARNING_PAPER, NOTICE_PAPER = "#6B4100", "#FFF4DC", "#B3261E"
+PAGE_FOOTER = "&L&A&RPage &P of &N"
+
+Value = str | float | datetime.date | None
+
+
+class Style(NamedTuple):
+    size: int = 11
+    bold: bool = False
+    colour: str = INK
+    fill: str | None = None
+    align: str = "left"
+    indent: int = 1
+    valign: str = "center"
+    wrap: bool = False
+    ruled: bool = False  # a line below
+    number_format: str = "General"
+
+
+HEADER = Style(bold=True, colour=WHITE, fill=INK, wrap=True)
+NOTICE = Style(bold=True, colour=WHITE, fill=NOTICE_PAPER)
+
+
+class Sheet(Protocol):
+    """Rows are written from the top down, and a row's height is set before its cells."""
+
+    def write(self, row: int, column: int, value: Value, style: Style, span: int = 1) -> None:
+        """Text stays text, whatever it looks like."""
+
+    def set_width(self, column: int, characters: float) -> None: ...
+
+    def set_height(self, row: int, points: float) -> None: ...
+
+    def make_table(self, rows: int, columns: int, frozen_columns: int) -> None:
+        """Freeze, filter and repeat the header in the first row."""
+
+
+class Book(Protocol):
+    format: str
+
+    def add_sheet(self, name: str, *, header: str, landscape: bool, grid: bool) -> Sheet:
+        """`header` goes on each printed page, in the spreadsheets' own notation."""
+
+
+def style_of(kind: Kind, places: int, base: Style) -> Style:
+    if kind is Kind.TEXT:
+        return base._replace(number_format="@")
+    if kind is Kind.DATE:
+        return base._replace(number_format="YYYY-MM-DD")
+    if kind in (Kind.TIME, Kind.LOCAL_TIME):
+        return base._replace(number_format="YYYY-MM-DD HH:MM:SS")
+    plain = "#,##0" + ("." + "0" * places if places else "")
+    number_format = {Kind.RATIO: "0.0%", Kind.NUMBER: "General"}.get(kind, plain)
+    # Two indents keep a header clear of its filter button.
+    return base._replace(align="right", indent=2, number_format=number_format)
+
+
+def text_width(text: str) -> float:
+    """In widths of a digit, erring on the wide side."""
+    if text.isascii():
+        return len(text) + 0.25 * sum(map(str.isupper, text)) + 0.6 * sum(map(text.count, "mwMW@%"))
+    return sum(2.2 if unicodedata.east_asian_width(letter) in "WF" else 1.2 for letter in text)
+
+
+def page_header(title: str, notice: str) -> str:
+    def literal(text: str) -> str:
+        return text[:100].replace("&", "&&")[:120].rstrip("&")
+
+    return f"&L{literal(title)}" + (f"&R&B{literal(notice)}" if notice else "")

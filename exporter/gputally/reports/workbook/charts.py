@@ -1,0 +1,95 @@
+"""The native charts of an .xlsx file. They draw from a hidden sheet: a long timeline is too fine to plot."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gputally.palette import STATES
+from gputally.reports import summary
+from gputally.reports.report import Report
+from gputally.reports.wording import clock_format, printable, shortened
+from gputally.reports.workbook.cells import INK, MUTED, RULE, WHITE
+
+DATA_SHEET = "Chart data"
+MOST_BARS = 124  # four a day for a month
+_FONT = {"name": "Calibri", "size": 9, "color": MUTED}
+_GRID = {"visible": True, "line": {"color": RULE, "width": 0.5}}
+
+
+class Plot(NamedTuple):
+    title: str
+    kind: str  # XlsxWriter's name for it
+    labels: list[str]
+    series: dict[str, list[float | None]]  # by state
+
+
+def plots(report: Report) -> list[Plot]:
+    """Those that have something to show."""
+    bars, owners = report.timeline.bars(MOST_BARS), summary.largest_owners(report)
+    clock = clock_format(report.period, report.step)
+    both = (
+        Plot(
+            f"GPUs over time ({report.period.timezone})",
+            "column",
+            [f"{bar['start']:{clock}}" for bar in bars],
+            {state: [bar[state] for bar in bars] for state in STATES},
+        ),
+        Plot(
+            "GPU-hours of the largest owners",
+            "bar",
+            [shortened(printable(row["owner"]), 28) for row in owners],
+            {state: [row.get(f"{state}_gpu_hours") for row in owners] for state in STATES},
+        ),
+    )
+    drawn = (
+        plot._replace(series={state: values for state, values in plot.series.items() if any(values)})
+        for plot in both
+    )
+    return [plot for plot in drawn if plot.series]
+
+
+def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> Any:
+    """The plot's data stands below `header_row`: labels in the first column, then each series."""
+    chart = workbook.add_chart({"type": plot.kind, "subtype": "stacked"})
+    first, last = header_row + 1, header_row + len(plot.labels)
+    for column, (state, values) in enumerate(plot.series.items(), 1):
+        chart.add_series(
+            {
+                "name": state.capitalize(),
+                "categories": [DATA_SHEET, first, 0, last, 0],
+                "values": [DATA_SHEET, first, column, last, column],
+                # Viewers that do not calculate, such as a mail preview, draw from these copies.
+                "categories_data": plot.labels,
+                "values_data": values,
+                "fill": {"color": STATES[state]},
+                "border": {"none": True},
+                "gap": 0
+                if plot.kind == "column" and len(values) > 40
+                else 15
+                if plot.kind == "column"
+                else 50,
+            }
+        )
+    amounts = {"num_font": _FONT, "major_gridlines": _GRID, "line": {"none": True}, "min": 0}
+    amounts["num_format"] = "#,##0" if _highest(plot) >= 10 else "General"
+    names = {"num_font": _FONT, "line": {"color": RULE}, "major_tick_mark": "none", "text_axis": True}
+    if plot.kind == "column":
+        upright = {"num_font": _FONT | {"rotation": 360}, "interval_unit": _label_interval(plot.labels)}
+        chart.set_x_axis(names | upright)
+        chart.set_y_axis(amounts)
+    else:
+        chart.set_y_axis(names | {"reverse": True, "interval_unit": 1})
+        chart.set_x_axis(amounts | {"label_position": "high"})
+    chart.set_title({"name": plot.title, "name_font": {"name": "Calibri", "size": 13, "color": INK}})
+    chart.set_legend({"position": "bottom", "font": _FONT})
+    chart.set_chartarea({"border": {"color": RULE}, "fill": {"color": WHITE}})
+    chart.set_size(size)
+    return chart
+
+
+def _highest(plot: Plot) -> float:
+    return max(sum(value or 0.0 for value in stack) for stack in zip(*plot.series.values(), strict=True))
+
+
+def _label_interval(labels: Sequence[str]) -> int:
+    """About eight labels, at round times."""
+    return next(interval for interval in (1, 2, 4, 8, 12, 16, 24, len(labels)) if len(labels) <= 8 * interval)

@@ -1,0 +1,160 @@
+"""The report's sheets, in order."""
+
+import math
+
+from gputally import __version__
+from gputally.palette import STATES
+from gputally.reports import summary
+from gputally.reports.report import Report
+from gputally.reports.table import Kind, Table
+from gputally.reports.wording import column_decimals, printable
+from gputally.reports.workbook.cells import (
+    HEADER,
+    MUTED,
+    NOTICE,
+    PAPER,
+    WARNING_INK,
+    WARNING_PAPER,
+    Book,
+    Sheet,
+    Style,
+    page_header,
+    style_of,
+    text_width,
+)
+from gputally.reports.workbook.tables import add_table
+
+SUMMARY = "Summary"
+LINE = 20  # points
+# A margin, a strip of colour, a name, four figures, a gutter, and the room for charts.
+_STRIP, _NAME, CHART_COLUMN = 1, 2, 8
+_WIDTHS = (1.5, 1, 24, 19, 19, 19, 19, 2)
+CHART_WIDTH = 78
+_MUTED = Style(colour=MUTED)
+
+
+def lay_out(book: Book, report: Report, *, charts: bool) -> int:
+    """Returns the summary's row at which charts can start."""
+    title = summary.title(report)
+    add_table(
+        book, report.timeline_table(), f"{title}: Timestamp is UTC, Local Time is {report.period.timezone}"
+    )
+    sheet = book.add_sheet(SUMMARY, header=page_header("", report.notice), landscape=charts, grid=False)
+    chart_row = _Summary(sheet, charts=charts).write(report)
+    for table in report.tables():
+        add_table(book, table.without_unused(), title)
+    header = page_header(title, report.notice)
+    _definitions(book.add_sheet("Definitions", header=header, landscape=False, grid=False), report)
+    return chart_row
+
+
+class _Summary:
+    def __init__(self, sheet: Sheet, *, charts: bool) -> None:
+        self._sheet, self._row = sheet, -1
+        self._widths = (*_WIDTHS, CHART_WIDTH) if charts else _WIDTHS[:-1]
+        for column, width in enumerate(self._widths):
+            sheet.set_width(column, width)
+
+    def write(self, report: Report) -> int:
+        self._next(8)
+        self._across(summary.title(report), Style(size=20, bold=True, indent=0), height=32)
+        if report.notice:
+            self._across(report.notice, NOTICE, height=22)
+        self._next(8)
+        first_row = self._row + 1
+        self._key_figures(summary.key_figures(report))
+        self._next(8)
+        self._provenance(report)
+        if report.warnings:
+            self._next(8)
+            for warning in report.warnings:
+                self._warning(printable(warning))
+        self._table(summary.states(report))
+        if (wasters := summary.wasters(report)).rows:
+            self._table(wasters)
+        return first_row
+
+    def _next(self, height: float = LINE) -> None:
+        self._row += 1
+        self._sheet.set_height(self._row, height)
+
+    def _across(self, text: str, style: Style, height: float) -> None:
+        self._next(height)
+        self._sheet.write(self._row, _STRIP, text, style, span=len(self._widths) - _STRIP)
+
+    def _key_figures(self, figures: list[summary.KeyFigure]) -> None:
+        label, figure = _MUTED._replace(size=10, fill=PAPER, valign="bottom"), Style(18, True, fill=PAPER)
+        labels = [(each.label, label) for each in figures]
+        values = [
+            (each.value, style_of(each.kind, each.places, figure)._replace(align="left", indent=1))
+            for each in figures
+        ]
+        for height, cells in ((22, labels), (34, values)) if figures else ():
+            self._next(height)
+            self._sheet.write(self._row, _STRIP, None, label)
+            for index in range(5):
+                self._sheet.write(
+                    self._row, _NAME + index, *(cells[index] if cells[index:] else (None, label))
+                )
+
+    def _provenance(self, report: Report) -> None:
+        for label, text in summary.provenance(report).items():
+            self._next(17)
+            self._sheet.write(self._row, _NAME, label, _MUTED)
+            if label == "Coverage" and (coverage := report.totals["coverage"]) is not None:
+                self._sheet.write(self._row, _NAME + 1, coverage, Style(number_format="0.0%"))
+            else:
+                self._sheet.write(self._row, _NAME + 1, printable(text), Style(), span=4)
+
+    def _warning(self, text: str) -> None:
+        text = text[:2500]  # what a row at its greatest height shows
+        self._next(_height(text, sum(_WIDTHS[_STRIP:-1])))
+        style = Style(colour=WARNING_INK, fill=WARNING_PAPER, wrap=True)
+        self._sheet.write(self._row, _STRIP, text, style, span=6)
+
+    def _table(self, table: Table) -> None:
+        """The name takes the room that the figures leave."""
+        rows, (name, *figures) = list(table.rows), table.columns
+        places, span = column_decimals(figures, rows), 5 - len(figures)
+        self._next(10)
+        self._next(24)
+        self._sheet.write(self._row, _STRIP, table.title, Style(size=13, bold=True, indent=0), span=6)
+        self._next(32 if any(text_width(column.title) > 15 for column in figures) else LINE)
+        self._sheet.write(self._row, _STRIP, None, HEADER)
+        self._sheet.write(self._row, _NAME, name.title, HEADER, span=span)
+        for index, column in enumerate(figures, _NAME + span):
+            self._sheet.write(self._row, index, column.title, HEADER._replace(align="right", indent=2))
+        for row in rows:
+            text, is_sum = printable(row[name.key]), row.get("is_sum", False)
+            base = Style(ruled=True, bold=is_sum, fill=PAPER if is_sum else None)
+            self._next(_height(text, sum(_WIDTHS[_NAME : _NAME + span])))
+            self._sheet.write(
+                self._row, _STRIP, None, base._replace(fill=STATES.get(row.get("state", ""), base.fill))
+            )
+            self._sheet.write(
+                self._row, _NAME, text, style_of(Kind.TEXT, 0, base._replace(wrap=True)), span=span
+            )
+            for index, column in enumerate(figures, _NAME + span):
+                self._sheet.write(
+                    self._row, index, row[column.key], style_of(column.kind, places[column.key], base)
+                )
+
+
+def _definitions(sheet: Sheet, report: Report) -> None:
+    sheet.set_width(0, 22)
+    sheet.set_width(1, 90)
+    sheet.set_height(0, 24)
+    sheet.write(0, 0, "Term", HEADER)
+    sheet.write(0, 1, "Meaning", HEADER)
+    entries = {**summary.DEFINITIONS, "Made by": f"gputally {__version__}, from the source {report.source}."}
+    if report.notice:
+        entries = {"Notice": report.notice, **entries}
+    for row, (term, meaning) in enumerate(entries.items(), 1):
+        sheet.set_height(row, _height(meaning, 90) + 6)
+        sheet.write(row, 0, term, Style(bold=True, ruled=True))
+        sheet.write(row, 1, printable(meaning), Style(wrap=True, ruled=True))
+
+
+def _height(text: str, width: float) -> float:
+    """Spreadsheets do not fit a merged cell's row by themselves."""
+    return min(5 + 15 * max(math.ceil(text_width(text) / (width - 3)), 1), 409)
