@@ -22,6 +22,7 @@ class GpuProcess(msgspec.Struct, frozen=True, kw_only=True):
     utilization: float | None = None  # 0-1, the mean since the previous reading
     display: bool = False  # it only draws a desktop, and so holds nothing
     instance: str | None = None  # the uuid of the MIG instance that it runs on
+    gone: bool = False  # it worked since the previous reading and has left
 
 
 class GpuInstance(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,6 +91,10 @@ class GpuUnavailable(Exception):
 
 class LibraryMissing(GpuUnavailable):
     """The vendor's library cannot be loaded, so its command-line tool may do better."""
+
+
+class LibraryMismatch(GpuUnavailable):
+    """The library that this process loaded does not fit the driver, as after an upgrade."""
 
 
 class GpuDevice(Protocol):

@@ -1,0 +1,225 @@
+"""Finds this host's GPUs through its readers, and reads them all once a round."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gputally.collectors.gpu_watchdog import Call, Watchdog
+from gputally.errors import reason
+from gputally.findings import Finding, Level
+from gputally.ledger.gpu_split import is_blind
+from gputally.ledger.gpus import Observation
+from gputally.series import LINGER_SECONDS
+from gputally.sources.gpu.readings import (
+    GpuDevice,
+    GpuIdentity,
+    GpuReader,
+    GpuReading,
+    GpuUnavailable,
+    LibraryMissing,
+    XidSource,
+)
+from gputally.sources.owners.directory import OwnerDirectory
+from gputally.sources.owners.model import Holder, Reservation
+
+log = logging.getLogger(__name__)
+
+HUNG_SECONDS = 2.5
+DISCOVERY_HUNG_SECONDS = 20.0  # a driver that is not kept loaded takes seconds to start on many cards
+FIRST_DISCOVERY_SECONDS = 2.2
+SUSPEND_SECONDS = 0.5
+
+
+class Fault(NamedTuple):
+    cause: str
+    mend: str
+
+
+_HUNG = Fault("the driver does not answer", "see `dmesg`; it may need a reset or a reboot")
+_UNLISTED = Fault("the driver no longer lists it", "see `dmesg`, or restart gputally if it was taken out")
+
+
+class Source:
+    """A reader, and how it stands."""
+
+    def __init__(self, reader: GpuReader) -> None:
+        self.reader = reader
+        self.discovery = Call(reader.discover)
+        self.xids = Call(reader.xids) if isinstance(reader, XidSource) else None
+        self.fault: Fault | None = None
+        self.answered = False
+
+
+class Card:
+    def __init__(self, source: Source, device: GpuDevice) -> None:
+        self.source, self.device = source, device
+        self.read = Call(device.read)
+        self.reading: GpuReading | None = None  # its last, however old
+        self.fault: Fault | None = None
+        self.unlisted_at: float | None = None
+
+
+class Sampler:
+    def __init__(self, readers: Sequence[GpuReader], interval: float) -> None:
+        self.sources = [Source(reader) for reader in readers]
+        self.cards: dict[str, Card] = {}  # by uuid
+        self._interval = interval
+        self._patience = max(0.3, min(interval / 2, HUNG_SECONDS))
+        self._watchdog = Watchdog()
+        self._discovered_at = -math.inf
+        self._asleep = _seconds_asleep()
+
+    @property
+    def settled(self) -> bool:
+        """Has every reader said what it has, or failed to?"""
+        return all(source.answered or source.fault for source in self.sources)
+
+    def sample(self) -> list[Observation]:
+        """A card whose read is slow, and not yet hung, is left out."""
+        self._discover()
+        listed = [card for card in self.cards.values() if card.unlisted_at is None]
+        xids = [source.xids for source in self.sources if source.xids and listed]
+        self._watchdog.run((*(card.read for card in listed), *xids), self._patience)
+        return [observation for card in self.cards.values() if (observation := _observe(card))]
+
+    def xids(self) -> list[tuple[GpuIdentity, int]]:
+        outcomes = [outcome for each in self.sources if each.xids and (outcome := each.xids.take())]
+        return [
+            (self.cards[uuid].device.identity, code)
+            for outcome in outcomes
+            for uuid, code in outcome.value or ()
+            if uuid in self.cards
+        ]
+
+    def slept(self) -> bool:
+        """Was the machine suspended since the previous call? The monotonic clock stands still meanwhile."""
+        before, self._asleep = self._asleep, _seconds_asleep()
+        return self._asleep - before > SUSPEND_SECONDS
+
+    def summary(self) -> Iterator[Finding]:
+        counts = Counter(
+            (card.device.identity.model, card.source.reader.name)
+            for card in self.cards.values()
+            if card.reading
+        )
+        if counts:
+            found = (f"{count} x {model} through {reader}" for (model, reader), count in counts.items())
+            yield Finding(Level.OK, "gpu", ", ".join(found))
+        elif not self.cards and self.settled and not any(source.fault for source in self.sources):
+            yield Finding(Level.ABSENT, "gpu", "no GPU found")
+
+    def faults(self, level: Level) -> Iterator[Finding]:
+        for source in self.sources:
+            if source.fault:
+                yield Finding(level, f"gpu ({source.reader.name})", *source.fault)
+        down: dict[Fault, list[Card]] = {}
+        blind = []
+        for card in self.cards.values():
+            if card.fault and card.fault != card.source.fault:
+                down.setdefault(card.fault, []).append(card)
+            elif not card.fault and card.reading and is_blind(card.reading):
+                blind.append(card)
+        for fault, cards in down.items():
+            yield Finding(level, _named(cards), *fault)
+        if blind:
+            text = "it shows no processes, utilisation or memory, so only its reserved time is observed"
+            yield Finding(
+                Level.WARNING, _named(blind), text, "see what `gputally check gpu` says would add them"
+            )
+
+    def close(self) -> None:
+        self._watchdog.run([Call(source.reader.close) for source in self.sources], HUNG_SECONDS)
+        self._watchdog.close()
+
+    def _discover(self) -> None:
+        now = time.monotonic()
+        troubled = any(each.fault for each in self.sources) or any(c.fault for c in self.cards.values())
+        if now - self._discovered_at >= max(1.0, min(self._interval, 3.0) * (3 if troubled else 10)):
+            patience = FIRST_DISCOVERY_SECONDS if self._discovered_at == -math.inf else self._patience
+            self._discovered_at = now
+            self._watchdog.run([source.discovery for source in self.sources], patience)
+        for source in self.sources:
+            if outcome := source.discovery.take():
+                source.answered = True
+                missing = isinstance(outcome.error, LibraryMissing)
+                source.fault = _fault(outcome.error) if outcome.error and not missing else None
+                if not source.fault:
+                    self._list(source, outcome.value or (), now)
+            elif source.discovery.waited() > DISCOVERY_HUNG_SECONDS:
+                source.fault = _HUNG
+
+    def _list(self, source: Source, devices: Sequence[GpuDevice], now: float) -> None:
+        listed = {device.identity.uuid: device for device in devices}
+        for uuid, card in list(self.cards.items()):
+            if card.source is source and uuid not in listed:
+                card.unlisted_at = now if card.unlisted_at is None else card.unlisted_at
+                if card.reading is None or now - card.unlisted_at > LINGER_SECONDS:
+                    del self.cards[uuid]
+        for uuid, device in listed.items():
+            known = self.cards.get(uuid)
+            if known and known.device is device:
+                known.unlisted_at = None
+            elif known is None or known.source is source or known.unlisted_at is not None:
+                # Otherwise another reader has it, and it must not count twice.
+                self.cards[uuid] = Card(source, device)
+
+
+def find_holders(sampler: Sampler, owners: OwnerDirectory) -> tuple[dict[int, Holder], Sequence[Reservation]]:
+    """Who is on the cards as they were last read, and who has booked them."""
+    cards = sampler.cards.values()
+    if not cards:
+        return {}, ()
+    pids = {
+        process.pid
+        for card in cards
+        if card.reading and not card.fault
+        for process in card.reading.processes or ()
+        if not process.display
+    }
+    layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
+    return owners.holders(pids), owners.reservations(layout)
+
+
+def _observe(card: Card) -> Observation | None:
+    outcome = card.read.take()
+    if card.unlisted_at is not None:
+        card.fault = _UNLISTED
+    elif outcome and outcome.error:
+        card.fault = _fault(outcome.error)
+    elif (outcome.seconds if outcome else card.read.waited()) > HUNG_SECONDS:
+        card.fault = _HUNG  # what a hung call returns at last belongs to no one instant
+    elif outcome:
+        card.fault, card.reading = None, outcome.value
+        return Observation(card.device.identity, outcome.value, outcome.began)
+    return Observation(card.device.identity, None, time.monotonic()) if card.fault else None
+
+
+def _fault(error: Exception) -> Fault:
+    if isinstance(error, GpuUnavailable):
+        return Fault(str(error), error.mend)
+    log.debug("a GPU's reader failed", exc_info=error)
+    cause = f"failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
+    return Fault(cause, "run with --verbose for the details")
+
+
+def _named(cards: Iterable[Card]) -> str:
+    """Such as `GPU 0, 2 (nvidia)`."""
+    indices: dict[str, list[str]] = {}
+    for card in cards:
+        indices.setdefault(card.device.identity.vendor, []).append(str(card.device.identity.index))
+    return " and ".join(f"GPU {', '.join(numbers)} ({vendor})" for vendor, numbers in indices.items())
+
+
+def _seconds_asleep() -> float:
+    """In all, since boot. A pause of ours between the two clocks must not pass for sleep."""
+    while True:
+        before, since_boot, after = (
+            time.monotonic(),
+            time.clock_gettime(time.CLOCK_BOOTTIME),
+            time.monotonic(),
+        )
+        if after - before < SUSPEND_SECONDS / 2:
+            return since_boot - before

@@ -1,0 +1,192 @@
+"""Who gets which part of one GPU, for one reading. Parts are fractions of the whole card."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import msgspec
+
+from gputally.sources.gpu.readings import GpuInstance, GpuProcess, GpuReading
+from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
+
+# What a card must show, with no process visible, to count as held.
+REAL_MEMORY_BYTES = 256 << 20
+REAL_MEMORY_WITH_RESERVE_BYTES = 1 << 30  # where the driver's reserve may be inside the reading
+REAL_WORK = 0.015
+REAL_WORK_BESIDE_DESKTOP = 0.25  # a process's utilisation is sampled apart from the card's, so they differ
+
+NOBODY_KNOWN = Holder(UNKNOWN)
+OTHERS = Owner("unknown", "others")  # everyone past a limit
+
+Basis = Literal["reservation", "process", "activity"]
+
+
+class Part(msgspec.Struct, gc=False):
+    holder: Holder
+    pid: int | None
+    allocated: float
+    used: float | None  # None where all of it is unmeasured
+    basis: Basis | None  # None for a process that has left
+    memory_bytes: int | None = None
+
+
+class _Unit(msgspec.Struct, gc=False):
+    """What is held as a whole: a card, or one MIG instance."""
+
+    weight: float
+    utilization: float | None
+    memory_bytes: int | None
+    real_memory_bytes: int
+    processes: Sequence[GpuProcess]
+    reservations: Sequence[Reservation]
+
+
+def split(
+    reading: GpuReading, holders: Mapping[int, Holder], reservations: Sequence[Reservation]
+) -> list[Part]:
+    """`reservations` are this card's. The parts' allocations add up to 1 at most."""
+    if reading.instances:
+        return [part for unit in _mig_units(reading, reservations) for part in _split_unit(unit, holders)]
+    whole = _Unit(
+        1.0,
+        _ratio(reading.utilization),
+        reading.memory_used_bytes,
+        REAL_MEMORY_WITH_RESERVE_BYTES if reading.memory_reserved_bytes is None else REAL_MEMORY_BYTES,
+        reading.processes or (),
+        reservations,
+    )
+    return _split_unit(whole, holders)
+
+
+def is_blind(reading: GpuReading) -> bool:
+    """Nothing in it could tell a held card from a free one."""
+    if reading.processes is not None:
+        return False
+    units: Sequence[GpuReading | GpuInstance] = (reading, *reading.instances)
+    return all(unit.utilization is None and unit.memory_used_bytes is None for unit in units)
+
+
+def _mig_units(reading: GpuReading, reservations: Sequence[Reservation]) -> list[_Unit]:
+    processes = reading.processes or ()
+    of_whole_card = [booking for booking in reservations if booking.instance is None]
+    unplaced = [process for process in processes if process.instance is None]
+    carved = sum(instance.weight for instance in reading.instances)
+    units = []
+    for instance in reading.instances:
+        names = (instance.uuid, *instance.aliases)
+        unit = _Unit(
+            instance.weight / max(carved, 1.0),
+            _ratio(instance.utilization),
+            instance.memory_used_bytes,
+            REAL_MEMORY_BYTES,
+            [process for process in processes if process.instance in names],
+            [booking for booking in reservations if booking.instance in names] or of_whole_card,
+        )
+        # An old driver lists processes without their instances.
+        if not unit.processes and (len(reading.instances) == 1 or _held_unseen(unit)):
+            unit.processes = unplaced
+        units.append(unit)
+    if of_whole_card and carved < 1 - 1e-9:  # nothing can run on slices that belong to no instance
+        units.append(_Unit(1 - carved, 0.0, None, REAL_MEMORY_BYTES, (), of_whole_card))
+    return units
+
+
+def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[Part]:
+    present = [process for process in unit.processes if not process.display and not process.gone]
+    used = None if unit.utilization is None else unit.weight * unit.utilization
+    if len(present) == len(unit.processes):
+        runners = present
+    else:
+        runners = [process for process in unit.processes if not process.display]
+        used = used and max(0.0, used - unit.weight * (_desktop_work(unit) or 0.0))
+    rest = unit.weight - (used or 0.0)
+
+    parts = []
+    for process, share in zip(runners, _work_shares(runners), strict=True):
+        work = None if used is None else used * share
+        holder = holders.get(process.pid, NOBODY_KNOWN)
+        if not process.gone:
+            parts.append(Part(holder, process.pid, work or 0.0, work, "process", process.memory_bytes))
+        elif work:
+            parts.append(Part(holder, process.pid, work, work, None))
+
+    if unit.reservations:
+        return _split_reserved(unit, parts, used, rest)
+    if present:
+        staying = [part for part in parts if part.basis]
+        for part, share in zip(staying, _shares([part.memory_bytes for part in staying]), strict=True):
+            part.allocated += rest * share
+    elif _held_unseen(unit):
+        allocated, work = (rest, 0.0) if parts else (unit.weight, used)
+        parts.append(Part(NOBODY_KNOWN, None, allocated, work, "activity", _unseen_memory(unit)))
+    return parts
+
+
+def _split_reserved(unit: _Unit, work: list[Part], used: float | None, rest: float) -> list[Part]:
+    """Work stays with who did it. Work that nobody can be named for is that of those who booked the unit."""
+    bookings = list(zip(unit.reservations, _shares([each.size for each in unit.reservations]), strict=True))
+    alone = len(bookings) == 1
+    if not work and used:
+        work = [Part(NOBODY_KNOWN, None, used, used, "reservation")]
+    parts = []
+    for part in work:
+        if part.holder.owner != UNKNOWN:
+            parts.append(part)
+            continue
+        for booking, share in bookings:
+            done = None if part.used is None else part.used * share
+            memory = part.memory_bytes if alone else None
+            parts.append(Part(booking.holder, part.pid, done or 0.0, done, part.basis, memory))
+
+    running = [part for part in parts if part.basis == "process"]
+    nothing = None if used is None else 0.0
+    for booking, share in bookings:
+        # Named by pid where possible, so that an LLM server's cost includes the idle time that it booked.
+        own = [part for part in running if part.holder == booking.holder] or [
+            part for part in running if alone and part.holder.owner == booking.holder.owner
+        ]
+        pids = [part.pid for part in own] or [None]
+        for pid, portion in zip(pids, _shares([part.memory_bytes for part in own] or [1]), strict=True):
+            parts.append(Part(booking.holder, pid, rest * share * portion, nothing, "reservation"))
+    return parts
+
+
+def _work_shares(runners: Sequence[GpuProcess]) -> list[float]:
+    measured = [_ratio(process.utilization) or 0.0 for process in runners]
+    if any(measured):
+        return _shares(measured)
+    return _shares([process.memory_bytes for process in runners])
+
+
+def _desktop_work(unit: _Unit) -> float | None:
+    work = [_ratio(process.utilization) for process in unit.processes if process.display]
+    return None if None in work else sum(each or 0.0 for each in work)
+
+
+def _held_unseen(unit: _Unit) -> bool:
+    """Does it hold memory or do work that no listed process explains?"""
+    if (_unseen_memory(unit) or 0) >= unit.real_memory_bytes:
+        return True
+    desktop = _desktop_work(unit)
+    if unit.utilization is None or desktop is None or any(process.gone for process in unit.processes):
+        return False
+    return unit.utilization - desktop > (REAL_WORK_BESIDE_DESKTOP if unit.processes else REAL_WORK)
+
+
+def _unseen_memory(unit: _Unit) -> int | None:
+    desktop = [process.memory_bytes for process in unit.processes if process.display and not process.gone]
+    if unit.memory_bytes is None or None in desktop:
+        return None
+    return max(0, unit.memory_bytes - sum(size or 0 for size in desktop))
+
+
+def _shares(sizes: Sequence[float | None]) -> list[float]:
+    """In proportion, or equal where a size is unknown or all are 0."""
+    known = [size for size in sizes if size is not None and size >= 0]
+    total = sum(known)
+    if total > 0 and len(known) == len(sizes):
+        return [size / total for size in known]
+    return [1 / len(sizes) for _ in sizes]
+
+
+def _ratio(value: float | None) -> float | None:
+    return min(value, 1.0) if value is not None and value >= 0 else None

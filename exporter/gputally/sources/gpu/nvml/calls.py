@@ -1,0 +1,131 @@
+"""Calling NVML: which errors cost one reading and which cost the card, and its calls that return lists."""
+
+import ctypes
+import struct
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import pynvml
+
+from gputally.sources.gpu.readings import GpuUnavailable, LibraryMismatch
+
+T = TypeVar("T")
+Handle = Any  # pynvml's opaque pointers
+
+MAX_LIST_ENTRIES = 1 << 16  # processes or samples in one answer; a longer list is an unknown reading
+
+_DEPRECATED = 26
+_LACKING = {
+    pynvml.NVML_ERROR_NOT_SUPPORTED,
+    pynvml.NVML_ERROR_NO_PERMISSION,
+    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+    pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
+    _DEPRECATED,
+}
+_NO_DRIVER = ("NVIDIA's driver is not loaded", "load it (`nvidia-smi` shows whether it works)")
+_FATAL = {
+    pynvml.NVML_ERROR_UNINITIALIZED: _NO_DRIVER,
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: _NO_DRIVER,
+    pynvml.NVML_ERROR_GPU_IS_LOST: ("it has fallen off the bus", "see `dmesg`, then reset it or reboot"),
+    pynvml.NVML_ERROR_RESET_REQUIRED: ("it needs a reset", "run `nvidia-smi --gpu-reset`, or reboot"),
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
+        "NVIDIA's library and kernel driver are of different versions",
+        "reboot or reload the driver, then restart gputally",
+    ),
+}
+
+
+def unavailable(error: Any) -> GpuUnavailable:
+    """An NVMLError, in a user's words."""
+    if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
+        return GpuUnavailable("NVML may not open it", "let this user read and write /dev/nvidia*")
+    if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+        # A process keeps the library that it loaded, so this is the one fault that we cannot outwait.
+        return LibraryMismatch(*_FATAL[error.value])
+    mend = "see `dmesg`; a container that has lost its GPUs must be restarted"
+    return GpuUnavailable(*_FATAL.get(error.value, (f"NVML fails with error {error.value} ({error})", mend)))
+
+
+class Caller:
+    """Every call about one device goes through its caller, which gives None for a reading that it lacks."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.handle = handle
+        self.denied = False  # privilege would give more
+        self.error: Any = None  # the latest that was neither a lack nor fatal
+        self._lacking: set[object] = set()
+
+    def __call__(self, function: Callable[..., T], *arguments: object) -> T | None:
+        """Raises GpuUnavailable."""
+        if function in self._lacking:
+            return None
+        try:
+            return function(self.handle, *arguments)
+        except pynvml.NVMLError as error:
+            if error.value in _FATAL:
+                raise unavailable(error) from None
+            if error.value in _LACKING:
+                self._lacking.add(function)
+                self.denied |= error.value == pynvml.NVML_ERROR_NO_PERMISSION
+            elif error.value != pynvml.NVML_ERROR_NOT_FOUND:
+                self.error = error
+            return None
+
+    def ask_again(self) -> None:
+        """What a card lacks can change, as when MIG is turned off."""
+        self._lacking.clear()
+
+
+class Rows:
+    """Room for a list that the driver fills, kept from call to call.
+
+    pynvml's own wrappers ask twice, first for the size, and build an object for each entry: at one
+    round a second that would be most of the exporter's CPU time.
+    """
+
+    def __init__(self, row_bytes: int, room: int) -> None:
+        self._row_bytes = row_bytes
+        self._count = ctypes.c_uint()
+        self.count = ctypes.byref(self._count)
+        self._make(room)
+
+    def fill(self, call: Callable[[], int]) -> int:
+        """`call` passes `count` and `buffer` to the driver. Returns the number of rows."""
+        for _ in range(3):  # the list may grow between two tries
+            self._count.value = self._room
+            status = call()
+            if status == pynvml.NVML_SUCCESS:
+                return min(self._count.value, self._room)
+            if status == pynvml.NVML_ERROR_NOT_FOUND:
+                return 0
+            if status != pynvml.NVML_ERROR_INSUFFICIENT_SIZE or self._count.value > MAX_LIST_ENTRIES:
+                break
+            self._make(min(MAX_LIST_ENTRIES, 2 * max(self._count.value, self._room)))
+        raise pynvml.NVMLError(status)
+
+    def unpack(self, layout: struct.Struct, count: int) -> list[tuple[int, ...]]:
+        return list(layout.iter_unpack(self._view[: count * layout.size]))
+
+    def _make(self, room: int) -> None:
+        self._room = room
+        self.buffer = ctypes.create_string_buffer(room * self._row_bytes)
+        self._view = memoryview(self.buffer)
+
+
+def raw(name: str) -> Callable[..., int]:
+    function: Callable[..., int] = pynvml._nvmlGetFunctionPointer(name)
+    return function
+
+
+def valid_cursor(microseconds: int) -> int:
+    """Samples are stamped by the wall clock: after it is set back, none would be newer than our last."""
+    return microseconds if microseconds < (time.time() + 1) * 1e6 else 0
+
+
+def percent(value: float | None) -> float | None:
+    return value / 100 if value is not None and 0 <= value <= 100 else None
+
+
+def scaled(value: float | None, factor: float) -> float | None:
+    return None if value is None else value * factor

@@ -1,0 +1,143 @@
+"""One NVIDIA card."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+
+import msgspec
+import pynvml
+
+from gputally.sources.gpu.nvml.calls import Caller, Handle, scaled, unavailable
+from gputally.sources.gpu.nvml.gpm import Monitor, has_gpm
+from gputally.sources.gpu.nvml.health import read_condition, read_health
+from gputally.sources.gpu.nvml.memory import read_memory
+from gputally.sources.gpu.nvml.mig import Mig
+from gputally.sources.gpu.nvml.processes import Processes
+from gputally.sources.gpu.nvml.utilization import Utilization
+from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuReading, GpuUnavailable
+
+# What the ledger needs is read every time, and the rest this often.
+CONDITION_SECONDS = 5.0
+HEALTH_SECONDS = 30.0
+
+
+class Card:
+    """Outlives its handles, which a reload of the driver makes void."""
+
+    def __init__(self, identity: GpuIdentity, clock: Callable[[], float]) -> None:
+        self.identity = identity
+        self.fault: GpuUnavailable | None = None
+        self.lock = threading.RLock()  # held during every call, so that NVML is never shut down under one
+        self.hints: Sequence[str] = ()
+        self._clock = clock
+        self._handle: Handle = None
+        self._probe: _Probe | None = None
+
+    def attach(self, identity: GpuIdentity, handle: Handle) -> None:
+        with self.lock:
+            self._forget()
+            self.identity, self._handle, self.fault = identity, handle, None
+
+    def detach(self, fault: GpuUnavailable) -> None:
+        with self.lock:
+            self._forget()
+            self._handle, self.fault = None, fault
+
+    def read(self) -> GpuReading:
+        with self.lock:
+            if self._handle is None:
+                fault = self.fault or GpuUnavailable("NVML has not opened it")
+                raise GpuUnavailable(str(fault), fault.mend)
+            self._probe = self._probe or _Probe(self._handle)
+            try:
+                reading = self._probe.read(self._clock())
+            except GpuUnavailable as fault:
+                self._forget()
+                self.fault = fault
+                raise
+            self.fault, self.hints = None, self._probe.hints
+            return reading
+
+    def _forget(self) -> None:
+        if self._probe:
+            self._probe.close()
+            self._probe = None
+
+
+class _Probe:
+    """Reads one handle, and remembers what is not read every time."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.hints: list[str] = []
+        self._call = call = Caller(handle)
+        self._utilization, self._processes, self._mig = Utilization(call), Processes(call), Mig(call)
+        self._monitor = Monitor(call) if has_gpm(call) else None
+        self._slow = GpuReading()
+        self._condition_due = self._health_due = -math.inf
+        self._memory_used: int | None = None
+
+    def read(self, now: float) -> GpuReading:
+        call, mig = self._call, self._mig
+        refreshed = now >= self._condition_due
+        if refreshed:
+            self._refresh(now)
+        call.error = None
+        instances = mig.read(now) if mig.enabled else ()
+        utilization = _weighted(instances) if mig.enabled else self._utilization.read()
+        memory = read_memory(call)
+        # No process comes without taking memory.
+        changed = refreshed or memory.used is None or memory.used != self._memory_used
+        self._memory_used = memory.used
+        processes = self._processes.read(idle=utilization == 0, changed=changed, instances=mig.uuids)
+        if mig.enabled and not processes:
+            processes = mig.processes() or processes
+        if call.error and utilization is None and memory.used is None and processes is None:
+            raise unavailable(call.error)
+        return msgspec.structs.replace(
+            self._slow,
+            utilization=utilization,
+            memory_used_bytes=memory.used,
+            memory_reserved_bytes=memory.reserved,
+            memory_capacity_bytes=memory.capacity,
+            power_watts=scaled(call(pynvml.nvmlDeviceGetPowerUsage), 0.001),
+            energy_joules=scaled(call(pynvml.nvmlDeviceGetTotalEnergyConsumption), 0.001),
+            processes=processes,
+            instances=instances,
+        )
+
+    def close(self) -> None:
+        self._mig.close()
+        if self._monitor:
+            self._monitor.close()
+
+    def _refresh(self, now: float) -> None:
+        call, mig = self._call, self._mig
+        fields: dict[str, object] = {}
+        was_mig = mig.enabled
+        mig.refresh()
+        if now >= self._health_due or mig.enabled != was_mig:
+            call.ask_again()
+            fields = read_health(call)
+            self._health_due = now + HEALTH_SECONDS
+        fields |= read_condition(call)
+        activity = self._monitor.read(now) if self._monitor and not mig.enabled else None
+        fields |= {"sm_activity": activity and activity.sm, "tensor_activity": activity and activity.tensor}
+        self._slow = msgspec.structs.replace(self._slow, **fields)
+        # The first time, again at once: GPM needs two samples.
+        self._condition_due = now if self._condition_due == -math.inf else now + CONDITION_SECONDS
+        self.hints = []
+        if mig.enabled and not self._monitor:
+            self.hints.append("NVML has no utilisation for MIG before Hopper, so that time is unmeasured")
+        if mig.enabled and (call.denied or not mig.uuids):
+            self.hints.append(
+                "root, or in a container NVIDIA_MIG_MONITOR_DEVICES=all with CAP_SYS_ADMIN, "
+                "would add every MIG instance and its processes"
+            )
+        elif call.denied:
+            self.hints.append("root would add the readings that the driver refuses this user")
+
+
+def _weighted(instances: Sequence[GpuInstance]) -> float | None:
+    if not instances or any(instance.utilization is None for instance in instances):
+        return None
+    return min(1.0, sum(instance.weight * (instance.utilization or 0.0) for instance in instances))

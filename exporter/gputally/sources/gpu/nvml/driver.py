@@ -1,0 +1,159 @@
+"""A session with the driver: finding its cards, hearing its errors, and starting again after a reload."""
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+
+import pynvml
+
+from gputally.sources.gpu.nvml.calls import Caller, Handle, unavailable
+from gputally.sources.gpu.nvml.card import Card
+from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable
+
+MAX_GPUS = 256
+MAX_XIDS_AT_ONCE = 1000  # the rest wait in the driver for the next call
+OPEN_PATIENCE_SECONDS = 2.0
+
+
+class Driver:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._started = False
+        self._cards: dict[str, Card] = {}  # by uuid
+        self._slots: dict[int, Card | None] = {}  # by index; None for one that we may not open
+        self._count = 0
+        self._unidentified: dict[int, Card] = {}
+        self._opening: dict[int, threading.Thread] = {}
+        self._events: Handle = None
+        self._events_lock = threading.RLock()
+        self._watched: dict[int | None, str] = {}  # each uuid, by its handle's address
+
+    def discover(self) -> Sequence[Card]:
+        """Raises GpuUnavailable."""
+        # Only when nothing works: with one card lost, a fresh start can fail for the others too.
+        if self._started and all(card is None or card.fault for card in list(self._slots.values())):
+            self.close()
+        try:
+            if not self._started:
+                self._start()
+            count = min(pynvml.nvmlDeviceGetCount(), MAX_GPUS)
+        except pynvml.NVMLError as error:
+            raise unavailable(error) from None
+        if count != self._count:  # the indices have moved
+            self._count, self._slots = count, {}
+        self._open_cards()
+        slots = self._slots
+        earlier = {card.identity.index: card for card in list(self._cards.values()) if card.fault}
+        found = (
+            slots[index] if index in slots else earlier.get(index) or self._stand_in(index)
+            for index in range(count)
+        )
+        return list(dict.fromkeys(card for card in found if card))
+
+    def xids(self) -> Sequence[tuple[str, int]]:
+        found = []
+        with self._events_lock, suppress(pynvml.NVMLError):  # the usual error says that none is waiting
+            for _ in range(MAX_XIDS_AT_ONCE if self._watched else 0):
+                event = pynvml.nvmlEventSetWait(self._events, 0)
+                if uuid := self._watched.get(_address(event.device)):
+                    found.append((uuid, event.eventData))
+        return found
+
+    def hints(self) -> Sequence[str]:
+        slots = list(self._slots.items())
+        hints = dict.fromkeys(hint for _, card in slots if card for hint in card.hints)
+        if closed := ", ".join(str(index) for index, card in sorted(slots) if card is None):
+            hints[f"access to all of /dev/nvidia* would add GPU {closed}"] = None
+        return list(hints)
+
+    def close(self) -> None:
+        """Does nothing while a call is stuck in the driver, which would crash if it woke after a shutdown."""
+        if not self._started or any(thread.is_alive() for thread in self._opening.values()):
+            return
+        with ExitStack() as held:
+            for lock in (self._events_lock, *(card.lock for card in self._cards.values())):
+                if not lock.acquire(timeout=0.1):
+                    return
+                held.callback(lock.release)
+            for card in self._cards.values():
+                card.detach(card.fault or GpuUnavailable("NVML was shut down"))
+            if self._events:
+                with suppress(pynvml.NVMLError):
+                    pynvml.nvmlEventSetFree(self._events)
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlShutdown()
+            self._started, self._slots, self._events, self._watched = False, {}, None, {}
+
+    def _start(self) -> None:
+        pynvml.nvmlInit()
+        self._started = True
+        with suppress(pynvml.NVMLError):  # WSL has no events
+            self._events = pynvml.nvmlEventSetCreate()
+
+    def _open_cards(self) -> None:
+        """Each on a thread of its own, since opening a hung card never returns."""
+        begun = []
+        for index in range(self._count):
+            card = self._slots.get(index)
+            wanted = card is None or card.fault
+            if wanted and not (index in self._opening and self._opening[index].is_alive()):
+                thread = threading.Thread(target=self._open, args=(index,), name="nvml open", daemon=True)
+                self._opening[index] = thread
+                thread.start()
+                begun.append(thread)
+        until = time.monotonic() + OPEN_PATIENCE_SECONDS
+        for thread in begun:
+            thread.join(max(0.0, until - time.monotonic()))
+
+    def _open(self, index: int) -> None:
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+            identity = _identify(index, handle)
+            card = self._cards.setdefault(identity.uuid, Card(identity, self._clock))
+            card.attach(identity, handle)
+            self._slots[index] = card
+            if self._events and _address(handle) not in self._watched:
+                Caller(handle)(
+                    pynvml.nvmlDeviceRegisterEvents, pynvml.nvmlEventTypeXidCriticalError, self._events
+                )
+                self._watched[_address(handle)] = identity.uuid
+        except pynvml.NVMLError as error:
+            if error.value == pynvml.NVML_ERROR_NO_PERMISSION:  # given to another job or container
+                self._slots.setdefault(index, None)
+            self._stand_in(index).detach(unavailable(error))
+        except GpuUnavailable as fault:
+            self._stand_in(index).detach(fault)
+
+    def _stand_in(self, index: int) -> Card:
+        """For a card that was lost or hung before we could ask its name, so that it too reads down."""
+        if index not in self._unidentified:
+            identity = GpuIdentity(
+                index=index, uuid=f"unidentified-{index}", model="unknown", vendor="nvidia"
+            )
+            self._unidentified[index] = card = Card(identity, self._clock)
+            card.detach(GpuUnavailable("the driver has not opened it yet", "see `dmesg` if this lasts"))
+        return self._unidentified[index]
+
+
+def _identify(index: int, handle: Handle) -> GpuIdentity:
+    call = Caller(handle)
+    pci = call(pynvml.nvmlDeviceGetPciInfo)
+    try:
+        model = call(pynvml.nvmlDeviceGetName)
+    except UnicodeError:  # some drivers under WSL give bytes that are no text
+        model = None
+    return GpuIdentity(
+        index=index,
+        uuid=pynvml.nvmlDeviceGetUUID(handle),
+        model=model or "NVIDIA GPU",
+        vendor="nvidia",
+        driver=pynvml.nvmlSystemGetDriverVersion(),
+        pci_bus_id=pci.busId if pci else "",
+        minor=call(pynvml.nvmlDeviceGetMinorNumber),
+    )
+
+
+def _address(handle: Handle) -> int | None:
+    return ctypes.cast(handle, ctypes.c_void_p).value

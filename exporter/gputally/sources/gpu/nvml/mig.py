@@ -1,0 +1,104 @@
+"""A card that is cut into MIG instances."""
+
+import re
+from dataclasses import dataclass, field
+
+import pynvml
+
+from gputally.sources.gpu.nvml.calls import Caller
+from gputally.sources.gpu.nvml.gpm import Activity, Monitor, has_gpm
+from gputally.sources.gpu.nvml.memory import read_memory
+from gputally.sources.gpu.nvml.processes import ProcessList
+from gputally.sources.gpu.readings import GpuInstance, GpuProcess
+
+MAX_DEVICES = 64  # cards have 7 at most
+
+
+@dataclass(slots=True)
+class _Instance:
+    """A GPU instance. NVML has one device for each compute instance in it, and they share its memory."""
+
+    profile: str
+    weight: float
+    uuids: list[str] = field(default_factory=list)
+    devices: list[Caller] = field(default_factory=list)
+
+
+class Mig:
+    def __init__(self, card: Caller) -> None:
+        self.enabled = False
+        self.uuids: dict[int, str] = {}  # by instance id
+        self._card = card
+        self._instances: dict[int, _Instance] = {}
+        self._monitors: dict[str, Monitor] = {}
+        self._compute = ProcessList("Compute")
+
+    def refresh(self) -> None:
+        mode = self._card(pynvml.nvmlDeviceGetMigMode)
+        self.enabled = bool(mode and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
+        self._instances = self._layout() if self.enabled else {}
+        self.uuids = {number: instance.uuids[0] for number, instance in self._instances.items()}
+        for uuid in self._monitors.keys() - self.uuids.values():
+            self._monitors.pop(uuid).close()
+        if self._instances and has_gpm(self._card):
+            for number, uuid in self.uuids.items():
+                self._monitors.setdefault(uuid, Monitor(self._card, number))
+
+    def read(self, now: float) -> tuple[GpuInstance, ...]:
+        return tuple(self._read(number, instance, now) for number, instance in self._instances.items())
+
+    def processes(self) -> tuple[GpuProcess, ...] | None:
+        """For a caller who may not ask the card itself, which needs privilege."""
+        lists = [
+            (instance.uuids[0], device(self._compute))
+            for instance in self._instances.values()
+            for device in instance.devices
+        ]
+        if all(listed is None for _, listed in lists):
+            return None
+        found = {
+            GpuProcess(pid=each.pid, memory_bytes=each.memory_bytes, instance=uuid): None
+            for uuid, listed in lists
+            for each in listed or ()
+        }
+        return tuple(found)
+
+    def close(self) -> None:
+        while self._monitors:
+            self._monitors.popitem()[1].close()
+
+    def _layout(self) -> dict[int, _Instance]:
+        # The smallest instance has one slice, so this count is also the card's number of slices.
+        slices = min(self._card(pynvml.nvmlDeviceGetMaxMigDeviceCount) or 0, MAX_DEVICES)
+        instances: dict[int, _Instance] = {}
+        for index in range(slices):
+            if not (handle := self._card(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, index)):
+                continue
+            device = Caller(handle)
+            number, uuid = device(pynvml.nvmlDeviceGetGpuInstanceId), device(pynvml.nvmlDeviceGetUUID)
+            named = re.search(r"(\d+)g\.\d+gb\S*", device(pynvml.nvmlDeviceGetName) or "")
+            attributes = device(pynvml.nvmlDeviceGetAttributes)
+            size = attributes.gpuInstanceSliceCount if attributes else named and int(named[1])
+            if number is not None and uuid and size:
+                new = _Instance(named[0] if named else f"{size}g", min(size / slices, 1.0))
+                instance = instances.setdefault(number, new)
+                instance.uuids.append(uuid)
+                instance.devices.append(device)
+        return instances
+
+    def _read(self, number: int, instance: _Instance, now: float) -> GpuInstance:
+        uuid, *aliases = instance.uuids
+        memory = read_memory(instance.devices[0])
+        activity = self._monitors[uuid].read(now) if uuid in self._monitors else Activity()
+        return GpuInstance(
+            uuid=uuid,
+            instance_id=number,
+            profile=instance.profile,
+            weight=instance.weight,
+            aliases=tuple(aliases),
+            utilization=activity.utilization,
+            memory_used_bytes=memory.used,
+            memory_capacity_bytes=memory.capacity,
+            sm_activity=activity.sm,
+            tensor_activity=activity.tensor,
+        )

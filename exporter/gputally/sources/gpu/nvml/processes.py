@@ -1,0 +1,147 @@
+"""The processes on a card: NVML's three lists, and each process's utilisation."""
+
+import ctypes
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pynvml
+
+from gputally.sources.gpu.nvml.calls import Caller, Handle, Rows, raw, valid_cursor
+from gputally.sources.gpu.readings import GpuProcess
+
+# A process that only draws holds the card all the same when it is this large or this busy: a renderer.
+RENDERER_MEMORY_BYTES = 2 << 30
+RENDERER_UTILIZATION = 0.5
+
+_DISPLAY_SERVERS = frozenset(
+    {"X", "Xorg", "Xwayland", "gnome-shell", "gnome-remote-desktop-daemon", "mutter", "kwin_wayland"}
+    | {"kwin_x11", "plasmashell", "cinnamon", "xfwm4", "sway", "Hyprland", "weston", "cosmic-comp"}
+)
+_MPS_SERVER = "nvidia-cuda-mps-server"
+
+_WITHOUT_INSTANCE = struct.Struct("=I4xQ")  # pid, memory
+_WITH_INSTANCE = struct.Struct("=I4xQI4x")  # and the GPU instance
+_EARLY_535 = struct.Struct("=I4xQI12x")  # those drivers wrote a longer entry under the same name
+_VERSIONS = (("_v3", _WITH_INSTANCE), ("_v2", _WITH_INSTANCE), ("", _WITHOUT_INSTANCE))
+_WORK = struct.Struct("=I4xQI12x")  # pid, microseconds, percent
+_NO_MEMORY = (1 << 64) - 1
+_HIGHEST_PID = 1 << 22
+
+
+class Listed(NamedTuple):
+    pid: int
+    memory_bytes: int | None
+    instance_id: int | None
+
+
+class ProcessList:
+    """One of NVML's lists, by the newest call that this driver has. Give it to a Caller."""
+
+    def __init__(self, kind: str) -> None:
+        self._name = f"nvmlDeviceGet{kind}RunningProcesses"
+        self._versions = list(_VERSIONS)
+        self._rows = Rows(_EARLY_535.size, 16)
+        self._last_rows: list[tuple[int, ...]] = []
+        self._last: list[Listed] = []
+
+    def __call__(self, handle: Handle) -> list[Listed]:
+        suffix, layout = self._versions[0]
+        try:
+            function, rows = raw(self._name + suffix), self._rows
+        except pynvml.NVMLError as error:
+            if error.value != pynvml.NVML_ERROR_FUNCTION_NOT_FOUND or len(self._versions) == 1:
+                raise
+            del self._versions[0]
+            return self(handle)
+        count = rows.fill(lambda: function(handle, rows.count, rows.buffer))
+        found = rows.unpack(layout, count)
+        if count > 1 and layout is _WITH_INSTANCE and found[0][0] and not 0 < found[1][0] <= _HIGHEST_PID:
+            found = rows.unpack(_EARLY_535, count)
+        if found != self._last_rows:
+            self._last_rows = found
+            self._last = [
+                Listed(pid, None if memory == _NO_MEMORY else memory, instance[0] if instance else None)
+                for pid, memory, *instance in found
+            ]
+        return self._last
+
+
+class Processes:
+    def __init__(self, call: Caller) -> None:
+        self._call = call
+        self._compute, self._graphics, self._mps = map(ProcessList, ("Compute", "Graphics", "MPSCompute"))
+        self._work_rows = Rows(_WORK.size, 128)
+        self._work_until = 0
+        self._before: tuple[GpuProcess, ...] | None = None
+        self._only_compute = False
+        self._names: dict[int, str] = {}
+
+    def read(
+        self, *, idle: bool, changed: bool, instances: Mapping[int, str]
+    ) -> tuple[GpuProcess, ...] | None:
+        """`changed` says that a process may have come. `instances` has each MIG instance's uuid by its id."""
+        work = {} if idle and len(self._before or ()) < 2 else self._call(self._work)
+        compute = self._call(self._compute)
+        if compute is None:
+            self._before = None
+            return None
+        listed = {each.pid for each in compute}
+        graphics: list[Listed] = []
+        clients: list[Listed] = []
+        if changed or not self._only_compute or not listed.issuperset(work or ()):
+            graphics, clients = self._call(self._graphics) or [], self._call(self._mps) or []
+            self._only_compute = not graphics and not clients
+
+        # By pid and instance, as a process can be in several lists.
+        found = {(each.pid, each.instance_id): each for each in (*graphics, *clients, *compute)}
+        computing = listed.union(each.pid for each in clients)
+        names = self._name(graphics + (compute if clients else []))
+        processes = []
+        for pid, memory, instance_id in found.values():
+            name = names.get(pid)
+            if name == _MPS_SERVER:  # its clients' work is booked to it, so their own is unknown
+                continue
+            share = None if work is None or (clients and pid in computing) else work.get(pid, 0.0)
+            light = (memory or 0) < RENDERER_MEMORY_BYTES and (share or 0) < RENDERER_UTILIZATION
+            display = name in _DISPLAY_SERVERS or (light and pid not in computing)
+            instance = None if instance_id is None else instances.get(instance_id)
+            processes.append(
+                GpuProcess(
+                    pid=pid, memory_bytes=memory, utilization=share, display=display, instance=instance
+                )
+            )
+        if work and self._before is not None and (left := work.keys() - computing - names.keys()):
+            drew = {each.pid for each in self._before if each.display}
+            processes += [
+                GpuProcess(pid=pid, utilization=work[pid], display=pid in drew, gone=True)
+                for pid in sorted(left)
+            ]
+        self._before = tuple(processes)
+        return self._before
+
+    def _work(self, handle: Handle) -> dict[int, float]:
+        """The utilisation of each process that did anything since the previous call."""
+        function, rows = raw("nvmlDeviceGetProcessUtilization"), self._work_rows
+        since = self._work_until = valid_cursor(self._work_until)
+        stamp = ctypes.c_ulonglong(since)
+        samples: dict[int, list[int]] = {}
+        count = rows.fill(lambda: function(handle, rows.buffer, rows.count, stamp))
+        for pid, taken, percent in rows.unpack(_WORK, count):
+            if pid and 0 < percent <= 100 and taken > since:  # a zombie's entry can be garbage
+                samples.setdefault(pid, []).append(percent)
+                self._work_until = max(taken, self._work_until)
+        periods = max(map(len, samples.values()), default=1)  # a period without work leaves no sample
+        return {pid: sum(percents) / periods / 100 for pid, percents in samples.items()}
+
+    def _name(self, processes: list[Listed]) -> dict[int, str]:
+        self._names = {each.pid: self._names.get(each.pid) or _program(each.pid) for each in processes}
+        return self._names
+
+
+def _program(pid: int) -> str:
+    try:
+        command: str = pynvml.nvmlSystemGetProcessName(pid)
+    except (pynvml.NVMLError, UnicodeError):
+        return "?"
+    return command.partition(" ")[0].rpartition("/")[2] or "?"
