@@ -1,0 +1,105 @@
+"""AMD cards, through the amdgpu driver's files."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from gputally.config import Config
+from gputally.sources.gpu import kfd, models
+from gputally.sources.gpu.amd_tools import ROCM_FOLDER, ask_amd_smi, ask_rocm_smi
+from gputally.sources.gpu.drm import DrmCard, DrmReader, Host
+from gputally.sources.gpu.hwmon import Sensors, first_value
+from gputally.sources.gpu.pci import PciCard
+from gputally.sources.gpu.readings import GpuInstance, GpuReading
+from gputally.sources.gpu.supplements import Supplement, find_card
+from gputally.sources.gpu.tools import Tool, ratio
+from gputally.sources.small_files import integer_of, text_of
+
+_FULL_FAN = 255
+
+
+def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> DrmReader:
+    host = Host(config, clock)
+    supplements = (
+        host.supplement(Tool("amd-smi", ROCM_FOLDER), ask_amd_smi),
+        host.supplement(Tool("rocm-smi", ROCM_FOLDER), ask_rocm_smi),
+    )
+    return DrmReader(host, ("amdgpu",), lambda pci: AmdCard(pci, host, supplements))
+
+
+class AmdCard(DrmCard):
+    vendor, brand = "amd", "AMD"
+
+    def __init__(self, pci: PciCard, host: Host, supplements: Sequence[Supplement]) -> None:
+        super().__init__(pci, host, supplements)
+        self._sysfs = host.config.host.sysfs
+
+    def own_name(self) -> str:
+        revision = text_of(self.device / "revision")
+        name = text_of(self.device / "product_name")
+        return name or models.name_in_amdgpu_ids(
+            models.lines_of(models.AMDGPU_IDS), self.pci.pci_id, revision
+        )
+
+    def find_sensors(self) -> None:
+        super().find_sensors()
+        sensors = Sensors(self.device)
+        self._temperature = sensors.find("temp", labels=("edge", "junction"))
+        self._power = sensors.find("power", labels=("PPT", "slowPPT"), files=("average", "input"))
+        self._power_limit = sensors.find("power", labels=("PPT", "slowPPT"), files=("cap",))
+        self._shader_clock = sensors.find("freq", labels=("sclk",))
+        self._fan = sensors.find("pwm", files=("",))
+        self._kfd_nodes = nodes = kfd.nodes_of(self._sysfs, self.pci.address)
+        self._partitions = {node: self._partition(node, len(nodes)) for node in nodes if len(nodes) > 1}
+
+    def read_untouched(self) -> GpuReading:
+        return GpuReading(
+            memory_used_bytes=integer_of(self.device / "mem_info_vram_used"),
+            memory_capacity_bytes=integer_of(self.device / "mem_info_vram_total"),
+        )
+
+    def read_awake(self, now: float) -> GpuReading:
+        partitions = self._partitions
+        compute = {
+            (pid, partitions[node].uuid if node in partitions else None): memory
+            for (pid, node), memory in kfd.memory_by_process(self._sysfs, self._kfd_nodes).items()
+        }
+        return replace(
+            self.read_untouched(),
+            utilization=ratio(text_of(self.device / "gpu_busy_percent")),
+            memory_activity=ratio(text_of(self.device / "mem_busy_percent")),
+            temperature_celsius=first_value(self._temperature, 1e3),
+            power_watts=first_value(self._power, 1e6),
+            power_limit_watts=first_value(self._power_limit, 1e6) or None,
+            sm_clock_hertz=first_value(self._shader_clock, 1),
+            fan_ratio=first_value(self._fan, _FULL_FAN),
+            processes=self.clients.read(self.nodes, now, compute).processes,
+            instances=self._measured(partitions) if partitions else (),
+        )
+
+    def _partition(self, node: kfd.Node, count: int) -> GpuInstance:
+        # Kubernetes knows the first by the card's address, and the others as amdgpu_xcp_N.
+        device = (self._sysfs / "class/drm" / node.render_node / "device").resolve().name
+        return GpuInstance(
+            uuid=f"{self.identity.uuid}-part{node.function}",
+            instance_id=node.function,
+            profile=text_of(self.device / "current_compute_partition") or f"1/{count}",
+            weight=1 / count,
+            aliases=(device.replace(".", "_") if node.function else self.pci.address,),
+        )
+
+    def _measured(self, partitions: dict[kfd.Node, GpuInstance]) -> tuple[GpuInstance, ...]:
+        """Only amd-smi tells partitions apart."""
+        cards = (self.supplements[0].cards() if self.host.may_run_tools() else None) or []
+        measured = []
+        for node, instance in partitions.items():
+            if card := find_card(cards, f"{self.pci.address[:-1]}{node.function}", alone=False):
+                instance = replace(
+                    instance,
+                    utilization=card.reading.utilization,
+                    memory_used_bytes=card.reading.memory_used_bytes,
+                    memory_capacity_bytes=card.reading.memory_capacity_bytes,
+                )
+            measured.append(instance)
+        return tuple(measured)

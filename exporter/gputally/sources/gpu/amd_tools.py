@@ -1,0 +1,96 @@
+"""What amd-smi and rocm-smi print. Each parser raises ValueError for what it cannot read."""
+
+import re
+
+from msgspec.structs import replace
+
+from gputally.sources.gpu.readings import GpuReading
+from gputally.sources.gpu.supplements import ToolCard
+from gputally.sources.gpu.tools import Tool, below, decode_json, first_known, number, ratio, size
+
+ROCM_FOLDER = "/opt/rocm/bin"
+
+_ROCM_FLAGS = ("--showbus", "--showproductname", "--showuse", "--showtemp", "--showpower", "--showmaxpower")
+
+
+def ask_amd_smi(tool: Tool) -> list[ToolCard]:
+    # The partitions can change between calls, and with them the numbers that join the two answers.
+    return parse_amd_smi(tool.run("static", "--json"), tool.run("metric", "--json"))
+
+
+def ask_rocm_smi(tool: Tool) -> list[ToolCard]:
+    return parse_rocm_smi(tool.run(*_ROCM_FLAGS, "--showmeminfo", "vram", "--json"))
+
+
+def parse_amd_smi(static: str, metric: str) -> list[ToolCard]:
+    """Names and addresses are in the first answer, and readings in the second. A partition is a card here."""
+    facts, readings = _amd_smi_gpus(static), _amd_smi_gpus(metric)
+    cards = []
+    for gpu in facts | readings:
+        reading = _amd_smi_reading(readings.get(gpu))
+        reading = replace(
+            reading,
+            memory_capacity_bytes=reading.memory_capacity_bytes
+            or size(below(facts.get(gpu), "vram", "size")),
+            power_limit_watts=number(below(facts.get(gpu), "limit", "socket_power")),
+        )
+        address, model = below(facts.get(gpu), "bus", "bdf"), below(facts.get(gpu), "asic", "market_name")
+        cards.append(ToolCard(_word(address).lower(), _word(model), reading))
+    return cards
+
+
+def parse_rocm_smi(text: str) -> list[ToolCard]:
+    found = decode_json(text)
+    if not isinstance(found, dict):
+        raise ValueError("not an object")
+    cards = []
+    for name, values in found.items():
+        if re.fullmatch(r"card[0-9]+", name) and isinstance(values, dict):
+            card = {key.lower(): value for key, value in values.items()}  # capitals vary between versions
+            reading = GpuReading(
+                utilization=ratio(card.get("gpu use (%)")),
+                memory_used_bytes=size(card.get("vram total used memory (b)"), 1),
+                memory_capacity_bytes=size(card.get("vram total memory (b)"), 1),
+                temperature_celsius=first_known(
+                    *(number(card.get(f"temperature (sensor {where}) (c)")) for where in ("edge", "junction"))
+                ),
+                power_watts=first_known(
+                    *(
+                        number(card.get(f"{kind} graphics package power (w)"))
+                        for kind in ("average", "current socket")
+                    )
+                ),
+                power_limit_watts=number(card.get("max graphics package power (w)")),
+            )
+            cards.append(
+                ToolCard(_word(card.get("pci bus")).lower(), _word(card.get("card series")), reading)
+            )
+    return cards
+
+
+def _amd_smi_gpus(text: str) -> dict[int, object]:
+    found = decode_json(text)
+    gpus = found.get("gpu_data", [found] if "gpu" in found else None) if isinstance(found, dict) else found
+    if not isinstance(gpus, list):
+        raise ValueError("no list of GPUs")
+    return {index: gpu for gpu in gpus if isinstance(index := below(gpu, "gpu"), int)}
+
+
+def _amd_smi_reading(gpu: object) -> GpuReading:
+    return GpuReading(
+        utilization=ratio(below(gpu, "usage", "gfx_activity")),
+        memory_activity=ratio(below(gpu, "usage", "umc_activity")),
+        memory_used_bytes=size(below(gpu, "mem_usage", "used_vram")),
+        memory_capacity_bytes=size(below(gpu, "mem_usage", "total_vram")),
+        temperature_celsius=first_known(
+            *(number(below(gpu, "temperature", where)) for where in ("edge", "hotspot"))
+        ),
+        power_watts=number(below(gpu, "power", "socket_power")),
+        sm_clock_hertz=number(below(gpu, "clock", "gfx_0", "clk"), 1e6),
+        fan_ratio=ratio(below(gpu, "fan", "usage")),
+    )
+
+
+def _word(cell: object) -> str:
+    """Some versions put a PCI id where they know no name."""
+    return cell.strip() if isinstance(cell, str) and not cell.startswith(("N/A", "0x")) else ""

@@ -1,0 +1,181 @@
+"""What AMD's and Intel's cards have in common: sysfs, fdinfo, tools for the gaps, and sleep."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gputally.config import Config
+from gputally.series import clean_label
+from gputally.sources.gpu import models
+from gputally.sources.gpu.clients import Clients
+from gputally.sources.gpu.descriptors import Descriptors
+from gputally.sources.gpu.pci import PciCard, is_asleep, list_cards
+from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
+from gputally.sources.gpu.supplements import Supplement, ToolCard, find_card, lacking
+from gputally.sources.gpu.tools import Tool
+from gputally.sources.small_files import integer_of, names_in, text_of
+
+FIRST_TOOL_WAIT_SECONDS = 3.0
+IDLE_BEFORE_REST_SECONDS = 10.0
+REST_AGAIN_SECONDS = 300.0
+MAX_REST_SECONDS = 15.0
+
+
+@dataclass
+class Host:
+    """What a vendor's cards share."""
+
+    config: Config
+    clock: Callable[[], float] = time.monotonic
+    cards: dict[str, "DrmCard"] = field(default_factory=dict)  # by address
+
+    def __post_init__(self) -> None:
+        self.descriptors = Descriptors(self.config.host.procfs, self.clock)
+
+    def supplement(self, tool: Tool, ask: Callable[[Tool], list[ToolCard]]) -> Supplement:
+        return Supplement(tool, ask, interval=self.config.gpus.interval, clock=self.clock)
+
+    def may_run_tools(self) -> bool:
+        """A tool opens every card of its vendor, and would wake one that sleeps."""
+        return not any(card.left_alone() for card in list(self.cards.values()))
+
+
+class DrmCard(ABC):
+    vendor: str
+    brand: str
+
+    def __init__(self, pci: PciCard, host: Host, supplements: Sequence[Supplement]) -> None:
+        self.pci, self.host, self.supplements = pci, host, supplements
+        self.device = pci.folder / "device"
+        self.nodes = names_in(self.device / "drm")
+        self.clients = Clients(pci.address, host.descriptors)
+        self._idle_since: float | None = None
+        self._resting_until = self._next_rest = float("-inf")
+        sysfs, procfs = host.config.host.sysfs, host.config.host.procfs
+        serial = text_of(self.device / "unique_id")
+        self.lacks_readings = False
+        self.identity = GpuIdentity(
+            index=0,
+            uuid=clean_label(f"{self.brand.upper()}-{serial if serial.strip('0') else pci.address}"),
+            model="",
+            vendor=self.vendor,
+            driver=text_of(sysfs / "module" / pci.driver / "version")
+            or text_of(procfs / "sys/kernel/osrelease"),
+            pci_bus_id=pci.address,
+            minor=pci.minor,
+        )
+
+    @abstractmethod
+    def read_awake(self, now: float) -> GpuReading: ...
+
+    def read_untouched(self) -> GpuReading:
+        """What the kernel knows without asking the card."""
+        return GpuReading()
+
+    def own_name(self) -> str:
+        return ""
+
+    def find_sensors(self) -> None:
+        """Called at each discovery, as a driver that is reloaded numbers them anew."""
+        self.nodes = names_in(self.device / "drm")
+
+    def read(self) -> GpuReading:
+        if not (self.device / "uevent").exists():
+            raise GpuUnavailable("it is gone from sysfs", "look in the kernel's log")
+        now = self.host.clock()
+        asleep = is_asleep(self.device)
+        if asleep:
+            self._idle_since, self._resting_until, self._next_rest = None, now, now
+        if asleep or now < self._resting_until:
+            utilization = 0.0 if asleep else None
+            processes = self.clients.remembered(self.nodes, utilization)
+            return replace(self.read_untouched(), utilization=utilization, processes=processes)
+        reading = self.read_awake(now)
+        if self.host.may_run_tools():
+            for supplement in self.supplements:
+                reading = supplement.fill(reading, self.pci.address, alone=len(self.host.cards) == 1)
+        self.lacks_readings = bool(lacking(reading))
+        self._consider_rest(reading, now)
+        return reading
+
+    def left_alone(self) -> bool:
+        return self.host.clock() < self._resting_until or is_asleep(self.device)
+
+    def name(self) -> str:
+        """It labels counters, so a tool, which may fail at the next start, is the last to be asked."""
+        name = self.own_name() or models.name_in_pci_ids(models.lines_of(models.PCI_IDS), self.pci.pci_id)
+        for supplement in self.supplements:
+            if not name and self.host.may_run_tools():
+                cards = supplement.cards(FIRST_TOOL_WAIT_SECONDS) or []
+                card = find_card(cards, self.pci.address, alone=len(self.host.cards) == 1)
+                name = card.model if card else ""
+        name = name or f"GPU {self.pci.pci_id}".strip()
+        return clean_label(name if self.brand.lower() in name.lower() else f"{self.brand} {name}")
+
+    def _consider_rest(self, reading: GpuReading, now: float) -> None:
+        """Each reading restarts the timer that would put the card to sleep. So we pause now and then."""
+        if reading.utilization:
+            self._idle_since = None
+        elif self._idle_since is None:
+            self._idle_since = now
+        elif now - self._idle_since >= IDLE_BEFORE_REST_SECONDS and now >= self._next_rest:
+            self._next_rest = now + REST_AGAIN_SECONDS
+            self._resting_until = now + _rest_seconds(self.device / "power")
+
+
+def _rest_seconds(power: Path) -> float:
+    """None at all for a card that has never slept, such as one that drives a screen."""
+    delay_ms = integer_of(power / "autosuspend_delay_ms")
+    if (
+        delay_ms is None
+        or text_of(power / "control") != "auto"
+        or not integer_of(power / "runtime_suspended_time")
+    ):
+        return 0.0
+    return min(delay_ms / 1000 + 3, MAX_REST_SECONDS)
+
+
+class DrmReader:
+    name = "sysfs"
+
+    def __init__(self, host: Host, drivers: Sequence[str], open_card: Callable[[PciCard], DrmCard]) -> None:
+        self._host, self._drivers, self._open_card = host, drivers, open_card
+
+    def discover(self) -> Sequence[DrmCard]:
+        known, cards = self._host.cards, {}
+        for pci in list_cards(self._host.config.host.sysfs):
+            if pci.driver in self._drivers:
+                card = known.get(pci.address)
+                cards[pci.address] = card if card and card.pci == pci else self._open_card(pci)
+        self._host.cards = cards
+        for index, card in enumerate(cards.values()):
+            card.identity = replace(card.identity, index=index, model=card.identity.model or card.name())
+            card.find_sensors()
+        return list(cards.values())
+
+    def hints(self) -> Sequence[str]:
+        cards = list(self._host.cards.values())
+        hints = [
+            supplement.problem for card in cards for supplement in card.supplements if supplement.problem
+        ]
+        if cards and not self._host.descriptors.complete:
+            gain = (
+                "processes, and utilisation from them" if cards[0].vendor == "intel" else "graphics processes"
+            )
+            hints.append(
+                "root, or CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, in the host's PID namespace "
+                f"would add other users' {gain}"
+            )
+        hints += [
+            f"{card.supplements[0].tool.name} may add the readings that {card.brand}'s sysfs lacks"
+            for card in cards
+            if card.lacks_readings and not any(supplement.tool.path() for supplement in card.supplements)
+        ]
+        return list(dict.fromkeys(hints))
+
+    def close(self) -> None:
+        """A tool's call under way ends by itself, or with us."""

@@ -1,0 +1,82 @@
+"""Intel cards, through the files of the i915 and xe drivers. Utilisation and power need two readings."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from gputally.config import Config
+from gputally.sources.gpu.drm import DrmCard, DrmReader, Host
+from gputally.sources.gpu.hwmon import Sensors, first_value
+from gputally.sources.gpu.intel_tools import XpuSmi, ask_gpu_top
+from gputally.sources.gpu.pci import PciCard
+from gputally.sources.gpu.readings import GpuReading
+from gputally.sources.gpu.supplements import Supplement
+from gputally.sources.gpu.tools import Tool
+
+IDLE_SHARE = 0.99  # of the time spent in the card's lightest sleep, from which we know that nothing ran
+
+
+def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> DrmReader:
+    host = Host(config, clock)
+    xpu_smi = host.supplement(Tool("xpu-smi"), XpuSmi().ask)
+
+    def open_card(pci: PciCard) -> IntelCard:
+        if pci.driver == "xe":  # which intel_gpu_top does not know
+            return IntelCard(pci, host, [xpu_smi])
+        return IntelCard(
+            pci, host, [xpu_smi, host.supplement(Tool("intel_gpu_top"), partial(ask_gpu_top, pci))]
+        )
+
+    return DrmReader(host, ("i915", "xe"), open_card)
+
+
+class _Rate:
+    """A counter's growth for each second since its previous reading."""
+
+    def __init__(self) -> None:
+        self._before: tuple[float, float] | None = None
+
+    def of(self, value: float | None, now: float) -> float | None:
+        before, self._before = self._before, None if value is None else (value, now)
+        if value is None or before is None or value < before[0] or now <= before[1]:
+            return None
+        return (value - before[0]) / (now - before[1])
+
+
+class IntelCard(DrmCard):
+    vendor, brand = "intel", "Intel"
+
+    def __init__(self, pci: PciCard, host: Host, supplements: Sequence[Supplement]) -> None:
+        super().__init__(pci, host, supplements)
+        self._power, self._dozing = _Rate(), _Rate()
+
+    def find_sensors(self) -> None:
+        super().find_sensors()
+        sensors, card = Sensors(self.device), self.pci.folder
+        self._temperature = sensors.find("temp", labels=("pkg",))
+        self._energy = sensors.find("energy", labels=("card", "pkg"))[:1]  # two counters must not be mixed
+        self._power_limit = sensors.find("power", labels=("card", "pkg"), files=("max", "cap"))
+        self._shader_clock = [card / "gt_act_freq_mhz", self.device / "tile0/gt0/freq0/act_freq"]
+        self._residency = [
+            *card.glob("gt/gt*/rc6_residency_ms"),
+            *self.device.glob("tile*/gt*/gtidle/idle_residency_ms"),
+        ]
+
+    def read_awake(self, now: float) -> GpuReading:
+        usage = self.clients.read(self.nodes, now, {})
+        dozed = [first_value([path], 1e3) for path in self._residency]
+        known = [seconds for seconds in dozed if seconds is not None]
+        dozing = self._dozing.of(sum(known) / len(known) if known and len(known) == len(dozed) else None, now)
+        # Sleep proves idleness, but its absence does not prove work.
+        idle = dozing is not None and dozing >= IDLE_SHARE
+        energy = first_value(self._energy, 1e6)
+        return GpuReading(
+            utilization=0.0 if usage.utilization is None and idle else usage.utilization,
+            memory_used_bytes=usage.card_bytes,
+            temperature_celsius=first_value(self._temperature, 1e3),
+            power_watts=self._power.of(energy, now),
+            power_limit_watts=first_value(self._power_limit, 1e6) or None,
+            energy_joules=energy,
+            sm_clock_hertz=first_value(self._shader_clock, 1e-6),
+            processes=usage.processes,
+        )

@@ -1,0 +1,109 @@
+"""What xpu-smi and intel_gpu_top print. Each parser raises ValueError for what it cannot read."""
+
+import json
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gputally.sources.gpu.pci import PciCard
+from gputally.sources.gpu.readings import GpuReading
+from gputally.sources.gpu.supplements import ToolCard
+from gputally.sources.gpu.tools import Tool, below, decode_json, number, ratio, size
+from gputally.sources.small_files import whole_number
+
+MAX_XPU_DEVICES = 64
+MIN_SAMPLE_MS = 500  # intel_gpu_top's first sample covers only its start
+
+_XPU_METRICS = "0,1,2,3,18"  # utilisation, power, clock, temperature, memory used
+
+
+class XpuSmi:
+    def __init__(self) -> None:
+        self._capacities: dict[str, int | None] = {}
+
+    def ask(self, tool: Tool) -> list[ToolCard]:
+        cards = parse_xpu_discovery(tool.run("discovery", "-j"))
+        if not cards:
+            return []
+        # Its first round often lacks what needs two readings.
+        readings = parse_xpu_dump(tool.run("dump", "-d", "-1", "-m", _XPU_METRICS, "-i", "1", "-n", "2"))
+        found = []
+        for device, card in cards.items():
+            if card.address not in self._capacities:
+                self._capacities[card.address] = None  # asked once, as older versions may refuse
+                details = decode_json(tool.run("discovery", "-d", str(device), "-j"))
+                self._capacities[card.address] = size(below(details, "memory_physical_size_byte"), 1) or None
+            reading = readings.get(device, GpuReading())
+            found.append(
+                card._replace(reading=replace(reading, memory_capacity_bytes=self._capacities[card.address]))
+            )
+        return found
+
+
+def parse_xpu_discovery(text: str) -> dict[int, ToolCard]:
+    devices = below(decode_json(text), "device_list")
+    if not isinstance(devices, list) or len(devices) > MAX_XPU_DEVICES:
+        raise ValueError("no list of devices")
+    return {
+        index: ToolCard(
+            str(below(device, "pci_bdf_address")).lower(),
+            str(below(device, "device_name") or ""),
+            GpuReading(),
+        )
+        for device in devices
+        if isinstance(index := below(device, "device_id"), int)
+    }
+
+
+def parse_xpu_dump(text: str) -> dict[int, GpuReading]:
+    """Each device's last row."""
+    rows = [[cell.strip() for cell in line.split(",")] for line in text.splitlines()]
+    header = next((row for row in rows if "DeviceId" in row), None)
+    if header is None or not text.endswith("\n"):
+        raise ValueError("no header, or cut short")
+    readings = {}
+    for row in (dict(zip(header, cells, strict=True)) for cells in rows if len(cells) == len(header)):
+        if (device := whole_number(row["DeviceId"])) is not None:
+            readings[device] = GpuReading(
+                utilization=ratio(
+                    row.get("GPU Utilization (%)", row.get("Average % utilization of all GPU Engines"))
+                ),
+                memory_used_bytes=size(row.get("GPU Memory Used (MiB)")),
+                temperature_celsius=number(row.get("GPU Core Temperature (Celsius Degree)")),
+                power_watts=number(row.get("GPU Power (W)")),
+                sm_clock_hertz=number(row.get("GPU Frequency (MHz)"), 1e6),
+            )
+    return readings
+
+
+def ask_gpu_top(card: PciCard, tool: Tool) -> list[ToolCard]:
+    arguments = ("-J", "-s", "1000", "-d", f"drm:/dev/dri/card{card.minor}")
+    text = tool.run(*arguments, enough=lambda so_far: any(_full_samples(so_far)))
+    return [ToolCard(card.address, "", parse_gpu_top(text))]
+
+
+def parse_gpu_top(text: str) -> GpuReading:
+    """Its last full sample. Utilisation is the busiest engine's."""
+    samples = list(_full_samples(text))
+    if not samples:
+        raise ValueError("no full sample")
+    engines = below(samples[-1], "engines")
+    busy = [number(below(engine, "busy")) for engine in engines.values()] if isinstance(engines, dict) else []
+    known = [min(percent / 100, 1.0) for percent in busy if percent is not None]
+    return GpuReading(
+        utilization=max(known, default=None),
+        power_watts=number(below(samples[-1], "power", "GPU")),  # `Package` includes the CPU
+        sm_clock_hertz=number(below(samples[-1], "frequency", "actual"), 1e6),
+    )
+
+
+def _full_samples(text: str) -> Iterator[object]:
+    """Object by object, since the brackets and commas between them come and go."""
+    decoder, position = json.JSONDecoder(), 0
+    while (position := text.find("{", position)) >= 0:
+        try:
+            sample, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError):
+            return
+        if (number(below(sample, "period", "duration")) or 0) >= MIN_SAMPLE_MS:
+            yield sample

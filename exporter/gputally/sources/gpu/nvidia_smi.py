@@ -1,0 +1,128 @@
+"""NVIDIA cards through nvidia-smi, for a host whose NVML library we cannot use.
+
+A call takes too long for each second, so one answer stands for the seconds until the next.
+"""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gputally.sources.gpu import nvidia_smi_output as output
+from gputally.sources.gpu.nvidia_smi_output import Card
+from gputally.sources.gpu.pci import is_asleep
+from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
+from gputally.sources.gpu.tools import Tool, ToolExited, unreadable
+from gputally.sources.polled import Polled, SourceFailed
+
+PAUSE_SECONDS = (3.0, 6.0)  # at random within this, so as not to keep step with a load that repeats
+STUCK_SECONDS = 10.0
+REPORT_SECONDS = 60.0
+MAX_CARDS = 256
+
+
+@dataclass(eq=False)
+class _Device:
+    identity: GpuIdentity
+    cards: Callable[[], dict[str, Card]]
+
+    def read(self) -> GpuReading:
+        if card := self.cards().get(self.identity.uuid):
+            return card.reading
+        raise GpuUnavailable("nvidia-smi no longer lists it", "look in the kernel's log for an XID error")
+
+
+class NvidiaSmiReader:
+    name = "nvidia-smi"
+
+    def __init__(self, tool: Tool, sysfs: Path, clock: Callable[[], float] = time.monotonic) -> None:
+        self._tool, self._sysfs, self._clock = tool, sysfs, clock
+        self._polled = Polled(
+            self._fetch, pause=lambda: random.uniform(*PAUSE_SECONDS), deadline=STUCK_SECONDS, clock=clock
+        )
+        self._devices: dict[str, _Device] = {}
+        self._minors: dict[str, int | None] = {}
+        self._report_due = clock()
+
+    def discover(self) -> Sequence[_Device]:
+        cards = self._cards(wait=0.0 if self._devices else STUCK_SECONDS)
+        for uuid, card in cards.items():
+            self._devices.setdefault(uuid, _Device(card.identity, self._cards)).identity = card.identity
+        return [self._devices[uuid] for uuid in cards]
+
+    def hints(self) -> Sequence[str]:
+        gain = "a reading each second, health, the energy counter and use by process"
+        return [f"a libnvidia-ml.so.1 that matches the driver (restart gputally to load it) would add {gain}"]
+
+    def close(self) -> None:
+        """A call under way ends by itself, or with us."""
+
+    def _cards(self, wait: float = 0.0) -> dict[str, Card]:
+        answer = self._polled.latest(wait=wait)
+        if answer.failure:
+            raise GpuUnavailable(f"nvidia-smi {answer.failure}", answer.failure.mend)
+        if answer.value is None:
+            raise GpuUnavailable("nvidia-smi does not answer in time")
+        return answer.value
+
+    def _fetch(self) -> dict[str, Card]:
+        known = [device.identity for device in list(self._devices.values())]
+        if known and all(
+            is_asleep(self._sysfs / "bus/pci/devices" / card.pci_bus_id[-12:].lower()) for card in known
+        ):
+            return {card.uuid: Card(card, GpuReading(utilization=0.0, processes=())) for card in known}
+        if self._clock() >= self._report_due:
+            self._report_due = self._clock() + REPORT_SECONDS
+            with suppress(SourceFailed, ValueError):  # the plain queries may still work
+                return self._report()
+        try:
+            return self._queries()
+        except ValueError:
+            raise unreadable(self._tool) from None
+
+    def _report(self) -> dict[str, Card]:
+        """Slow, but only this has minor numbers, MIG and a desktop's processes."""
+        text = self._tool.run("-q", "-x")
+        listing = output.parse_listing(self._tool.run("-L")) if "<mig_device>" in text else {}
+        cards = _by_uuid(output.parse_report(text, listing))
+        self._minors = {uuid: card.identity.minor for uuid, card in cards.items()}
+        if listing or any(
+            process.display for card in cards.values() for process in card.reading.processes or ()
+        ):
+            self._report_due = self._clock()
+        return cards
+
+    def _queries(self) -> dict[str, Card]:
+        try:
+            text = self._tool.run(f"--query-gpu={output.GPU_FIELDS}", "--format=csv")
+        except ToolExited as exited:  # as it does for one lost card, after listing the others
+            if ", GPU-" not in (text := exited.output):
+                raise
+        cards = _by_uuid(output.parse_gpus(text))
+        try:
+            text = self._tool.run(f"--query-compute-apps={output.PROCESS_FIELDS}", "--format=csv")
+            processes = output.parse_processes(text)
+        except (SourceFailed, ValueError):
+            processes = None
+        return {
+            uuid: Card(
+                replace(card.identity, minor=self._minors.get(uuid)),
+                replace(card.reading, processes=None if processes is None else processes.get(uuid, ())),
+            )
+            for uuid, card in cards.items()
+        }
+
+
+def _by_uuid(cards: list[Card]) -> dict[str, Card]:
+    found = {
+        card.identity.uuid: card
+        for card in cards
+        if card.identity.uuid.startswith("GPU-") and card.identity.model
+    }
+    if not 0 < len(found) <= MAX_CARDS:
+        raise ValueError("no card, or more than any host has")
+    return found

@@ -1,0 +1,90 @@
+"""Readings that sysfs lacks, filled in from a vendor's tool."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gputally.sources.gpu.readings import GpuReading
+from gputally.sources.gpu.tools import Tool, unreadable
+from gputally.sources.polled import Polled
+
+log = logging.getLogger(__name__)
+
+PAUSE_SECONDS = (6.0, 12.0)  # at random within this, so as not to keep step with a load that repeats
+STALE_SECONDS = 25.0
+RETRY_SECONDS = 300.0  # for a tool that had nothing to add
+
+_WANTED = ("utilization", "memory_used_bytes", "memory_capacity_bytes", "temperature_celsius", "power_watts")
+_ALSO = ("memory_activity", "power_limit_watts", "sm_clock_hertz", "fan_ratio")
+
+
+class ToolCard(NamedTuple):
+    address: str  # empty where the tool gives none
+    model: str
+    reading: GpuReading
+
+
+class Supplement:
+    """A tool runs only while some card lacks a reading, and the tool has one to give."""
+
+    def __init__(
+        self,
+        tool: Tool,
+        ask: Callable[[Tool], list[ToolCard]],
+        *,
+        interval: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """`ask` raises ValueError for output that it cannot read."""
+        self.tool, self._ask, self._clock = tool, ask, clock
+        self._stale = STALE_SECONDS + interval
+        self._polled = Polled(
+            self._fetch, pause=lambda: random.uniform(*PAUSE_SECONDS), deadline=STALE_SECONDS, clock=clock
+        )
+        self._resting_until: dict[str, float] = {}
+        self.problem = ""
+
+    def cards(self, wait: float = 0.0) -> list[ToolCard] | None:
+        """None until there is a fresh answer."""
+        answer = self._polled.latest(wait=wait)
+        if answer.failure and not self.problem:
+            self.problem = f"{self.tool.name} {answer.failure}, so its readings are missing"
+            log.warning("%s", "; ".join(filter(None, (self.problem, answer.failure.mend))))
+        elif not answer.failure:
+            self.problem = ""
+        return None if answer.failure or self._clock() - answer.taken > self._stale else answer.value
+
+    def fill(self, reading: GpuReading, address: str, *, alone: bool) -> GpuReading:
+        """`alone` says that the host has no other card of this vendor, so that the tool need not name it."""
+        if not (wanted := lacking(reading)) or self._clock() < self._resting_until.get(address, 0.0):
+            return reading
+        if (cards := self.cards()) is None:
+            return reading
+        card = find_card(cards, address, alone=alone)
+        if card is None or all(getattr(card.reading, name) is None for name in wanted):
+            self._resting_until[address] = self._clock() + RETRY_SECONDS
+            return reading
+        gaps = [name for name in (*_WANTED, *_ALSO) if getattr(reading, name) is None]
+        return replace(reading, **{name: getattr(card.reading, name) for name in gaps})
+
+    def _fetch(self) -> list[ToolCard]:
+        if not self.tool.path():
+            return []
+        try:
+            return self._ask(self.tool)
+        except ValueError:
+            raise unreadable(self.tool) from None
+
+
+def lacking(reading: GpuReading) -> list[str]:
+    return [name for name in _WANTED if getattr(reading, name) is None]
+
+
+def find_card(cards: list[ToolCard], address: str, *, alone: bool) -> ToolCard | None:
+    if alone and len(cards) == 1 and not cards[0].address:
+        return cards[0]
+    return next((card for card in cards if card.address == address), None)

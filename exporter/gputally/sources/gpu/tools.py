@@ -1,0 +1,136 @@
+"""Running a vendor's tool within limits, and reading the numbers in what it prints."""
+
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from gputally.errors import reason
+from gputally.sources.polled import SourceFailed
+from gputally.tether import tethered
+
+TIMEOUT_SECONDS = 15.0
+MAX_OUTPUT_BYTES = 4 << 20
+
+_QUANTITY = re.compile(r"\(?([0-9]{1,20}(?:\.[0-9]{1,20})?) ?[A-Za-z%]{0,3}\)?")
+
+
+class ToolFailed(SourceFailed):
+    def __init__(self, tool: str, cause: str) -> None:
+        super().__init__(cause, f"run {tool} as this user to see why")
+
+
+class ToolExited(ToolFailed):
+    def __init__(self, tool: str, status: int, output: str) -> None:
+        super().__init__(tool, f"fails with exit status {status}")
+        self.output = output
+
+
+class Tool:
+    """Call it from one thread that may block: see `Polled`."""
+
+    def __init__(self, name: str, *folders: str, timeout: float = TIMEOUT_SECONDS) -> None:
+        """`folders` are where it is installed without being on PATH."""
+        self.name, self._folders, self._timeout = name, folders, timeout
+
+    def path(self) -> str | None:
+        return shutil.which(self.name, path=os.pathsep.join([*os.get_exec_path(), *self._folders]))
+
+    def run(self, *arguments: str, enough: Callable[[str], bool] | None = None) -> str:
+        """Its output. `enough` ends a tool that prints for ever. Raises SourceFailed."""
+        command = tethered([self.path() or self.name, *arguments])
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"LC_ALL": "C"},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SourceFailed(f"cannot be started ({reason(error)})") from None
+        # Leaving waits for its end. One that is stuck in the driver so keeps the next from starting.
+        with process:
+            try:
+                return self._output(process, enough)
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def _output(self, process: subprocess.Popen[bytes], enough: Callable[[str], bool] | None) -> str:
+        assert process.stdout
+        deadline = time.monotonic() + self._timeout
+        late = ToolFailed(self.name, f"does not answer within {self._timeout:g} s")
+        waiter = select.poll()
+        waiter.register(process.stdout, select.POLLIN)
+        output = bytearray()
+        while True:
+            left = deadline - time.monotonic()
+            if left <= 0 or not waiter.poll(left * 1000):
+                raise late
+            if not (chunk := os.read(process.stdout.fileno(), 1 << 16)):
+                break
+            output += chunk
+            if len(output) > MAX_OUTPUT_BYTES:
+                raise ToolFailed(self.name, f"prints more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
+            if enough and enough(text := output.decode(errors="replace")):
+                return text
+        try:
+            status = process.wait(max(0.0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            raise late from None
+        if status:
+            raise ToolExited(self.name, status, output.decode(errors="replace"))
+        return output.decode(errors="replace")
+
+
+def unreadable(tool: Tool) -> SourceFailed:
+    """The same words whatever it printed, so that they are logged once."""
+    return ToolFailed(tool.name, "prints something that cannot be read")
+
+
+def number(cell: object, scale: float = 1.0, *, most: float = 1e18) -> float | None:
+    """From `12`, `"12.5 W"` or `{"value": 12}`. None for `N/A` in all its forms, and above `most`."""
+    if isinstance(cell, dict):
+        cell = cell.get("value")
+    found = _QUANTITY.fullmatch(str(cell).strip())
+    return float(found[1]) * scale if found and float(found[1]) <= most else None
+
+
+def ratio(percent: object) -> float | None:
+    value = number(percent, most=100)
+    return None if value is None else value / 100
+
+
+def size(cell: object, unit_bytes: int = 1 << 20) -> int | None:
+    value = number(cell, unit_bytes)
+    return None if value is None else round(value)
+
+
+def first_known(*values: float | None) -> float | None:
+    return next((value for value in values if value is not None), None)
+
+
+def decode_json(text: str) -> Any:
+    """Skips the lines of warnings that tools print first. Raises ValueError."""
+    start = re.search(r"^[ \t]*(?:\{|\[\s*[{\]])", text, re.MULTILINE)
+    try:
+        return msgspec.json.decode(text[start.start() if start else 0 :])
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError("not JSON") from error
+
+
+def below(value: object, *keys: str) -> object:
+    """A nested value, or None: a tool may put `N/A` in place of any object."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

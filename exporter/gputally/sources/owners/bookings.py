@@ -1,0 +1,103 @@
+"""From a scheduler's name for a device to one of this host's cards."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gputally.findings import Finding
+from gputally.sources.gpu.readings import GpuIdentity, GpuInstance
+from gputally.sources.owners.model import Holder, Reservation
+
+Cards = Sequence[tuple[GpuIdentity, Sequence[GpuInstance]]]
+Target = tuple[str, str | None]  # a card's uuid, and that of its instance
+
+_SHARE_SUFFIX = re.compile(r"::[0-9]+$|/vgpu[0-9]+$|(?<=[0-9])-[0-9]{1,4}$")
+_OLD_MIG = re.compile(r"mig-(gpu-[^/]+)/([0-9]+)/[0-9]+")
+_PCI_IN_DASHES = re.compile(r"([0-9a-f]{4})-([0-9a-f]{2})-([0-9a-f]{2})-([0-7])-0x[0-9a-f]{4}")
+
+
+class Booking(NamedTuple):
+    holder: Holder
+    device: str  # as the scheduler names it, or as one of the functions below does
+
+
+class Schedule(NamedTuple):
+    """All that a scheduler says at one time."""
+
+    bookings: tuple[Booking, ...]
+    findings: tuple[Finding, ...]
+    jobs: tuple[tuple[str, Holder], ...] = ()  # by the name of their cgroups
+
+
+def slurm_number(number: str) -> str:
+    """Slurm counts a divided card's instances in the card's place."""
+    return f"gres {number}"
+
+
+def slurm_file(name: str) -> str:
+    """A prolog file is named GPU or GPU.INSTANCE by number, or by uuid."""
+    return f"number {name}" if name[:1].isdigit() else name
+
+
+def reserve(
+    bookings: Iterable[Booking], cards: Cards, *, by_minor: bool
+) -> tuple[list[Reservation], list[str]]:
+    """The reservations, and the devices that are no card of this host."""
+    targets = dict(_device_names(cards)) | dict(_slurm_names(cards, by_minor))
+    sizes: Counter[tuple[Holder, Target]] = Counter()
+    unmatched = []
+    for holder, device in dict.fromkeys(bookings):  # a pod's containers may list one device twice
+        if target := targets.get(device.lower()) or targets.get(_whole_device(device)):
+            sizes[holder, target] += 1
+        else:
+            unmatched.append(device)
+    return [Reservation(holder, *target, float(size)) for (holder, target), size in sizes.items()], unmatched
+
+
+def _whole_device(device: str) -> str:
+    device = device.lower()
+    if old := _OLD_MIG.fullmatch(device.split("::")[0]):
+        return f"{old[1]}/{old[2]}"
+    if address := _PCI_IN_DASHES.fullmatch(device):
+        return "{}:{}:{}.{}".format(*address.groups())
+    return _SHARE_SUFFIX.sub("", device)
+
+
+def _device_names(cards: Cards) -> Iterator[tuple[str, Target]]:
+    """In lower case. A later name replaces an earlier one."""
+    for card, instances in cards:
+        names = [card.uuid, card.pci_bus_id[-12:]]
+        if card.minor is not None:
+            nodes = (
+                ("nvidia", "gpu-") if card.vendor == "nvidia" else ("card",)
+            )  # GKE and DRA; Intel's plugin
+            names += [f"{node}{card.minor}" for node in nodes]
+        yield from ((name.lower(), (card.uuid, None)) for name in names if name)
+        for instance in instances:
+            names = [instance.uuid, *instance.aliases, f"{card.uuid}/{instance.instance_id}"]
+            names.append(f"nvidia{card.minor}/gi{instance.instance_id}")
+            yield from ((name.lower(), (card.uuid, instance.uuid)) for name in names)
+
+
+def _slurm_names(cards: Cards, by_minor: bool) -> Iterator[tuple[str, Target]]:
+    """Slurm numbers one vendor's cards. Any others are taken for integrated graphics."""
+    vendors = {card.vendor for card, _ in cards}
+    vendor = next((name for name in ("nvidia", "amd", "intel") if name in vendors), None)
+    numbered = {
+        card.minor if by_minor and vendor == "nvidia" and card.minor is not None else card.index: (
+            card,
+            instances,
+        )
+        for card, instances in cards
+        if card.vendor == vendor
+    }
+    shift = 0
+    for number, (card, instances) in sorted(numbered.items()):
+        yield slurm_file(str(number)), (card.uuid, None)
+        for instance in instances:
+            yield slurm_file(f"{number}.{instance.instance_id}"), (card.uuid, instance.uuid)
+        parts: list[str | None] = [instance.uuid for instance in instances] or [None]
+        for position, part in enumerate(parts):
+            yield slurm_number(str(number + shift + position)), (card.uuid, part)
+        shift += len(parts) - 1

@@ -1,0 +1,74 @@
+"""What a process's cgroup says about where it runs."""
+
+import re
+from typing import NamedTuple
+
+# Paths nest, and a cgroup namespace hides their start, so each pattern looks at one segment.
+_POD = re.compile(
+    r"(?:.*-)?pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:\.slice(?::.*)?)?"
+)
+_CONTAINER = re.compile(r"(?:.*[-:])?(?<!conmon-)([0-9a-f]{64})(?:\.scope)?")
+_LXC = re.compile(r"lxc\.payload\.(.+)")
+_USER = re.compile(r"user(?:-([0-9]{1,10})\.slice|@([0-9]{1,10})\.service)")
+SLURM_ROOT = re.compile(r"slurm(?:_.+)?|(?:.+_)?slurmstepd\.scope")
+SLURM_USER = re.compile(r"uid_([0-9]{1,10})")
+SLURM_JOB = re.compile(r"job_([0-9]{1,10})|(s[0-9A-HJKMNP-TV-Z]{13})")
+# These units run whatever people start, or get a new name each time. The user says more.
+_NO_OWNER_UNIT = re.compile(
+    r"(?:sshd?|dropbear|crond?|cronie|anacron|atd|(?:serial-|console-|container-)?getty|tailscaled)"
+    r"(?:@.*)?\.service|run-(?:u[0-9]+|r[0-9a-f]{16,}|p[0-9]+-i.+)\.service"
+)
+
+
+class Placement(NamedTuple):
+    pod_uid: str = ""  # without dashes
+    slurm_job: str = ""  # its id, or since Slurm 26.05 its SLUID
+    container_id: str = ""
+    container_name: str = ""  # LXC puts the name in the path
+    service: str = ""
+    uid: int | None = None  # of a Slurm job under cgroup v1, or of a login or a rootless container
+
+
+def parse_cgroups(text: str) -> Placement:
+    """From /proc/PID/cgroup. Under cgroup v1 each controller may know a different part."""
+    paths = dict.fromkeys(line.split(":", 2)[-1].removesuffix(" (deleted)") for line in text.splitlines())
+    found: dict[str, str] = {}
+    for path in paths:
+        found = _read_path(path) | found
+    uid = found.pop("slurm_uid", None) or (None if "slurm_job" in found else found.get("uid"))
+    return Placement(
+        pod_uid=pod_key(found.get("pod", "")),
+        slurm_job=found.get("slurm_job", ""),
+        container_id=found.get("container", ""),
+        container_name=found.get("lxc", ""),
+        service="" if "uid" in found else found.get("service", ""),
+        uid=int(uid) if uid else None,
+    )
+
+
+def pod_key(uid: str) -> str:
+    return uid.replace("-", "").replace("_", "")
+
+
+def _read_path(path: str) -> dict[str, str]:
+    """The outermost match wins, since whoever owns a cgroup may name those below it as they like."""
+    found: dict[str, str] = {}
+    in_slurm = False
+    for segment in path.split("/"):
+        if SLURM_ROOT.fullmatch(segment) and "uid" not in found:
+            in_slurm = True
+        elif in_slurm and (match := SLURM_USER.fullmatch(segment)) and "slurm_job" not in found:
+            found.setdefault("slurm_uid", match[1])
+        elif in_slurm and (match := SLURM_JOB.fullmatch(segment)):
+            found.setdefault("slurm_job", match[1] or match[2])
+        elif match := _POD.fullmatch(segment):
+            found.setdefault("pod", match[1])
+        elif match := _CONTAINER.fullmatch(segment):
+            found.setdefault("container", match[1])
+        elif match := _LXC.fullmatch(segment):
+            found.setdefault("lxc", match[1])
+        elif match := _USER.fullmatch(segment):
+            found.setdefault("uid", match[1] or match[2])
+        elif segment.endswith(".service") and not _NO_OWNER_UNIT.fullmatch(segment):
+            found.setdefault("service", segment)
+    return found

@@ -1,0 +1,135 @@
+"""Who each process belongs to, and who has reserved each card. Nothing here waits for a slow source."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from gputally.config import Config
+from gputally.findings import Finding, Level
+from gputally.series import clean_label
+from gputally.sources.owners.bookings import Cards
+from gputally.sources.owners.cgroups import Placement
+from gputally.sources.owners.lookups import Lookups, Pending
+from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
+from gputally.sources.owners.names import find_account, find_container, find_pod
+from gputally.sources.owners.processes import Status, birthmark, read_placement, read_status
+from gputally.sources.owners.schedulers import Schedulers
+from gputally.sources.owners.slurm import job_holder
+
+MAX_REREAD_SECONDS = 30.0  # a process may be moved, drop its privileges or run another program
+FORGET_SECONDS = 60.0
+
+_NOBODY = Holder(UNKNOWN)
+_HIDDEN = "a process on a GPU is hidden from {host.procfs} or has just ended, so its owner is unknown"
+_NO_POD = "a pod on a GPU has no folder that can be read in {owners.pod_logs}, so its namespace is unknown"
+_NO_CONTAINER = "the name of a container on a GPU cannot be read, so its owner is `unnamed`"
+_NO_USER = "a user of a GPU has no name here, so their uid stands for it"
+_MENDS = {
+    _HIDDEN: "in a container, share the host's PID namespace; under hidepid, run as root",
+    _NO_POD: "run as root, with the host's folder mounted at owners.pod_logs",
+    _NO_CONTAINER: "run as root or with CAP_DAC_READ_SEARCH, and check owners.docker_data or podman_data",
+    _NO_USER: "in a container, mount the host's /etc/passwd and set owners.passwd_file",
+}
+
+
+class _Known(NamedTuple):
+    birthmark: tuple[int, int] | None
+    holder: Holder
+    gap: str  # what could not be found out: a key of _MENDS, or empty
+    first_seen: float
+    good_until: float
+
+
+class OwnerDirectory:
+    """For one calling thread."""
+
+    def __init__(self, config: Config, clock: Callable[[], float] = time.monotonic) -> None:
+        self._config, self._clock = config, clock
+        self._procfs = config.host.procfs
+        self._own_placement = read_placement(self._procfs, "self")
+        self._lookups = Lookups(clock)
+        self._schedulers = Schedulers(config, clock)
+        self._known: dict[int, _Known] = {}
+        self._swept = clock()
+
+    def holders(self, pids: Iterable[int]) -> dict[int, Holder]:
+        now = self._clock()
+        holders = {}
+        for pid in pids:
+            known, mark = self._known.get(pid), birthmark(self._procfs, pid)
+            if known is None or known.birthmark != mark or now >= known.good_until:
+                known = self._known[pid] = self._read(pid, mark, known, now)
+            holders[pid] = known.holder
+        if now - self._swept >= FORGET_SECONDS:
+            self._swept = now
+            recent = now - FORGET_SECONDS
+            self._known = {pid: known for pid, known in self._known.items() if known.good_until > recent}
+        return holders
+
+    def reservations(self, cards: Cards) -> Sequence[Reservation]:
+        return self._schedulers.reservations(cards)
+
+    def findings(self) -> Sequence[Finding]:
+        gaps = sorted({known.gap for known in self._known.values() if known.gap})
+        paths = {"host": self._config.host, "owners": self._config.owners}
+        return [
+            *self._schedulers.findings(),
+            *(Finding(Level.WARNING, "owners", gap.format_map(paths), _MENDS[gap]) for gap in gaps),
+        ]
+
+    def close(self) -> None:
+        self._schedulers.close()
+
+    def _read(self, pid: int, mark: tuple[int, int] | None, before: _Known | None, now: float) -> _Known:
+        # The cgroup first: a process that has since ended is no longer in its own.
+        placement, status = read_placement(self._procfs, pid), read_status(self._procfs, pid)
+        if status is None or status.ended:
+            if (
+                before
+                and before.birthmark
+                and mark in (None, before.birthmark)
+                and now < before.good_until + 5
+            ):
+                # The driver lists a process for a moment after its end.
+                return before._replace(birthmark=mark, good_until=now + 5)
+            if status is None:
+                return _Known(None, _NOBODY, _HIDDEN, now, now + MAX_REREAD_SECONDS)
+        first_seen = before.first_seen if before and before.birthmark == mark else now
+        try:
+            holder, gap = self._holder(placement, status)
+        except Pending:
+            return _Known(mark, _NOBODY, "", now, now)
+        # Most changes come early in a process's life.
+        return _Known(mark, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS))
+
+    def _holder(self, placement: Placement, status: Status) -> tuple[Holder, str]:
+        """With what could not be found out. Raises Pending."""
+        owners, command = self._config.owners, clean_label(status.command)
+        # What we run in ourselves tells nobody apart, as on a host that is one container.
+        beside_us = placement == self._own_placement
+        if placement.pod_uid:
+            if pod := self._lookups.get(find_pod, owners.pod_logs, placement.pod_uid):
+                return Holder(Owner("kubernetes", clean_label(pod.namespace)), clean_label(pod.name)), ""
+            if not beside_us:
+                return Holder(Owner("kubernetes", "unknown"), command), _NO_POD
+        if placement.slurm_job:
+            if holder := self._schedulers.jobs.get(placement.slurm_job):
+                return holder, ""
+            user, gap = self._user(status.uid if placement.uid is None else placement.uid)
+            return job_holder(user, placement.slurm_job), gap
+        if placement.container_id or placement.container_name:
+            if name := placement.container_name or self._lookups.get(
+                find_container, owners, placement.container_id, placement.uid
+            ):
+                return Holder(Owner("container", clean_label(name)), command), ""
+            if not beside_us:
+                workload = f"{command} in {placement.container_id[:12]}"
+                return Holder(Owner("container", "unnamed"), workload), _NO_CONTAINER
+        if placement.service and not beside_us:
+            return Holder(Owner("service", clean_label(placement.service)), command), ""
+        user, gap = self._user(status.uid)
+        return Holder(Owner("user", user), command), gap
+
+    def _user(self, uid: int) -> tuple[str, str]:
+        account = self._lookups.get(find_account, self._config.owners.passwd_file, uid)
+        return (clean_label(account.name), "") if account else (str(uid), _NO_USER)

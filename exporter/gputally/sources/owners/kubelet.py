@@ -1,0 +1,101 @@
+"""Which pods have booked which GPUs, from the kubelet's pod-resources socket."""
+
+import os
+import zlib
+from typing import TYPE_CHECKING
+
+from gputally.config import Config
+from gputally.errors import reason
+from gputally.findings import Finding, Level
+from gputally.sources.owners.bookings import Schedule
+from gputally.sources.owners.pod_resources import parse_pod_resources
+from gputally.sources.polled import SourceFailed
+
+if TYPE_CHECKING:
+    import grpc
+
+MAX_REPLY_BYTES = 32 << 20
+TIMEOUT_SECONDS = 10.0
+
+_LIST = "/v1.PodResourcesLister/List"
+_CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
+    ("grpc.default_authority", "localhost"),  # some servers refuse a socket's path in its place
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+
+class Kubelet:
+    name = "kubelet"
+
+    def __init__(self, config: Config) -> None:
+        self._socket = config.owners.kubelet_socket
+        self._seen = False
+        self._channel: grpc.Channel | None = None
+        self._last: tuple[tuple[int, int], Schedule] | None = None
+
+    def fetch(self) -> Schedule | None:
+        if not self._is_there():
+            return None
+        reply = self._list()
+        mark = len(reply), zlib.crc32(reply)
+        if not self._last or self._last[0] != mark:
+            try:
+                bookings = parse_pod_resources(reply)
+            except ValueError as error:
+                mend = "check that owners.kubelet_socket is the pod-resources socket"
+                raise SourceFailed(f"its reply cannot be read ({reason(error)})", mend) from None
+            working = Finding(Level.OK, self.name, f"pods' reservations come from {self._socket}")
+            self._last = mark, Schedule(bookings, (working,))
+        return self._last[1]
+
+    def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            channel.close()
+
+    def _is_there(self) -> bool:
+        try:
+            self._socket.stat()
+        except PermissionError:
+            raise self._forbidden() from None
+        except OSError:
+            if not self._seen:
+                return False
+            self.close()
+            raise SourceFailed(f"{self._socket} is gone", "check that the kubelet runs") from None
+        self._seen = True
+        if not os.access(self._socket, os.W_OK, effective_ids=True):
+            raise self._forbidden()
+        return True
+
+    def _forbidden(self) -> SourceFailed:
+        return SourceFailed(f"this user may not open {self._socket}", "run as root to see pods' reservations")
+
+    def _list(self) -> bytes:
+        # gRPC would write its own lines into our log, and at each start of a vendor's tool.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        try:
+            import grpc
+        except ImportError:
+            raise SourceFailed("reading its socket needs grpcio", "install gputally[kubernetes]") from None
+        from urllib.parse import quote
+
+        channel = self._channel or grpc.insecure_channel(f"unix:{quote(str(self._socket))}", _CHANNEL_OPTIONS)
+        self._channel = channel
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_LIST)
+        try:
+            return call(b"", timeout=TIMEOUT_SECONDS)
+        except grpc.RpcError as error:
+            self.close()  # a kept channel backs off for up to two minutes
+            if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
+                limit = f"{MAX_REPLY_BYTES >> 20} MiB"
+                raise SourceFailed(
+                    f"it refuses more calls, or its reply is over the limit of {limit}"
+                ) from None
+            cause = error.code().name.lower().replace("_", " ")
+            raise SourceFailed(
+                f"{self._socket} does not answer ({cause})", "check that the kubelet runs"
+            ) from None

@@ -1,0 +1,84 @@
+"""Answers from places that can hang: a name service, a network disk, a stuck process's memory."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+log = logging.getLogger(__name__)
+
+MAX_ANSWERS = 4096
+MAX_RUNNING = 4  # for each function, so that one kind that hangs leaves the others working
+WAIT_SECONDS = 0.25  # the most that the caller is held up in any second
+PENDING_SECONDS = 5.0
+RETRY_SECONDS = 10.0
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Pending(Exception):
+    """The first answer is on its way. A stand-in name now would be a second name for the same owner."""
+
+
+@dataclass(slots=True)
+class _Entry:
+    first_asked: float
+    started: float | None = None
+    answered: bool = False
+    value: object = None
+
+
+class Lookups:
+    """Remembers each function's answers. None means not found, and is asked again later.
+
+    For one calling thread.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._entries: dict[Hashable, _Entry] = {}
+        self._running: dict[Hashable, dict[Hashable, threading.Thread]] = {}
+        self._second_began = self._waited = 0.0
+
+    def get(self, function: Callable[[*Arguments], T | None], *arguments: *Arguments) -> T | None:
+        """Raises Pending."""
+        now = self._clock()
+        entry = self._entries.pop((function, arguments), None) or _Entry(now)
+        self._entries[function, arguments] = entry  # the most recently used comes last
+        if len(self._entries) > MAX_ANSWERS:
+            del self._entries[next(iter(self._entries))]
+        if entry.value is None and (entry.started is None or now - entry.started >= RETRY_SECONDS):
+            self._start(entry, function, arguments)
+        if not entry.answered and now - entry.first_asked < PENDING_SECONDS:
+            raise Pending
+        return cast(T | None, entry.value)
+
+    def _start(self, entry: _Entry, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        running = {
+            key: thread for key, thread in self._running.get(function, {}).items() if thread.is_alive()
+        }
+        self._running[function] = running
+        if arguments in running or len(running) >= MAX_RUNNING:
+            return
+        entry.started = self._clock()
+        thread = threading.Thread(
+            target=_answer, args=(entry, function, arguments), name="lookup", daemon=True
+        )
+        running[arguments] = thread
+        thread.start()
+        began = time.monotonic()
+        if began - self._second_began >= 1:
+            self._second_began, self._waited = began, 0.0
+        thread.join(max(0.0, WAIT_SECONDS - self._waited))
+        self._waited += time.monotonic() - began
+
+
+def _answer(entry: _Entry, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+    try:
+        entry.value = function(*arguments)
+    except Exception:  # a thread has nobody to raise to, and the owner has a fallback
+        log.debug("a lookup failed", exc_info=True)
+    entry.answered = True

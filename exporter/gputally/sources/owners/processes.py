@@ -1,0 +1,44 @@
+"""What /proc says of a process, from the files that a stuck process cannot make us wait for.
+
+`cmdline` and `environ` need a lock on the process's memory, and `stat` waits for an exec to end.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from gputally.sources.owners.cgroups import Placement, parse_cgroups
+from gputally.sources.small_files import text_of
+
+_NAME = re.compile(r"^Name:[ \t]*(\S*)", re.MULTILINE)
+_UID = re.compile(r"^Uid:[ \t]*([0-9]{1,10})\b", re.MULTILINE)
+_ENDED = re.compile(r"^State:[ \t]*[ZX]", re.MULTILINE)
+
+
+class Status(NamedTuple):
+    command: str  # its first word only: a process that retitles itself may put arguments there
+    uid: int  # the real one, so a setuid program is its caller's
+    ended: bool
+
+
+def birthmark(procfs: Path, pid: int) -> tuple[int, int] | None:
+    """Differs when the pid is another process's: each gets a new inode. It may also change for no reason."""
+    try:
+        found = os.stat(f"{procfs}/{pid}")
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns
+
+
+def parse_status(text: str) -> Status | None:
+    name, uid = _NAME.search(text), _UID.search(text)
+    return Status(name[1] if name else "", int(uid[1]), bool(_ENDED.search(text))) if uid else None
+
+
+def read_status(procfs: Path, pid: int) -> Status | None:
+    return parse_status(text_of(f"{procfs}/{pid}/status"))
+
+
+def read_placement(procfs: Path, pid: int | str) -> Placement:
+    return parse_cgroups(text_of(f"{procfs}/{pid}/cgroup"))

@@ -1,0 +1,83 @@
+"""The last answer of a slow source, for a caller that must not wait for the next one."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from gputally.errors import reason
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class SourceFailed(Exception):
+    """The cause reads well after the source's name, and holds no moving figure."""
+
+    def __init__(self, cause: str, mend: str = "") -> None:
+        super().__init__(cause)
+        self.mend = mend
+
+
+class Answer(NamedTuple, Generic[T]):
+    value: T | None = None  # the last good one
+    taken: float = 0.0  # when that arrived
+    failure: SourceFailed | None = None
+    failing_since: float = 0.0
+
+
+class Polled(Generic[T]):
+    """Fetches on a thread that `latest` starts. Never two at once, so a stuck source costs one thread."""
+
+    def __init__(
+        self,
+        fetch: Callable[[], T],
+        *,
+        pause: Callable[[], float],
+        deadline: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._fetch, self._pause, self._deadline, self._clock = fetch, pause, deadline, clock
+        self._answer: Answer[T] = Answer()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._started = 0.0
+        self._due = clock()
+
+    def latest(self, *, wait: float = 0.0) -> Answer[T]:
+        """`wait` is the most to spend on a fetch that is due or under way."""
+        with self._lock:
+            now = self._clock()
+            if self._thread is None and now >= self._due:
+                self._started = now
+                self._thread = threading.Thread(target=self._run, name="poll", daemon=True)
+                self._thread.start()
+            elif self._thread and now - self._started > self._deadline and not self._answer.failure:
+                self._fail(SourceFailed("does not answer in time"))
+            thread = self._thread
+        if thread and wait > 0:
+            thread.join(wait)
+        return self._answer
+
+    def _run(self) -> None:
+        failure = None
+        try:
+            value = self._fetch()
+        except SourceFailed as error:
+            failure = SourceFailed(str(error), error.mend)  # a copy holds no traceback, and so no reply
+        except Exception as error:  # a thread has nobody to raise to
+            log.debug("a source failed", exc_info=True)
+            failure = SourceFailed(f"cannot be read ({type(error).__name__}: {reason(error)[:200]})")
+        with self._lock:
+            if failure:
+                self._fail(failure)
+            else:
+                self._answer = Answer(value, self._clock())
+            self._due = self._started + self._pause()
+            self._thread = None
+
+    def _fail(self, failure: SourceFailed) -> None:
+        since = self._answer.failing_since if self._answer.failure else self._clock()
+        self._answer = self._answer._replace(failure=failure, failing_since=since)
