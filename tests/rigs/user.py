@@ -53,7 +53,7 @@ class User(contextlib.ExitStack):
         self.command = [sys.executable, "-m", "gputally"]
         self.port = free_port()
         self.scrapes = []
-        self._closed_url = f"http://127.0.0.1:{free_port()}"
+        self.prometheus_url = f"http://127.0.0.1:{free_port()}"  # closed, until `up` runs
         self._starts = 0
         (self.home / "sys").mkdir(parents=True, exist_ok=True)
         self.env = {
@@ -61,7 +61,7 @@ class User(contextlib.ExitStack):
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:{ROOT / '.tools/bin'}",
             "LANG": "C.UTF-8",
             "COLUMNS": "120",
-            "HF_ENDPOINT": self._closed_url,
+            "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}",
             "HF_HUB_DISABLE_TELEMETRY": "1",
             **nvml.simulated(gpus=0),
         }
@@ -72,7 +72,16 @@ class User(contextlib.ExitStack):
         isolated = {
             "llm": {"discover": False},
             "host": {"sysfs": str(self.home / "sys")},
-            "prometheus": {"url": self._closed_url},
+            "prometheus": {"url": self.prometheus_url},
+            "up": {"listen_address": self.prometheus_url.removeprefix("http://"), "scrape_interval": "1s"},
+            "owners": {
+                "kubelet_socket": self.home / "kubelet.sock",
+                "pod_logs": self.home / "pods",
+                "docker_data": self.home / "docker",
+                "podman_data": self.home / "podman",
+                "nerdctl_data": self.home / "nerdctl",
+                "slurm_prolog_dirs": [self.home / "slurm"],
+            },
         }
         config = sections | {name: keys | sections.get(name, {}) for name, keys in isolated.items()}
         self.config_file = self.home / ".config/gputally/config.yml"

@@ -1,0 +1,1 @@
+"""Each module measures one kind of work beside a peer. ./scripts/benchmark runs them."""

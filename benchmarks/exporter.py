@@ -1,0 +1,114 @@
+"""`serve` beside nvitop-exporter: CPU, memory and scrape time, on the same simulated GPUs and processes."""
+
+import contextlib
+import http.client
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.rig import cpu_seconds, is_large, resident_mib, verdict
+from tests.rigs import nvml
+from tests.rigs.programs import ROOT, Program, free_port
+from tests.rigs.scrapes import Scrape
+from tests.rigs.user import User
+
+PEER = ROOT / ".tools/nvitop/bin/nvitop-exporter"
+SCRAPE_SECONDS = 15
+SCRAPES = 4
+# Discovery is on, as it is for users, and sees only these.
+OTHER_PROCESSES = 50
+
+
+def scrape(port, *, gzip=True):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    with contextlib.closing(connection):
+        connection.connect()
+        start = time.perf_counter()
+        connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"} if gzip else {})
+        body = connection.getresponse().read()
+        return time.perf_counter() - start, body
+
+
+def text_of(port):
+    return Scrape(scrape(port, gzip=False)[1].decode())
+
+
+def start_both(stack, folder, gpus):
+    processes = [
+        stack.enter_context(Program(["sleep", "900"], os.devnull)) for _ in range(2 * gpus + OTHER_PROCESSES)
+    ]
+    (folder / "proc").mkdir()
+    for name in (
+        *(str(process.pid) for process in processes),
+        *(n for n in os.listdir("/proc") if not n.isdigit()),
+    ):
+        (folder / "proc" / name).symlink_to(f"/proc/{name}")
+    held = ",".join(
+        f"{number % gpus}:{process.pid}:1024" for number, process in enumerate(processes[: 2 * gpus])
+    )
+    driver = nvml.simulated(gpus=gpus, util=40, procs=held)
+    user = stack.enter_context(User(folder / "home"))
+    user.configure(llm={"discover": True}, host={"procfs": folder / "proc"})
+    ours = user.serve(env=driver)
+    port = free_port()
+    command = [PEER, "--hostname", "peer", "--bind-address", "127.0.0.1", "--port", port, "--interval", "1"]
+    peer = stack.enter_context(Program(command, folder / "peer.log", env=user.env | driver))
+    peer.wait_until(lambda: len(text_of(port).samples("process_gpu_memory_MiB")) == 2 * gpus)
+    return {"gputally": (ours.pid, user.port), "nvitop-exporter": (peer.pid, port)}
+
+
+def measure(exporters):
+    time.sleep(5)
+    for _, port in exporters.values():
+        scrape(port)
+    before = {name: cpu_seconds(pid) for name, (pid, _) in exporters.items()}
+    start = time.monotonic()
+    for _ in range(SCRAPES):
+        time.sleep(SCRAPE_SECONDS)
+        for _, port in exporters.values():
+            scrape(port)
+    seconds = time.monotonic() - start
+    cpu = {name: 100 * (cpu_seconds(pid) - before[name]) / seconds for name, (pid, _) in exporters.items()}
+    times = {name: [] for name in exporters}
+    for _ in range(100):
+        for name, (_, port) in exporters.items():
+            times[name].append(scrape(port)[0])
+            time.sleep(0.03)
+    return {
+        name: (cpu[name], resident_mib(pid), 1000 * statistics.median(times[name]))
+        for name, (pid, _) in exporters.items()
+    }
+
+
+def check(exporters, gpus):
+    ours, peer = (text_of(port) for _, port in exporters.values())
+    observed = ours.total("gpu_observed_seconds_total")
+    assert observed > gpus * SCRAPES * SCRAPE_SECONDS
+    assert abs(ours.total("owner_used_seconds_total") / observed - 0.4) < 0.002
+    assert peer.total("gpu_utilization_Percentage") == 40 * gpus
+    return [sum(not line.startswith("#") for line in each.text.splitlines()) for each in (ours, peer)]
+
+
+def main():
+    large = is_large(__doc__)
+    gpus = 64 if large else 8
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        exporters = start_both(stack, Path(folder), gpus)
+        results = measure(exporters)
+        series = check(exporters, gpus)
+    print(f"{gpus} GPUs, {2 * gpus} processes, 1 Hz, a scrape each {SCRAPE_SECONDS} s")
+    for (name, (cpu, memory, milliseconds)), count in zip(results.items(), series, strict=True):
+        print(
+            f"  {name:16} {cpu:.3f}% of a core, {memory:.1f} MiB, {milliseconds:.1f} ms a scrape, {count} series"
+        )
+    (cpu, memory, scrape_time), (peer_cpu, _, peer_time) = results.values()
+    print(f"  CPU     {cpu / peer_cpu:.3f}x  {verdict(cpu / peer_cpu, must=0.2, goal=0.1)}")
+    print(f"  scrape  {scrape_time / peer_time:.2f}x   {verdict(scrape_time / peer_time, must=1, goal=0.5)}")
+    if not large:
+        print(f"  memory  {memory:.1f} MiB  {verdict(memory, must=45, goal=35)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""`bundle`: the rules, dashboards and deployment files, laid out as in the repository."""
+
+import base64
+import hashlib
+import importlib.metadata
+import io
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from gputally import __version__
+from gputally.errors import Failure, reason
+from gputally.files import bundled, write_whole
+from gputally.query.bundle import prometheus_rule, rule_files
+
+_FOR_DEVELOPERS = {"tests", "generator", "__pycache__", "bundled"}
+
+
+def bundle_files(source: str | None) -> dict[str, bytes]:
+    rules = rule_files(source)
+    shipped = dict(_shipped())
+    return {
+        **{name: data for name, data in shipped.items() if not name.startswith("rules/")},
+        **{f"rules/{path.name}": path.read_bytes() for path in rules},
+        "deploy/kubernetes/prometheusrule.yaml": prometheus_rule(rules).encode(),
+        f"gputally-{__version__}-py3-none-any.whl": _wheel(shipped),
+    }
+
+
+def write_bundle(files: dict[str, bytes], folder: Path, *, force: bool) -> None:
+    try:
+        changed = [name for name, data in files.items() if _differs(folder / name, data)]
+        if changed and not force:
+            others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
+            raise Failure(
+                f"{folder / changed[0]}{others} would be overwritten: name a new folder, or add --force."
+            )
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_whole(folder / name, data, durable=False)
+    except OSError as error:
+        raise Failure(
+            f"Cannot write in {folder} ({reason(error)}): name a folder that can be written."
+        ) from error
+
+
+def _differs(path: Path, data: bytes) -> bool:
+    return path.exists() and path.read_bytes() != data
+
+
+def _shipped() -> Iterator[tuple[str, bytes]]:
+    yield "docker-compose.yml", bundled("docker-compose.yml").read_bytes()
+    for name in ("rules", "grafana", "deploy"):
+        yield from _tree(bundled(name), name)
+
+
+def _tree(folder: Path, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.is_file() and _FOR_DEVELOPERS.isdisjoint(name.parts):
+            yield f"{prefix}/{name.as_posix()}", path.read_bytes()
+
+
+def _wheel(shipped: dict[str, bytes]) -> bytes:
+    """This installation, packed again. No image is published, so the Dockerfile needs something to install."""
+    info = f"gputally-{__version__}.dist-info"
+    distribution = importlib.metadata.distribution("gputally")
+    files = dict(_tree(Path(__file__).parents[1], "gputally"))
+    files |= {f"gputally/bundled/{name}": data for name, data in shipped.items()}
+    for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
+        files[f"{info}/{name}"] = (distribution.read_text(name) or "").encode()
+    record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items()]
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as wheel:
+        for name, data in files.items():
+            wheel.writestr(
+                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED
+            )  # undated, so the same each time
+    return packed.getvalue()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
