@@ -1,6 +1,7 @@
 """A half-open span of time, and the calendar days in it."""
 
 import datetime
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
@@ -33,6 +34,12 @@ class Period:
             if end > start:  # a zone that moved across the date line skipped a day
                 yield day, Period(start, end, self.timezone)
             day, start = day + ONE_DAY, max(start, end)
+
+    def edges(self, origin: float, step: float) -> list[float]:
+        """The start, each `origin + n * step` inside, and the end."""
+        steps = range(math.floor((self.start - origin) / step), math.ceil((self.end - origin) / step) + 1)
+        moments = (origin + number * step for number in steps)
+        return [self.start, *(at for at in moments if self.start + 1e-4 < at < self.end - 1e-4), self.end]
 
 
 def midnight(day: datetime.date, timezone: str) -> float:

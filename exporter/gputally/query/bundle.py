@@ -1,0 +1,120 @@
+"""The bundle's recording rules: as expressions for snapshots, and as the files in rules/."""
+
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+import yaml
+
+from gputally.files import bundled
+from gputally.query import serving, sources
+from gputally.query.promql import Scope, laid_out, relabel
+from gputally.query.tables import UNKNOWN
+
+OWN_SOURCE = "gputally"
+# The one file of alerts that reads recorded series alone, and so works for any source.
+_ALERTS_FOR_ANY_SOURCE = "alerts-usage.yml"
+_GROUP = "cluster, gpu_model"
+
+Rules = dict[str, tuple[str, str]]  # each name's meaning and PromQL
+
+
+def queries(source_names: Iterable[str], selector: str = "") -> dict[str, str]:
+    """What the rules would record, by name, for a server that has none of them installed."""
+    parts: dict[str, list[str]] = {}
+    for source in source_names:
+        for name, (_, query) in source_rules(source, selector).items():
+            parts.setdefault(name, []).append(relabel(query, "source", source))
+        if source == OWN_SOURCE:
+            parts |= {name: [query] for name, (_, query) in serving.rules(selector).items()}
+    return {name: " or ".join(alternatives) for name, alternatives in parts.items()}
+
+
+def source_rules(name: str, selector: str = "") -> Rules:
+    source = sources.load(name)
+    given = source.expressions(Scope(selector, source.rule_window))
+
+    def of_clusters(query: str, zero_where: str = "") -> str:
+        summed = f"sum by ({_GROUP}) ({query})"
+        return f"{summed} or (0 * group by ({_GROUP}) ({zero_where}))" if zero_where else summed
+
+    def of_owners(query: str) -> str:
+        for label in ("owner_kind", "owner"):
+            query = relabel(query, label, UNKNOWN, label, "")
+        return f"sum by ({_GROUP}, owner_kind, owner) ({query})"
+
+    return {
+        "cluster:gputally_gpus_observed:sum": ("GPUs that answer.", of_clusters(given.observed)),
+        "cluster:gputally_gpus_allocated:sum": (
+            "GPUs that are reserved or held.",
+            of_clusters(given.allocated, given.allocation_known),
+        ),
+        "cluster:gputally_gpus_used:sum": ("GPUs' worth of running kernels.", of_clusters(given.used)),
+        "cluster:gputally_gpus_unmeasured:sum": (
+            "Allocated GPUs with no utilisation reading.",
+            of_clusters(given.unmeasured, given.allocation_known),
+        ),
+        "owner:gputally_gpus_allocated:sum": (
+            "Each owner's part of the allocated GPUs.",
+            of_owners(given.owner_allocated or given.allocated),
+        ),
+        "owner:gputally_gpus_used:sum": (
+            "Each owner's part of the used GPUs.",
+            of_owners(given.owner_used or given.used),
+        ),
+        "owner:gputally_gpus_unmeasured:sum": (
+            "Each owner's part of the unmeasured GPUs.",
+            of_owners(given.owner_unmeasured or given.unmeasured),
+        ),
+    }
+
+
+def generated_files() -> dict[str, str]:
+    """The name and text of each file in rules/ that is made from this package."""
+    files = {"serving.yml": _file("serving", "What LLM servers and nginx do.", serving.rules(), None)}
+    for name in sources.NAMES:
+        files[f"{name}.yml"] = _file(name, sources.load(name).about, source_rules(name), name)
+    return files
+
+
+def rule_files(source: str | None) -> list[Path]:
+    """The shipped files that a user of one source needs, or all of them."""
+    files = sorted(bundled("rules").glob("*.yml"))
+    if source is None:
+        return files
+    if source == OWN_SOURCE:
+        return [file for file in files if file.stem == source or file.stem not in sources.NAMES]
+    return [file for file in files if file.stem == source or file.name == _ALERTS_FOR_ANY_SOURCE]
+
+
+def prometheus_rule(paths: Iterable[Path], name: str = "gputally") -> str:
+    """The files' groups as one resource for prometheus-operator."""
+    resource = {
+        "apiVersion": "monitoring.coreos.com/v1",
+        "kind": "PrometheusRule",
+        "metadata": {"name": name, "labels": {"app.kubernetes.io/name": "gputally"}},
+        "spec": {
+            "groups": [group for path in paths for group in yaml.safe_load(path.read_bytes())["groups"]]
+        },
+    }
+    return yaml.dump(resource, Dumper=_BlockDumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+class _BlockDumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: object, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in str(value) else style)
+
+
+def _file(name: str, about: str, rules: Rules, source: str | None) -> str:
+    lines = [
+        f"# {about}",
+        "# Written by scripts/write_rules.py from exporter/gputally/query/: make changes there.",
+        "groups:",
+        f"  - name: gputally-{name}",
+        "    rules:",
+    ]
+    for record, (meaning, query) in rules.items():
+        lines += [f"      # {meaning}", f"      - record: {record}"]
+        lines += ["        labels:", f"          source: {source}"] if source else []
+        lines += ["        expr: |", textwrap.indent(laid_out(query), " " * 10)]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,265 @@
+"""One request to the query API: signing in, retries, and a sentence for each way that it can fail."""
+
+import base64
+import re
+import ssl
+import time
+from collections.abc import Callable
+from ipaddress import ip_address
+from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
+
+import requests
+import urllib3
+
+from gputally import __version__
+from gputally.config.prometheus import PrometheusConfig
+from gputally.errors import Failure, UsageFailure, reason
+from gputally.files import read_secret
+from gputally.query.replies import Reply, read_reply
+from gputally.values import format_duration, redact_url
+
+MAX_REPLY_BYTES = 64 << 20
+MAX_QUOTED_LENGTH = 300
+CONNECT_SECONDS = 10.0
+RETRY_PAUSES = (0.5, 2.0)
+
+Parameters = list[tuple[str, str]]
+
+# Each server ignores the others' switches.
+_WHOLE_ANSWERS = {
+    "nocache": "1",  # VictoriaMetrics would move the start to a multiple of the step
+    "deny_partial_response": "1",
+    "partial_response": "false",  # Thanos
+    "dedup": "true",
+    "max_source_resolution": "0s",
+}
+_OVER_A_LIMIT = re.compile(
+    r"too many (?:samples|points|chunks|series)|exceed|maximum|max[-_ ]?(?:samples|points|series|chunks)"
+    r"|not enough memory|limit",
+    re.IGNORECASE,
+)
+_TIMED_OUT = re.compile(r"timed out|timeout|deadline", re.IGNORECASE)
+_NOT_PROMQL = re.compile(r"parse error|cannot parse|unparsed data|unknown func|invalid (?:param|expression)")
+
+
+class BadQuery(UsageFailure):
+    """The server could not read the PromQL."""
+
+
+class TooMuch(Failure):
+    """A request for less time might be answered."""
+
+
+class _Passing(Failure):
+    """The same request might be answered in a moment."""
+
+
+class Connection:
+    def __init__(self, config: PrometheusConfig, pause: Callable[[float], None]) -> None:
+        parts = urlsplit(config.url)
+        prefix = re.sub(r"/api/v1(?:/query|/query_range)?$", "", parts.path.rstrip("/"))
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{prefix}"
+        self._switches = [*_WHOLE_ANSWERS.items(), *parse_qsl(parts.query)]
+        self._timeout = config.timeout
+        self._pause = pause
+        self._method = "POST"
+        authorization, secrets = _sign_in(config)
+        secrets += [*config.headers.values(), *(value for _, value in parse_qsl(parts.query))]
+        self._secrets = sorted((secret for secret in secrets if len(secret) > 3), key=len, reverse=True)
+        headers = {"User-Agent": f"gputally/{__version__}", **authorization, **config.headers}
+        self._session = requests.Session()
+        self._session.headers.update({name: value.encode() for name, value in headers.items()})
+        # Proxies and authorities come from the environment, but ~/.netrc must not replace our header.
+        self._session.auth = lambda request: request
+        self._session.trust_env = not _is_loopback(parts.hostname or "")
+        self._session.cert = _client_certificate(config)
+        self._verify = _authority(config)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def ask(self, path: str, parameters: Parameters) -> Reply:
+        for seconds in RETRY_PAUSES:
+            try:
+                return self._ask_once(path, parameters)
+            except _Passing:
+                self._pause(seconds)
+        return self._ask_once(path, parameters)
+
+    def quote(self, text: str) -> str:
+        """The server's own words, on one short line. Some servers echo what they were sent."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        text = re.sub(r"(?<=://)[^/\s]*@", "", text[-100_000:])
+        line = "".join(filter(str.isprintable, " ".join(text.split()))).rstrip(".")
+        half = MAX_QUOTED_LENGTH // 2
+        # VictoriaMetrics gives the query first and the cause last.
+        return line if len(line) <= MAX_QUOTED_LENGTH else f"{line[:half]} ... {line[-half:]}"
+
+    def not_the_api(self, what: str) -> Failure:
+        return Failure(
+            f"{self.address} answered with {what}, not as Prometheus' query API does:"
+            " check the address and its route prefix, and that no login page is in the way."
+        )
+
+    def _ask_once(self, path: str, parameters: Parameters) -> Reply:
+        try:
+            response, body = self._send(path, parameters)
+            if response.status_code == 405 and self._method == "POST":  # a read-only proxy
+                self._method = "GET"
+                response, body = self._send(path, parameters)
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            raise self._broken(error) from None
+        try:
+            reply = read_reply(body)
+        except ValueError:
+            reply = None
+        if response.status_code != 200 or not reply or reply.status != "success":
+            raise self._refused(response, body, reply)
+        if cause := reply.partial_because:
+            raise self._partial(self.quote(cause))
+        return reply
+
+    def _send(self, path: str, parameters: Parameters) -> tuple[requests.Response, bytearray]:
+        deadline = time.monotonic() + self._timeout
+        posting = self._method == "POST"
+        with self._session.request(
+            self._method,
+            f"{self.address}/api/v1/{path}",
+            params=self._switches + ([] if posting else parameters),
+            data=parameters if posting else None,
+            timeout=(min(CONNECT_SECONDS, self._timeout), self._timeout),
+            verify=self._verify,
+            allow_redirects=False,  # a tenant's header would follow to any host
+            stream=True,
+        ) as response:
+            body = bytearray()
+            # read1 returns what has come, so a trickle cannot outlast the deadline.
+            while chunk := response.raw.read1(1 << 20, decode_content=True):
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise self._too_much(f"its reply is over our limit of {MAX_REPLY_BYTES >> 20} MiB")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+        return response, body
+
+    def _broken(self, error: BaseException) -> Failure:
+        cause = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
+        if isinstance(cause, ssl.SSLError):
+            why = getattr(cause, "verify_message", None) or (cause.reason or "").replace("_", " ").lower()
+            return Failure(
+                f"TLS with Prometheus at {self.address} failed ({why.rstrip('.') or 'it hung up'}):"
+                " check the address's scheme, prometheus.ca_file and prometheus.cert_file."
+            )
+        if isinstance(cause, TimeoutError) and not isinstance(error, requests.ConnectTimeout):
+            return Failure(
+                f"Prometheus at {self.address} timed out after {format_duration(self._timeout)}:"
+                " raise prometheus.timeout, or ask for less with --selector."
+            )
+        if isinstance(error, urllib3.exceptions.HTTPError):  # only the body is read through urllib3 itself
+            return self._partial("it broke off")
+        return _Passing(
+            f"Cannot reach Prometheus at {self.address} ({self.quote(reason(cause))}):"
+            " start it, or name the right address with --prometheus or prometheus.url."
+        )
+
+    def _refused(self, response: requests.Response, body: bytearray, reply: Reply | None) -> Failure:
+        status, text = response.status_code, body[:100_000].decode(errors="replace").lstrip()
+        is_html = text.startswith("<")
+        said = reply.error if reply else "" if is_html else text
+        if status in (401, 403):
+            return Failure(
+                f"Prometheus at {self.address} refused access (HTTP {status}): check prometheus.username"
+                " and password_file, or bearer_token_file, and any tenant in prometheus.headers."
+            )
+        if response.is_redirect:
+            target = self.quote(redact_url(urljoin(self.address, response.headers["Location"])))
+            return self.not_the_api(f"a redirect to {target}")
+        if status == 200 and not reply:
+            if re.match(r'\{\s*"status"\s*:\s*"success"', text) and not body.rstrip().endswith(b"}"):
+                return self._partial("it broke off")
+            return self.not_the_api("an HTML page" if is_html else "other content")
+        if status in (404, 405) or (is_html and status < 429):
+            return self.not_the_api(f"HTTP {status}")
+        return self._query_failed(status, said)
+
+    def _query_failed(self, status: int, said: str) -> Failure:
+        why = self.quote(said) or f"HTTP {status}"
+        # The query that a server quotes is the user's text, and may hold any word.
+        cause = re.sub(r'"(?:[^"\\]|\\.)*"', "", said)
+        if status == 504 or (status != 400 and _TIMED_OUT.search(cause)):
+            return Failure(
+                f"Prometheus at {self.address} timed out ({why}):"
+                " raise the server's query time-out, or ask for less with --selector."
+            )
+        if status != 429 and _OVER_A_LIMIT.search(cause) and "parse error" not in cause:
+            return self._too_much(why)
+        if status in (400, 422) and _NOT_PROMQL.search(cause):
+            return BadQuery(f"Prometheus cannot read the query ({why}): correct its PromQL.")
+        kind = _Passing if status == 429 or status >= 500 else Failure
+        return kind(f"Prometheus at {self.address} failed ({why}): see its log, and try again.")
+
+    def _partial(self, why: str) -> Failure:
+        return _Passing(
+            f"Prometheus at {self.address} gave a partial answer ({why}):"
+            " try again when the server and all its stores are up."
+        )
+
+    def _too_much(self, why: str) -> Failure:
+        return TooMuch(
+            f"A query is too large for Prometheus at {self.address} ({why}):"
+            " ask for fewer series, as with --selector, or raise the server's limit."
+        )
+
+
+def _sign_in(config: PrometheusConfig) -> tuple[dict[str, str], list[str]]:
+    """The header, and the secrets in it."""
+    parts = urlsplit(config.url)
+    if config.bearer_token_file:
+        token = read_secret(config.bearer_token_file)
+        return {"Authorization": f"Bearer {token}"}, [token]
+    if config.password_file:
+        user, password = config.username, read_secret(config.password_file)
+    elif parts.username is not None:
+        user, password = unquote(parts.username), unquote(parts.password or "")
+    else:
+        return {}, []
+    encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
+    return {"Authorization": f"Basic {encoded}"}, [encoded, password]
+
+
+def _authority(config: PrometheusConfig) -> str | bool:
+    if not config.ca_file:
+        return True
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(config.ca_file)
+    except OSError as error:
+        raise _unusable(config.ca_file, error, "prometheus.ca_file must name a PEM certificate") from None
+    return str(config.ca_file)
+
+
+def _client_certificate(config: PrometheusConfig) -> tuple[str, str] | None:
+    if not config.cert_file:
+        return None
+    files = str(config.cert_file), str(config.key_file or config.cert_file)
+    try:
+        # With no password given, OpenSSL would ask for one on the terminal.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(*files, password="")
+    except OSError as error:
+        mend = "prometheus.cert_file and key_file must name a PEM certificate and its unencrypted key"
+        raise _unusable(" with ".join(dict.fromkeys(files)), error, mend) from None
+    return files
+
+
+def _unusable(files: object, error: OSError, mend: str) -> UsageFailure:
+    why = "wrong content" if isinstance(error, ssl.SSLError) else reason(error)
+    return UsageFailure(f"Cannot use {files} ({why}): {mend}.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,45 @@
+"""What each source provides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gputally.query.client import Client
+from gputally.query.period import Period
+from gputally.query.promql import Scope
+from gputally.query.usage import DayUsage
+
+
+class Request(NamedTuple):
+    client: Client
+    period: Period  # within one day, and not past now
+    edges: list[float]  # of the timeline's slices, which may go on past now
+    step: float
+    selector: str
+
+
+class Expressions(NamedTuple):
+    """PromQL, in GPUs. Series may be as fine as the source likes: rules and report add them up.
+
+    They are labelled `cluster`, `gpu_model`, `uuid`, `owner_kind` and `owner`, as far as the data says.
+    """
+
+    observed: str
+    allocated: str
+    used: str
+    unmeasured: str
+    allocation_known: str  # where this has a series, no allocation means none, not unknown
+    owner_used: str = ""  # where the owners' use has other series than `used`
+    owner_allocated: str = ""
+    owner_unmeasured: str = ""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    about: str  # the first line of its rule file
+    series: tuple[str, ...]  # what `auto` looks for, as users know the names
+    markers: Callable[[Scope], list[str]]  # the selectors of those
+    expressions: Callable[[Scope], Expressions]
+    rule_window: float
+    fill: Callable[[Request, DayUsage], None]
