@@ -4,6 +4,7 @@ from gputally.series import counter, histogram
 
 # A rare status may not come again for weeks, and its count should still be there when it does.
 _LINGER = 90 * 86400.0
+_BACKEND_LINGER = 7 * 86400.0  # shorter, since containers get new addresses
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
 
 REQUESTS = counter(
@@ -40,15 +41,15 @@ ABANDONED = counter(
 )
 UPSTREAM_ATTEMPTS = counter(
     "http_upstream_attempts_total",
-    "Times that nginx tried a backend, each retry included. `status` is `none` where it got no answer yet.",
+    "Times that nginx tried a backend, each retry included. `status` is `none` where the log has none.",
     ("pool", "backend", "status"),
-    linger=_LINGER,
+    linger=_BACKEND_LINGER,
 )
 UPSTREAM_SECONDS = counter(
     "http_upstream_response_seconds_total",
     "Time that those attempts took ($upstream_response_time).",
     ("pool", "backend"),
-    linger=_LINGER,
+    linger=_BACKEND_LINGER,
 )
 LOG_LINES = counter("log_lines_total", "Lines read from a log, by its configured path or glob.", ("path",))
 LOG_UNPARSED_LINES = counter(

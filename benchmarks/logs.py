@@ -1,0 +1,99 @@
+"""Log lines per CPU-second through `serve`, beside mtail counting the same requests and latencies."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.access_logs import FORMATS, write_logs
+from benchmarks.rig import cpu_seconds, is_large
+from gputally.series.http import BUCKETS
+from tests.rigs.programs import require, wait_until
+from tests.rigs.user import User
+
+MUST, GOAL = 5, 10
+ROUNDS = 3
+
+
+def through_serve(folder, log, truth, count):
+    """CPU seconds from the log's birth to the scrape that shows all of it, and the most MiB held."""
+    with tempfile.TemporaryDirectory(dir=folder) as home, User(home) as user:
+        followed = user.home / "access.log"
+        user.configure(nginx=[{"path": followed}])
+        exporter = user.serve()
+        exporter.scrape()
+        before, end = cpu_seconds(exporter.pid), bytes_read(exporter.pid) + log.stat().st_size
+        os.link(log, followed)
+        wait_until(lambda: bytes_read(exporter.pid) >= end, timeout=600)
+        exporter.scrape_until(lambda scrape: scrape.value("log_lines_total") == count, every=1)
+        seconds = cpu_seconds(exporter.pid) - before
+        check(exporter.scrape(), truth, has_sizes=log.stem != "pipe")
+        status = Path(f"/proc/{exporter.pid}/status").read_text()
+        return seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def bytes_read(pid):
+    return int(Path(f"/proc/{pid}/io").read_text().partition("rchar:")[2].split()[0])
+
+
+def check(scrape, truth, *, has_sizes):
+    counted = {
+        (sample.labels["method"], sample.labels["route"], sample.labels["status"]): sample.value
+        for sample in scrape.samples("http_requests_total")
+    }
+    assert counted == truth.requests
+    for route in {route for route, _ in truth.buckets}:
+        buckets = [each.value for each in scrape.samples("http_request_duration_seconds_bucket", route=route)]
+        own = [truth.buckets[route, number] for number in range(len(BUCKETS) + 1)]
+        assert buckets == [sum(own[: number + 1]) for number in range(len(own))]
+    assert round(1000 * scrape.total("http_request_duration_seconds_sum")) == truth.milliseconds
+    assert scrape.total("http_response_bytes_total") == (truth.size if has_sizes else 0)
+    assert scrape.value("log_unparsed_lines_total") == 0
+
+
+def through_mtail(log, truth):
+    program = Path(__file__).parent / "mtail" / f"{log.stem}.mtail"
+    command = [require("mtail"), "-progs", program, "-logs", log, "-one_shot", "-logtostderr"]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    # With one thread it is at its cheapest.
+    output = subprocess.run(
+        [*command, "-one_shot_format", "json", "-address", "127.0.0.1", "-port", "0"],
+        env={"GOMAXPROCS": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    metrics = json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
+    series = metrics["http_requests_total"][0]["LabelValues"]
+    assert {tuple(each["Labels"]): each["Value"]["Value"] for each in series} == truth.requests
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def main():
+    large = is_large(__doc__)
+    count = 3_000_000 if large else 300_000
+    print(f"{count:,} lines; thousands of lines per CPU-second")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        truth = write_logs(folder, count)
+        for log_format in FORMATS:
+            log = folder / f"{log_format}.log"
+            rounds = [
+                (*through_serve(folder, log, truth, count), through_mtail(log, truth))
+                for _ in range(1 if large else ROUNDS)
+            ]
+            ours, memory, peer = map(statistics.median, zip(*rounds, strict=True))
+            ratio = peer / ours
+            outcome = "goal met" if ratio >= GOAL else "must met" if ratio >= MUST else "MISSED"
+            print(
+                f"  {log_format:9} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
+                f"mtail {count / peer / 1000:4.0f}: {ratio:4.1f}x  {outcome} (must {MUST}, goal {GOAL})"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Counts the requests in nginx's access logs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gputally.collectors import Context
+from gputally.config import Config
+from gputally.findings import Finding
+from gputally.ledger.requests import RequestTally
+from gputally.series import clean_label
+from gputally.series.http import LOG_LINES, LOG_UNPARSED_LINES
+from gputally.sources.nginx.advice import examine
+from gputally.sources.nginx.follower import Cursor
+from gputally.sources.nginx.reader import LogReader
+
+POLL_SECONDS = 1.0
+_CURSOR = "nginx"
+_QUIET_PASSES = 3600  # between entries that only keep a quiet log's counters from expiring
+
+
+class NginxCollector:
+    deadline = 30.0
+
+    def __init__(self, context: Context) -> None:
+        self._book = context.book
+        self._cursor = self._book.cursor(_CURSOR, Cursor)
+        self._reader = LogReader(context.config.nginx, self._cursor)
+        self._tallies = {path: RequestTally(log.pool, log.routes) for path, log in self._reader.logs.items()}
+        self._passes = 0
+
+    @property
+    def interval(self) -> float:
+        return 0.0 if self._reader.behind else POLL_SECONDS
+
+    def collect(self) -> Sequence[Finding]:
+        lines: Counter[str] = Counter()
+        unparsed: Counter[str] = Counter()
+        for path, parsed in self._reader.batch():
+            lines[path] += parsed.lines
+            unparsed[path] += parsed.unparsed
+            for requests in parsed.requests:
+                self._tallies[path].add(requests)
+        cursor = self._reader.cursor()
+        if cursor != self._cursor or self._passes % _QUIET_PASSES == 0:
+            # A change with no lines is a first look or a rotation, which a restart could not see again.
+            with self._book.entry(urgent=self._reader.fleeting or not lines) as entry:
+                for path, tally in self._tallies.items():
+                    tally.enter(entry, self._book)
+                    entry.add(LOG_LINES, (clean_label(path),), lines[path])
+                    entry.add(LOG_UNPARSED_LINES, (clean_label(path),), unparsed[path])
+                entry.set_cursor(_CURSOR, cursor)
+            self._cursor = cursor
+        self._passes += 1
+        return self._reader.findings()
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+def create(context: Context) -> NginxCollector:
+    return NginxCollector(context)
+
+
+def check(config: Config) -> Iterable[Finding]:
+    return examine(config.nginx)

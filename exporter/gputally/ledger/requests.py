@@ -1,0 +1,159 @@
+"""From parsed requests to counters. It needs no file:
+
+tally = RequestTally("chat")
+tally.add(Requests(methods=["POST"], targets=["/v1/completions"], statuses=["200"], seconds=[1.5]))
+with book.entry() as entry:
+    tally.enter(entry, book)
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, repeat, zip_longest
+from typing import Any
+
+from gputally.ledger.book import Book, Entry
+from gputally.series import Labels, Metric, clean_label, http
+from gputally.sources.nginx.requests import Requests, method_and_path, number, numbers, split_attempts
+from gputally.sources.nginx.routes import OTHER, Routes, method_label, status_label
+
+MAX_REQUEST_SERIES = 5000
+MAX_UPSTREAM_SERIES = 2000
+_REMEMBERED_LINES = 2000
+_REMEMBERED_LENGTH = 200
+_NOTHING = ("", "-")
+
+
+class _Kind:
+    """The requests of one method, route and status, since the last entry."""
+
+    __slots__ = ("first_bytes", "seconds", "sizes", "unfinished")
+
+    def __init__(self) -> None:
+        self.seconds: list[float | None] = []  # one for each request
+        self.first_bytes: list[float | None] = []
+        self.sizes: list[float | None] = []
+        self.unfinished = 0
+
+
+class _Kinds(dict[tuple[str | None, str, str], _Kind]):
+    """Finds a request's kind by its text in the log. Only text that is new reaches Python code."""
+
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self.by_labels: defaultdict[tuple[str, str, str], _Kind] = defaultdict(_Kind)
+
+    def __missing__(self, key: tuple[str | None, str, str]) -> _Kind:
+        method, path = method_and_path(key[0], key[1])
+        kind = self.by_labels[method_label(method), self._routes.label(path), status_label(key[2])]
+        if len(self) < _REMEMBERED_LINES and len(key[1]) + len(method) < _REMEMBERED_LENGTH:
+            self[key] = kind
+        return kind
+
+
+class RequestTally:
+    """Holds a few numbers for each request until `enter`, so call that every few thousand."""
+
+    def __init__(self, pool: str, routes: Sequence[str] = ()) -> None:
+        self._pool = clean_label(pool)
+        self._routes = Routes(routes)
+        self._kinds = _Kinds(self._routes)
+        self._upstreams: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def add(self, requests: Requests) -> None:
+        keys = zip(requests.methods or repeat(None), requests.targets, requests.statuses, strict=False)
+        kinds = list(map(self._kinds.__getitem__, keys))
+        _append_each([kind.seconds for kind in kinds], requests.seconds or repeat(None))
+        if requests.sizes:
+            _append_each([kind.sizes for kind in kinds], requests.sizes)
+        if requests.first_byte_seconds:
+            _append_each([kind.first_bytes for kind in kinds], requests.first_byte_seconds)
+        if requests.completions:
+            for kind, completion in zip(kinds, requests.completions, strict=True):
+                if completion != "OK":
+                    kind.unfinished += 1
+        if requests.backends:
+            tried = zip(requests.backends, requests.backend_statuses or repeat(""), strict=False)
+            _append_each(map(self._upstreams.__getitem__, tried), requests.backend_seconds or repeat(""))
+
+    def enter(self, entry: Entry, book: Book) -> None:
+        """Move what was added into `entry`. `book` tells which series exist, for their limits."""
+        kinds, self._kinds = self._kinds.by_labels, _Kinds(self._routes)
+        upstreams, self._upstreams = self._upstreams, defaultdict(list)
+        if kinds:
+            self._enter_requests(entry, _Room(book, http.REQUESTS, MAX_REQUEST_SERIES), kinds)
+        if upstreams:
+            self._enter_attempts(entry, _Room(book, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams)
+
+    def _enter_requests(self, entry: Entry, room: "_Room", kinds: dict[tuple[str, str, str], _Kind]) -> None:
+        for (method, route, status), kind in kinds.items():
+            if not room.admits((self._pool, method, route, status)):
+                method = route = OTHER
+            count, labels = len(kind.seconds), (self._pool, route)
+            entry.add(http.REQUESTS, (self._pool, method, route, status), count)
+            abandoned = count if status == "499" else kind.unfinished if status.startswith("2") else 0
+            entry.add(http.ABANDONED, labels, abandoned)
+            _observe(entry, http.REQUEST_DURATION, labels, _known(kind.seconds))
+            _observe(entry, http.FIRST_BYTE, labels, _known(kind.first_bytes))
+            if sizes := _known(kind.sizes):
+                entry.add(http.RESPONSE_BYTES, labels, sum(sizes))
+
+    def _enter_attempts(
+        self, entry: Entry, room: "_Room", upstreams: dict[tuple[str, str], list[str]]
+    ) -> None:
+        for (addresses, statuses), times in upstreams.items():
+            for address, status, count, seconds in _attempts(addresses, statuses, times):
+                backend = clean_label(address)
+                status = "none" if status in _NOTHING else status_label(status)
+                if not room.admits((self._pool, backend, status)):
+                    backend = OTHER
+                entry.add(http.UPSTREAM_ATTEMPTS, (self._pool, backend, status), count)
+                if seconds is not None:
+                    entry.add(http.UPSTREAM_SECONDS, (self._pool, backend), seconds)
+
+
+class _Room:
+    def __init__(self, book: Book, metric: Metric, limit: int) -> None:
+        self._series, self._limit = set(book.values(metric)), limit
+
+    def admits(self, labels: Labels) -> bool:
+        if len(self._series) < self._limit:
+            self._series.add(labels)
+        return labels in self._series
+
+
+def _attempts(
+    addresses: str, statuses: str, times: list[str]
+) -> Iterator[tuple[str, str, int, float | None]]:
+    """Each backend that some like requests tried: its address, status, their number and their seconds."""
+    if " " not in addresses:
+        if addresses not in _NOTHING:
+            seconds = _known(numbers(times))
+            yield addresses, statuses, len(times), sum(seconds) if seconds else None
+        return
+    for text, count in Counter(times).items():
+        for address, status, time in zip_longest(
+            *map(split_attempts, (addresses, statuses, text)), fillvalue=""
+        ):
+            if address not in _NOTHING:
+                each = number(time)
+                yield address, status, count, None if each is None else each * count
+
+
+def _append_each(lists: Iterable[list[Any]], values: Iterable[Any]) -> None:
+    deque(map(list.append, lists, values), maxlen=0)
+
+
+def _known(values: Sequence[Any]) -> Sequence[float]:
+    try:
+        sum(values)  # several times quicker than looking for None
+    except TypeError:
+        return [value for value in values if value is not None]
+    return values
+
+
+def _observe(entry: Entry, metric: Metric, labels: Labels, values: Sequence[float]) -> None:
+    if values:
+        ordered = sorted(values)
+        edges = [0, *(bisect_right(ordered, bound) for bound in metric.buckets), len(ordered)]
+        entry.observe(metric, labels, [end - start for start, end in pairwise(edges)], sum(ordered))

@@ -1,0 +1,108 @@
+"""What to tell the user about each log."""
+
+import errno
+import re
+from collections.abc import Container, Iterator, Sequence
+from contextlib import closing
+
+from gputally.config.nginx import LogConfig
+from gputally.errors import reason
+from gputally.findings import Finding, Level
+from gputally.sources.nginx.listing import Listing, list_files
+from gputally.sources.nginx.logfile import CHUNK_BYTES, LogFile
+from gputally.sources.nginx.parser import FORMATS, Parsed, Parser
+
+_SHOWN_LENGTH = 300
+_SECRET = re.compile(
+    r'(?<=\?)[^\s"|]+|(?<=Bearer )[^\s"|]+|(?<=Basic )[^\s"|]+|[\w-]{32,}|\b(?:sk-|hf_)[\w-]+'
+)
+_MENDS = {
+    errno.EACCES: "give this user read access to it and its folder (on Debian, the group adm has it)",
+    errno.ESPIPE: "have nginx write a file too, and name that file",
+    errno.E2BIG: "narrow the glob",
+}
+_OWN_FORMAT = "paste its log_format from nginx's configuration as `format`"
+_LOOKS = (
+    (r"\d{4}/\d\d/\d\d [\d:]{8} \[", "it looks like nginx's error log, so name the access log alone"),
+    (r"\{", f"it looks like json, so use escape=json and the variables' names as keys, or {_OWN_FORMAT}"),
+    (r"(?:[^|]*\|){3}", f"it looks like pipe with other fields, so {_OWN_FORMAT}"),
+    (r'.*\] "', f"it looks like combined with other fields, so {_OWN_FORMAT}"),
+    ("", _OWN_FORMAT),
+)
+
+
+def findings(logs: Sequence[LogConfig], listing: Listing, misfits: Container[str]) -> Iterator[Finding]:
+    """`misfits` are the paths that have had lines that did not parse."""
+    seen = set()
+    for log in logs:
+        pattern = str(log.path)
+        subject = f"log {pattern}"
+        errors = {path: error for (owner, path), error in listing.errors.items() if owner == pattern}
+        if pattern in seen or pattern in listing.shadowed:
+            text = f"is already read for the entry {listing.shadowed.get(pattern, pattern)}"
+            yield Finding(Level.WARNING, subject, text, "remove one of the two")
+        elif errors:
+            yield from (_unreadable(path, error) for path, error in errors.items())
+        elif pattern in listing.empty:
+            mend = "it will be read from its start; if nginx is running, check the path"
+            yield Finding(Level.WARNING, subject, "does not exist yet", mend)
+        elif pattern in misfits:
+            yield Finding(Level.WARNING, subject, "has lines that do not parse", "`gputally check` shows one")
+        else:
+            yield Finding(Level.OK, subject, f"followed for pool {log.pool}")
+        seen.add(pattern)
+
+
+def examine(logs: Sequence[LogConfig]) -> Iterator[Finding]:
+    """Try each log's format on its last lines."""
+    listing = list_files([str(log.path) for log in logs], {})
+    by_pattern = {str(log.path): log for log in logs[::-1]}
+    for found in listing.files.values():
+        if found.path == found.log and not found.path.endswith(".gz"):
+            try:
+                yield _verdict(found.path, by_pattern[found.pattern], _last_lines(found.path))
+            except OSError as error:
+                yield _unreadable(found.path, error)
+    yield from (finding for finding in findings(logs, listing, ()) if finding.level is not Level.OK)
+
+
+def _unreadable(path: str, error: OSError) -> Finding:
+    mend = _MENDS.get(error.errno or 0, "check its path and its disk")
+    return Finding(Level.FAILED, f"log {path}", f"cannot be read ({reason(error)})", mend)
+
+
+def _last_lines(path: str) -> bytes:
+    with closing(LogFile(path)) as file:
+        start = max(0, file.status().st_size - 4 * CHUNK_BYTES)
+        data = file.read(start, 4 * CHUNK_BYTES)
+    return data[data.find(b"\n") + 1 if start else 0 : data.rfind(b"\n") + 1]
+
+
+def _verdict(path: str, log: LogConfig, data: bytes) -> Finding:
+    subject, parsed = f"log {path}", Parser(log.format).parse(data)
+    if not parsed.lines:
+        return Finding(Level.OK, subject, "can be read, and has no lines yet")
+    if parsed.unparsed:
+        level = Level.FAILED if parsed.unparsed == parsed.lines else Level.WARNING
+        # A line may hold a key, and `check` is pasted into bug reports.
+        shown = _SECRET.sub("...", parsed.example[: 10 * _SHOWN_LENGTH])[:_SHOWN_LENGTH]
+        text = f"{parsed.unparsed:,} of its last {parsed.lines:,} lines do not parse, such as {shown!r}"
+        return Finding(level, subject, text, _likely_format(parsed.example))
+    name = _format_of(data.rstrip().rpartition(b"\n")[2]) if log.format == "auto" else log.format
+    text = f"its last {parsed.lines:,} lines parse as {name if name in FORMATS else 'its log_format'}"
+    return Finding(Level.OK, subject, text, _lacking(parsed))
+
+
+def _format_of(line: bytes) -> str | None:
+    return next((name for name in FORMATS if not Parser(name).parse(line + b"\n").unparsed), None)
+
+
+def _likely_format(line: str) -> str:
+    if name := _format_of(line.encode()):
+        return f"it looks like {name}, so set `format: {name}`"
+    return next(advice for start, advice in _LOOKS if re.match(start, line))
+
+
+def _lacking(parsed: Parsed) -> str:
+    timed = any(seconds is not None for part in parsed.requests for seconds in part.seconds or ())
+    return "" if timed else "for latency, add $request_time to the log_format"

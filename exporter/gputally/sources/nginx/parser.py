@@ -1,0 +1,107 @@
+"""From a log's bytes to requests."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from gputally.sources.nginx.json_layout import JsonLayout
+from gputally.sources.nginx.requests import VARIABLES, Requests, from_columns
+from gputally.sources.nginx.text_layout import TextLayout
+
+Variables = Mapping[str, Sequence[str]]
+
+_ONE_BY_ONE_LINES = 32
+
+
+class Layout(Protocol):
+    def parse_all(self, data: bytes, lines: int) -> Requests | None:
+        """The quick way: every line, or None."""
+
+    def parse_line(self, line: str) -> dict[str, Any] | None:
+        """One line's columns, or None."""
+
+
+def _combined(variables: Variables) -> list[Layout]:
+    log_format = (
+        '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
+        '"$http_referer" "$http_user_agent"'
+    )
+    # The format in nginx's own sample configuration has "$http_x_forwarded_for" next.
+    ending = r'(?: "[^"]*+"|)(?: (?:rt=|)(?P<seconds>\d{1,10}+\.\d\d\d)|)(?: .*+|)'
+    return [TextLayout(log_format, variables, ending=ending)]
+
+
+def _pipe(variables: Variables) -> list[Layout]:
+    log_format = "$time_iso8601|$request_method|$request_uri|$status|$anything|$request_time"
+    shapes = {"time_iso8601": r"\d{4}-[^|]*+", "request_time": r"\d{1,10}+\.\d\d\d"}
+    # A stray separator is far likelier in the URI than in the fifth field, so that reading goes first.
+    return [
+        TextLayout(log_format, variables, shapes=shapes | fifth, ending=r"(?:\|.*+|)")
+        for fifth in ({"anything": r"[^|]*+"}, {})
+    ]
+
+
+FORMATS: dict[str, Callable[[Variables], list[Layout]]] = {
+    "json": lambda variables: [JsonLayout(variables)],
+    "pipe": _pipe,
+    "combined": _combined,
+}
+
+
+@dataclass(slots=True)
+class Parsed:
+    requests: list[Requests] = field(default_factory=list)
+    lines: int = 0  # blank ones are left out
+    unparsed: int = 0
+    example: str = ""  # the last line that did not parse
+
+
+class Parser:
+    """With `auto`, each line may have any of the named formats: a reload can change it in mid-file."""
+
+    def __init__(self, log_format: str, *, times: bool = False) -> None:
+        variables = {column: names for column, names in VARIABLES.items() if times or column != "time"}
+        if log_format == "auto":
+            self._layouts = [layout for make in FORMATS.values() for layout in make(variables)]
+        elif log_format in FORMATS:
+            self._layouts = FORMATS[log_format](variables)
+        else:
+            self._layouts = [TextLayout(log_format, variables)]
+        self._likely = self._layouts[0]
+
+    def parse(self, data: bytes) -> Parsed:
+        """`data` is whole lines, each with its line end."""
+        parsed = Parsed()
+        if data:
+            self._parse(data.replace(b"\r\n", b"\n") if b"\r" in data else data, parsed)
+        return parsed
+
+    def _parse(self, data: bytes, parsed: Parsed) -> None:
+        lines = data.count(b"\n")
+        if requests := self._likely.parse_all(data, lines):
+            parsed.requests.append(requests)
+            parsed.lines += lines
+        elif lines <= _ONE_BY_ONE_LINES:
+            self._parse_each(data, parsed)
+        else:  # so that one odd line does not slow down all its neighbours
+            middle = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.index(b"\n") + 1
+            self._parse(data[:middle], parsed)
+            self._parse(data[middle:], parsed)
+
+    def _parse_each(self, data: bytes, parsed: Parsed) -> None:
+        rows: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        for line in data.decode(errors="replace").split("\n"):
+            line = line.lstrip("\ufeff\0")  # a power cut can leave zeros in a file
+            if not line.strip():
+                continue
+            parsed.lines += 1
+            for layout in self._layouts:
+                if row := layout.parse_line(line):
+                    rows.setdefault(tuple(row), []).append(row)
+                    self._likely = layout
+                    break
+            else:
+                parsed.unparsed += 1
+                parsed.example = line
+        for columns, alike in rows.items():
+            parsed.requests.append(from_columns({name: [row[name] for row in alike] for name in columns}))

@@ -1,0 +1,56 @@
+"""Reads the configured logs in batches that are short enough to leave the other threads their turn."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from gputally.config.nginx import LogConfig
+from gputally.findings import Finding
+from gputally.sources.nginx.advice import findings
+from gputally.sources.nginx.follower import Cursor, Follower
+from gputally.sources.nginx.parser import Parsed, Parser
+
+BATCH_LINES = 20_000
+_BATCH_SECONDS = 0.5
+# Python hands its lock to a waiting thread only if we stay away for long enough for that one to wake.
+_PAUSE_SECONDS = 0.0002
+
+
+class LogReader:
+    def __init__(self, logs: Sequence[LogConfig], cursor: Cursor | None, *, history: bool = False) -> None:
+        """`history` reads each request's time, and what the logs held before we first looked."""
+        self.logs = {str(log.path): log for log in logs[::-1]}  # of two with one path, the first
+        self.behind = False  # the last batch left some unread
+        self.fleeting = False  # some of the last batch could not be read again
+        self._configured = logs
+        self._follower = Follower([str(log.path) for log in logs], cursor, from_start=history)
+        parsers = {name: Parser(name, times=history) for name in {log.format for log in logs}}
+        self._parsers = {pattern: parsers[log.format] for pattern, log in self.logs.items()}
+        self._misfits: set[str] = set()
+
+    def batch(self) -> Iterator[tuple[str, Parsed]]:
+        """What is new, by configured path. Save `cursor()` with what it counted."""
+        self._follower.look()
+        self.behind = self.fleeting = False
+        lines, until = 0, time.monotonic() + _BATCH_SECONDS
+        for chunk in self._follower.read():
+            parsed = self._parsers[chunk.pattern].parse(chunk.data)
+            parsed.lines += chunk.too_long
+            parsed.unparsed += chunk.too_long
+            if parsed.unparsed:
+                self._misfits.add(chunk.pattern)
+            self.fleeting |= chunk.fleeting
+            yield chunk.pattern, parsed
+            lines += parsed.lines
+            if lines >= BATCH_LINES or time.monotonic() > until:
+                self.behind = True
+                return
+            time.sleep(_PAUSE_SECONDS)
+
+    def cursor(self) -> Cursor:
+        return self._follower.cursor()
+
+    def findings(self) -> list[Finding]:
+        return list(findings(self._configured, self._follower.listing, self._misfits))
+
+    def close(self) -> None:
+        self._follower.close()

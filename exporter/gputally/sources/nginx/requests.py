@@ -1,0 +1,130 @@
+"""Parsed requests. They are kept in columns, so that the work for each line is done in C."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+# For each column, the nginx variables that fill it, best first.
+VARIABLES = {
+    "time": ("time_iso8601", "time_local", "msec"),
+    "method": ("request_method",),
+    "uri": ("request_uri", "uri", "document_uri"),
+    "request": ("request",),
+    "status": ("status",),
+    "seconds": ("request_time",),
+    "size": ("body_bytes_sent", "bytes_sent"),
+    "completion": ("request_completion",),
+    "backend": ("upstream_addr",),
+    "backend_status": ("upstream_status",),
+    "backend_seconds": ("upstream_response_time",),
+    "header_seconds": ("upstream_header_time",),
+}
+MAX_NUMBER = 1e15  # no time or size is this large, and sums of them must stay finite
+
+# nginx puts a comma between retries, and a colon between the groups that a redirect passes through.
+split_attempts = re.compile(", | : ").split
+_decode_numbers = msgspec.json.Decoder(list[float]).decode
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Requests:
+    """Columns of one length. A column that the log lacks is None, and so is a number that a line lacks."""
+
+    methods: Sequence[str] | None  # None where each target is a whole request line
+    targets: Sequence[str]
+    statuses: Sequence[str]
+    seconds: Sequence[float | None] | None = None
+    first_byte_seconds: Sequence[float | None] | None = None
+    sizes: Sequence[float | None] | None = None
+    # These are as nginx writes them.
+    times: Sequence[str] | None = None
+    completions: Sequence[str] | None = None
+    backends: Sequence[str] | None = None
+    backend_statuses: Sequence[str] | None = None
+    backend_seconds: Sequence[str] | None = None
+
+
+def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The column that each useful one of a log's variables fills."""
+    chosen = {
+        column: name
+        for column, names in variables.items()
+        if (name := next((name for name in names if name in present), None))
+    }
+    # The request line is what the client sent, before any rewrite.
+    for column in ("method", "uri") if "request" in chosen else ():
+        chosen.pop(column, None)
+    return {name: column for column, name in chosen.items()}
+
+
+def from_columns(columns: Mapping[str, Sequence[Any]]) -> Requests:
+    """From a log's own text, under the names in VARIABLES. Numbers may have been read already."""
+    unknown = [""] * len(columns["status"])
+    headers, backend_seconds = columns.get("header_seconds"), columns.get("backend_seconds")
+    return Requests(
+        methods=None if "request" in columns else columns.get("method", unknown),
+        targets=columns.get("request") or columns.get("uri", unknown),
+        statuses=columns["status"],
+        seconds=numbers(columns["seconds"]) if "seconds" in columns else None,
+        first_byte_seconds=_first_bytes(headers, backend_seconds or unknown) if headers else None,
+        sizes=numbers(columns["size"]) if "size" in columns else None,
+        times=columns.get("time"),
+        completions=columns.get("completion"),
+        backends=columns.get("backend"),
+        backend_statuses=columns.get("backend_status"),
+        backend_seconds=backend_seconds,
+    )
+
+
+def method_and_path(method: str | None, target: str) -> tuple[str, str]:
+    if method is None:
+        method, _, target = target.partition(" ")
+        target = target.lstrip(" ").partition(" ")[0]
+    path = target.partition("?")[0]
+    if path.startswith(("http://", "https://")):  # as a client writes it for a proxy
+        path = "/" + path.partition("://")[2].partition("/")[2]
+    return method, path
+
+
+def numbers(column: Sequence[Any]) -> Sequence[float | None]:
+    if column and isinstance(column[0], float):
+        return column
+    with suppress(TypeError, ValueError):
+        text = ",".join(column)
+        if "-" not in text and "e" not in text and "E" not in text:
+            values = _decode_numbers(f"[{text}]")
+            if len(values) == len(column) and sum(values) < MAX_NUMBER:
+                return values
+    return list(map(number, column))
+
+
+def number(text: str | None) -> float | None:
+    if not text or text == "-":
+        return None
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if 0 <= value < MAX_NUMBER else None
+
+
+def _first_bytes(headers: Sequence[str], backend_seconds: Sequence[str]) -> Sequence[float | None]:
+    values = numbers(headers)
+    if None not in values:
+        return values
+    return [
+        _after_retries(header, seconds) if value is None and " " in header else value
+        for value, header, seconds in zip(values, headers, backend_seconds, strict=True)
+    ]
+
+
+def _after_retries(headers: str, backend_seconds: str) -> float | None:
+    """nginx times each attempt from its own start, but the client waited for them all."""
+    last = number(split_attempts(headers)[-1])
+    if last is None:
+        return None
+    return round(last + sum(number(text) or 0 for text in split_attempts(backend_seconds)[:-1]), 6)

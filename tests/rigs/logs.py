@@ -1,0 +1,78 @@
+"""The log collector in this process, and lines to feed it."""
+
+import itertools
+from pathlib import Path
+
+import msgspec
+
+from gputally.collectors import Context
+from gputally.collectors.nginx import create
+from gputally.config import Config
+from gputally.config.nginx import LogConfig, parse_format
+from gputally.ledger.book import Book, Contents
+from gputally.series import http
+
+_serial = itertools.count()
+
+
+def lines(count=1, *, uri="/v1/completions", method="POST", status=200, seconds=0.5, time=None):
+    """In the pipe format. No two are alike."""
+    time = time or "2026-12-25T05:45:33+00:00"
+    return "".join(
+        f"{time}|{method}|{uri}|{status}|{next(_serial)}|{seconds:.3f}\n" for _ in range(count)
+    ).encode()
+
+
+def append(path, data):
+    with Path(path).open("ab") as file:
+        file.write(data)
+
+
+def restarted(book):
+    """The book as it comes back from disk."""
+    return Book(lambda: 0.0, msgspec.json.decode(msgspec.json.encode(book.contents()), type=Contents))
+
+
+class Watcher:
+    """It looks once at once. Each log is a path or a LogConfig."""
+
+    def __init__(self, *logs):
+        self.book = Book(lambda: 0.0)
+        self._collector = None
+        self.restart(*logs)
+        self.poll()
+
+    def restart(self, *logs):
+        if self._collector:
+            self.close()
+        if logs:
+            self._logs = tuple(log if isinstance(log, LogConfig) else LogConfig(path=log) for log in logs)
+        self.book = restarted(self.book)
+        self._collector = create(Context(Config(nginx=self._logs), self.book))
+
+    def close(self):
+        self._collector.close()
+
+    def poll(self):
+        """Read all there is, and return the requests counted so far."""
+        self.findings = self._collector.collect()
+        while self._collector.interval == 0:
+            self.findings = self._collector.collect()
+        return self.total(http.REQUESTS)
+
+    def total(self, metric):
+        return sum(self.book.values(metric).values())
+
+    def series(self, metric):
+        """By its labels after `pool`, joined with spaces."""
+        return {" ".join(labels[1:]): value for labels, value in self.book.values(metric).items()}
+
+
+def counted(folder, data, log_format="auto", routes=()):
+    """A watcher that has read `data` and nothing else."""
+    path = folder / f"{next(_serial)}.log"
+    watcher = Watcher(LogConfig(path=path, format=parse_format(log_format), routes=routes))
+    append(path, data if isinstance(data, bytes) else data.encode())
+    watcher.poll()
+    watcher.close()
+    return watcher
