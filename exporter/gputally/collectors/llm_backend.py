@@ -1,0 +1,160 @@
+"""One LLM server, polled on a thread of its own so that it can hold up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+
+import msgspec
+
+from gputally.errors import reason
+from gputally.ledger.book import Book
+from gputally.ledger.llm_series import BackendStatus, counter_samples
+from gputally.ledger.tokens import Cursor, Growth, Tally, tally
+from gputally.sources.llm.engine import Hints, Reader
+from gputally.sources.llm.engines import Unrecognised, detect
+from gputally.sources.llm.readings import UNKNOWN, Count, Reading, State, Unreadable
+from gputally.sources.llm.targets import Target
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 2.0
+CURSOR_PREFIX = "llm/backend/"
+STRANGER_SECONDS = 20.0  # between looks at a server that is of no known engine
+TOUCH_SECONDS = 600.0  # an idle backend's counters must not expire
+
+
+class _Saved(msgspec.Struct, frozen=True):
+    engine: str
+    cursor: Cursor
+
+
+class Backend:
+    def __init__(self, target: Target, book: Book, *, born: bool = False) -> None:
+        """`born` says that its process started under our eyes."""
+        from gputally.sources.llm.client import Client
+
+        self.target = target
+        self.status: BackendStatus | None = None  # until its first poll has ended
+        self.up_at = time.monotonic()
+        self.polled = threading.Event()
+        self._book, self._key = book, CURSOR_PREFIX + target.name
+        self._client = Client(target.endpoint, target.config.api_key_file, target.config.ca_file)
+        self._saved = book.cursor(self._key, _Saved) or _Saved(UNKNOWN, Cursor(watched=born))
+        self._engine = target.server.engine if target.server else self._saved.engine
+        self._reader: Reader | None = None
+        self._stranger_until = self._touch_at = 0.0
+        self._counted_at: dict[str, float] = {}  # by model
+        self._alternates = False
+        self._thread: threading.Thread | None = None
+        self._closed = threading.Event()
+        self._booking = threading.Lock()
+        if born:
+            with book.entry() as entry:
+                entry.set_cursor(self._key, self._saved)
+
+    def start_poll(self) -> bool:
+        """False while the last one is still under way."""
+        if (self._thread and self._thread.is_alive()) or time.monotonic() < self._stranger_until:
+            return False
+        self.polled.clear()
+        self._thread = threading.Thread(target=self._run, name="backend", daemon=True)
+        self._thread.start()
+        return True
+
+    def close(self) -> None:
+        """A poll that is under way books nothing after this, so another Backend may take the cursor."""
+        with self._booking:
+            self._closed.set()
+
+    def forget_engine(self) -> None:
+        """Makes a port of a range a gap again."""
+        self._engine, self.up_at = UNKNOWN, time.monotonic()
+
+    def poll(self) -> BackendStatus:
+        reading = self._read()
+        now = time.monotonic()
+        result = tally(self._saved.cursor, reading)
+        self._alternates = (self._alternates or result.alternates) and not reading.stopped
+        if self._alternates and not reading.problem:
+            problem = "several servers take turns to answer there, so its tokens are wrong"
+            reading = msgspec.structs.replace(
+                reading, problem=problem, mend="name each one, not their balancer"
+            )
+        rates = self._rates(reading, result.growth, now)
+        status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
+        with self._booking:
+            if not self._closed.is_set():
+                self._record(status, result, now)
+        self.status = status
+        if reading.state is not State.DOWN:
+            self.up_at = now
+        return status
+
+    def _run(self) -> None:
+        while True:
+            look_again = self.poll().reading.look_again
+            self.polled.set()
+            pause = POLL_SECONDS if look_again is None else look_again - time.monotonic()
+            if pause >= POLL_SECONDS or self._closed.wait(max(pause, 0.05)):
+                return
+
+    def _read(self) -> Reading:
+        server = self.target.server
+        sleep_seconds = server.command.sleep_seconds if server else None
+        try:
+            if self._reader is None:
+                engine = detect(self._client)
+                self._engine, self._reader = engine.name, engine.reader(self._client, time.monotonic)
+            return self._reader.read(
+                Hints(sleep_seconds or self.target.config.sleep_idle_seconds, bool(server))
+            )
+        except Unreadable as error:
+            if isinstance(error, Unrecognised) and not server:
+                self._stranger_until = time.monotonic() + STRANGER_SECONDS
+            reading = error.reading
+        except Exception as error:  # a thread has nobody to raise to
+            log.debug("%s failed", self.target.name, exc_info=True)
+            problem = f"polling failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
+            reading = Reading(State.DOWN, problem, "run with --verbose for the details")
+        if reading.state is State.DOWN:
+            self._reader = None  # another engine may take the port
+        return reading
+
+    def _record(self, status: BackendStatus, result: Tally, now: float) -> None:
+        saved = _Saved(status.engine, result.cursor)
+        before = self.status.reading if self.status else None
+        # What was counted of a process that has gone, or where counting began, cannot be found again.
+        urgent = result.lost or before is None or _alive(before) != _alive(status.reading)
+        if urgent or saved != self._saved or now >= self._touch_at:
+            with self._book.entry(urgent=urgent) as entry:
+                for sample in counter_samples(status, result.growth):
+                    entry.add(*sample)
+                entry.set_cursor(self._key, saved)
+            self._saved, self._touch_at = saved, now + TOUCH_SECONDS
+
+    def _rates(
+        self, reading: Reading, growth: Mapping[str, Growth], now: float
+    ) -> tuple[float | None, float | None]:
+        rates = []
+        counted_at = {}
+        for model in reading.models:
+            last = self._counted_at.get(model.name)
+            if model.name in growth and last and now > last:
+                amounts = growth[model.name]
+                rates.append(
+                    [
+                        amounts.get(key, 0) / (now - last)
+                        for key in (Count.PROMPT_TOKENS, Count.GENERATED_TOKENS)
+                    ]
+                )
+            elif not model.loaded:
+                rates.append([0, 0])
+            if moment := now if model.name in growth or not model.loaded else last:
+                counted_at[model.name] = moment
+        self._counted_at = counted_at
+        return (sum(rate[0] for rate in rates), sum(rate[1] for rate in rates)) if rates else (None, None)
+
+
+def _alive(reading: Reading) -> set[str]:
+    return {model.name for model in reading.models if not model.stopped}

@@ -1,0 +1,130 @@
+"""HTTP to one backend. No redirect is followed and no proxy used, so its key reaches nobody else.
+
+Each request has a connection of its own: a kept one would hold one of llama-server's few threads for ever.
+"""
+
+import functools
+import http.client
+import io
+import socket
+import ssl
+import time
+from pathlib import Path
+from typing import Any, cast
+
+from gputally import __version__
+from gputally.config.llm import Endpoint
+from gputally.errors import UsageFailure, reason
+from gputally.files import read_secret, read_text
+from gputally.sources.llm.readings import NoAnswer, Reply, State, Unreadable
+
+REPLY_SECONDS = 5.0
+MAX_REPLY_BYTES = 8 << 20
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, key_file: Path | None = None, ca_file: Path | None = None) -> None:
+        self._endpoint, self._key_file, self._ca_file = endpoint, key_file, ca_file
+
+    def request(self, path: str, *, post: bytes | None = None, patience: float = 1) -> Reply:
+        """The whole reply must come within `patience` times REPLY_SECONDS. Raises Unreadable."""
+        seconds = REPLY_SECONDS * patience
+        try:
+            return self._exchange(path, post, time.monotonic() + seconds)
+        except ConnectionRefusedError:
+            raise Unreadable("nothing listens there", "start it, or correct its url", stopped=True) from None
+        except TimeoutError:
+            mend = "see whether it is frozen or a firewall is in the way"
+            raise NoAnswer(f"it does not answer within {seconds:g} s", mend) from None
+        except ssl.SSLCertVerificationError as error:
+            mend = "use a host name that it is made for, and name its authority in ca_file"
+            raise Unreadable(f"its certificate is refused ({error.verify_message})", mend) from None
+        except (ssl.SSLError, http.client.HTTPException, ConnectionResetError):
+            mend = "see whether it is stopping, and whether its url needs http:// or https://"
+            raise Unreadable("it gives no whole HTTP reply", mend) from None
+        except (OSError, ValueError) as error:
+            raise Unreadable(f"it cannot be reached ({reason(error)})", "check its url") from None
+
+    def _exchange(self, path: str, post: bytes | None, deadline: float) -> Reply:
+        scheme, address, prefix = self._endpoint
+        with socket.create_connection(address, _left(deadline)) as plain:
+            if plain.getsockname() == plain.getpeername():
+                raise ConnectionRefusedError  # TCP lets a closed port in the ephemeral range meet itself
+            with self._secured(plain, deadline) if scheme == "https" else plain as stream:
+                connection = http.client.HTTPConnection(*address)
+                connection.sock = cast(socket.socket, _Wire(stream, deadline))
+                connection.request("POST" if post else "GET", prefix + path, post, self._headers())
+                with connection.getresponse() as response:
+                    headers = {name.lower(): value for name, value in response.getheaders()}
+                    return Reply(path.partition("?")[0], response.status, headers, _body(response))
+
+    def _secured(self, plain: socket.socket, deadline: float) -> ssl.SSLSocket:
+        try:
+            context = _tls_context(read_text(self._ca_file) if self._ca_file else None)
+        except (UsageFailure, ssl.SSLError, ValueError, TypeError):
+            mend = "name a readable PEM file in ca_file"
+            raise Unreadable(f"no certificate can be read from {self._ca_file}", mend) from None
+        plain.settimeout(_left(deadline))
+        return context.wrap_socket(plain, server_hostname=self._endpoint.address.host)
+
+    def _headers(self) -> dict[str, str | bytes]:
+        headers: dict[str, str | bytes] = {"Connection": "close", "User-Agent": f"gputally/{__version__}"}
+        if self._key_file:
+            try:
+                headers["Authorization"] = f"Bearer {read_secret(self._key_file)}".encode()
+            except UsageFailure as error:
+                problem, _, mend = str(error).rstrip(".").rpartition(": ")
+                raise Unreadable(f"its key is unusable. {problem}", mend, State.UNAUTHORIZED) from None
+        return headers
+
+
+class _Wire(io.RawIOBase):
+    """A socket for http.client, whose own time-out is for each read and lets a drip go on for ever."""
+
+    def __init__(self, stream: socket.socket, deadline: float) -> None:
+        self._stream, self._deadline = stream, deadline
+        self._received = 0
+
+    def sendall(self, data: bytes) -> None:
+        self._stream.settimeout(_left(self._deadline))
+        self._stream.sendall(data)
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(_Wire(self._stream, self._deadline))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._stream.settimeout(_left(self._deadline))
+        size = self._stream.recv_into(buffer)
+        self._received += size
+        if self._received > MAX_REPLY_BYTES:
+            problem = f"its reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB"
+            raise Unreadable(problem, "check that the url is that of an LLM server")
+        return size
+
+
+def _body(response: http.client.HTTPResponse) -> bytes:
+    # Asked for the whole, http.client would allocate whatever length the server claims.
+    body = io.BytesIO()
+    while piece := response.read1(1 << 16):
+        body.write(piece)
+    if response.length:
+        raise http.client.IncompleteRead(b"")  # a number cut short would read as a restart
+    return body.getvalue()
+
+
+def _left(deadline: float) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return seconds
+
+
+@functools.lru_cache(maxsize=32)
+def _tls_context(certificates: str | None) -> ssl.SSLContext:
+    if certificates is None:
+        return ssl.create_default_context()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=certificates.encode("ascii", "ignore").decode())
+    return context

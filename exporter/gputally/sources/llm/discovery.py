@@ -1,0 +1,136 @@
+"""This host's LLM servers, from its processes and the sockets that they listen on."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gputally.sources.llm.engine import Command
+from gputally.sources.llm.processes import Forward, ProcessTable, Program, ancestors, read_stat
+from gputally.sources.llm.sockets import (
+    OWN_NETWORK,
+    WILDCARDS,
+    Listener,
+    own_addresses,
+    read_listeners,
+    socket_inodes,
+    takes_ipv4,
+)
+from gputally.sources.owners.processes import read_status
+from gputally.sources.small_files import text_of
+from gputally.values import Address
+
+
+class Server(NamedTuple):
+    identity: str  # of its process, for ever
+    engine: str
+    command: Command
+    root: int  # the pid at the top of its processes
+    sockets: tuple[Address, ...]  # in our network namespace, the best first; a host may be a wildcard
+    inside: tuple[Address, ...] = ()  # in a container's own network
+    workers: dict[int, Command] = {}  # noqa: RUF012 - never changed
+
+
+class _Place(NamedTuple):
+    root: int
+    sockets: tuple[Address, ...]
+    inside: tuple[Address, ...]
+
+
+class Discovery:
+    def __init__(self, procfs: Path) -> None:
+        self._procfs = procfs
+        self._table = ProcessTable(procfs)
+        self._boot = text_of("/proc/sys/kernel/random/boot_id")
+        self._places: dict[tuple[int, int], _Place] = {}  # by pid and start
+
+    def servers(self) -> list[Server]:
+        """Those that listen. May block. Raises OSError."""
+        found = self._table.scan()
+        programs = {item.pid: item for item in found if isinstance(item, Program)}
+        forwards = [item for item in found if isinstance(item, Forward)]
+        ours = functools.cache(lambda: read_listeners(OWN_NETWORK))
+        workers: dict[int, dict[int, Command]] = {}
+        places = {}
+        for pid, program in programs.items():
+            key = pid, program.started
+            if key in self._places:
+                places[key] = self._places[key]
+            elif above := [parent for parent in ancestors(self._procfs, pid) if parent in programs]:
+                workers.setdefault(above[-1], {})[pid] = program.command
+            elif place := self._place(program, ours):
+                places[key] = place
+        for key, place in places.items():
+            if place.inside and not place.sockets:
+                places[key] = place._replace(sockets=tuple(self._published(place.inside, forwards, ours)))
+        self._places = places
+        return [
+            Server(
+                f"{self._boot}/{pid}/{started}",
+                programs[pid].engine.name,
+                programs[pid].command,
+                *place,
+                workers.get(pid, {}),
+            )
+            for (pid, started), place in places.items()
+        ]
+
+    def _place(self, program: Program, ours: Callable[[], list[Listener]]) -> _Place | None:
+        command = program.command
+        if command.port is None:
+            return None
+        listeners = self._listeners(program.pid, command.port, ours, any_port=command.any_port)
+        if not listeners:
+            return None
+        root = self._launcher(program) or program.pid
+        if listeners[0] in ours():
+            return _Place(root, _sockets(listeners, ours()), ())
+        # The same port in our own network is another server's, or nobody's.
+        hosts = own_addresses(self._procfs / str(program.pid) / "net")
+        inside = {
+            Address(host, listener.address.port)
+            for listener in listeners
+            for host in hosts
+            if listener.address.host in (host, *WILDCARDS)
+        }
+        return _Place(root, (), tuple(sorted(inside)))
+
+    def _listeners(
+        self, pid: int, port: int, ours: Callable[[], list[Listener]], *, any_port: bool = False
+    ) -> list[Listener]:
+        process = self._procfs / str(pid)
+        inodes = socket_inodes(process)
+        if inodes is None:  # we may not see its files, so its user and its command line's port must do
+            status = read_status(self._procfs, pid)
+            theirs = read_listeners(process / "net")
+            return [item for item in theirs if status and (item.uid, item.address.port) == (status.uid, port)]
+        if not inodes:
+            return []
+        own = [item for item in ours() if item.inode in inodes]
+        own = own or [item for item in read_listeners(process / "net") if item.inode in inodes]
+        if any_port and len({item.address.port for item in own}) == 1:
+            return own
+        return [item for item in own if item.address.port == port]
+
+    def _published(
+        self, inside: Sequence[Address], forwards: Sequence[Forward], ours: Callable[[], list[Listener]]
+    ) -> Iterator[Address]:
+        for forward in forwards:
+            if forward.to in inside:
+                listeners = self._listeners(forward.pid, forward.port, ours)
+                yield from _sockets([listener for listener in listeners if listener in ours()], ours())
+
+    def _launcher(self, program: Program) -> int | None:
+        parent = next(ancestors(self._procfs, program.pid), None) if program.command.launcher else None
+        stat = read_stat(self._procfs, parent) if parent else None
+        return parent if stat and stat.name == program.command.launcher else None
+
+
+def _sockets(listeners: Sequence[Listener], ours: Sequence[Listener]) -> tuple[Address, ...]:
+    sockets = [listener.address for listener in listeners]
+    if sockets and sockets[0].host == "::":
+        port = sockets[0].port
+        alone = all(other.address.host == "::" for other in ours if other.address.port == port)
+        if alone and takes_ipv4(port):
+            sockets.insert(0, Address("0.0.0.0", port))
+    return tuple(sockets)

@@ -1,0 +1,61 @@
+"""What each engine's file provides."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from gputally.sources.llm.readings import Reading, Reply
+
+
+class Http(Protocol):
+    def request(self, path: str, *, post: bytes | None = None, patience: float = 1) -> Reply: ...
+
+
+class Hints(NamedTuple):
+    """What is known of a server without asking it."""
+
+    sleep_seconds: float | None = None
+    local: bool = False  # its process was found on this host
+
+
+class Reader(Protocol):
+    def read(self, hints: Hints) -> Reading:
+        """One poll, which must not load, wake or evict a model. Raises Unreadable."""
+
+
+class Command(NamedTuple):
+    """What a server's command line and environment say."""
+
+    port: int | None
+    any_port: bool = False  # it listens on nothing but its API, so a lone socket is that
+    scheme: str = "http"
+    prefix: str = ""
+    sleep_seconds: float | None = None
+    worker_key: str = ""  # which model it serves, if it is another server's child
+    launcher: str = ""  # the name of a parent whose other children do the GPU work
+
+
+class Engine(NamedTuple):
+    name: str
+    programs: tuple[str, ...]  # how its processes' names begin
+    command: Callable[[Sequence[str], Mapping[str, str]], Command | None]  # None if it is no server
+    recognise: Callable[[Callable[[str], Reply]], bool]  # from GETs that wake nothing
+    reader: Callable[[Http, Callable[[], float]], Reader]  # with a monotonic clock
+
+
+def option(words: Sequence[str], *names: str) -> str:
+    """The last value of an option, or nothing. These engines all read `_` in its name as `-`."""
+    value = ""
+    for index, word in enumerate(words):
+        name, equals, attached = word.partition("=")
+        if name.replace("_", "-") in names:
+            value = attached if equals else next(iter(words[index + 1 : index + 2]), "")
+    return value
+
+
+def runs(words: Sequence[str], *programs: str) -> Sequence[str] | None:
+    """The arguments of one of `programs`, run by itself, as a Python script or with `python -m`."""
+    names = [word.rpartition("/")[2] for word in words[:8]]
+    start = 0
+    if names and names[0].startswith("python"):
+        start = next((index for index in range(1, len(names)) if not words[index].startswith("-")), 0)
+    return words[start + 1 :] if names and names[start] in programs else None

@@ -1,0 +1,115 @@
+"""The processes that matter to discovery, at little cost on a host that has thousands."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gputally.sources.llm.engine import Command, Engine, option
+from gputally.sources.llm.engines import ENGINES
+from gputally.sources.small_files import text_of, whole_number
+from gputally.values import Address
+
+MAX_DEPTH = 32  # of a process tree
+# A process can become a server by exec at any time, but an old one seldom does. One that is 10 minutes old
+# is looked at every 20 seconds.
+AGES_PER_LOOK = 30
+MAX_SECONDS_UNSEEN = 300.0
+
+_DOCKER_PROXY = "docker-proxy"
+_NAMES = (_DOCKER_PROXY, *(name for engine in ENGINES for name in engine.programs))
+_VARIABLES = re.compile(r"(?:^|\0)(LLAMA_ARG_(?:PORT|API_PREFIX|SSL_CERT_FILE)|OLLAMA_HOST|PORT)=([^\0]*)")
+_PARENT = re.compile(r"^PPid:[ \t]*([0-9]{1,10})$", re.MULTILINE)
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+class Stat(NamedTuple):
+    name: str
+    started: int  # in ticks since boot
+
+
+class Program(NamedTuple):
+    """A server, or one of its workers."""
+
+    pid: int
+    started: int
+    engine: Engine
+    command: Command
+
+
+class Forward(NamedTuple):
+    """A port that Docker publishes."""
+
+    pid: int
+    port: int
+    to: Address
+
+
+class _Look(NamedTuple):
+    again: float
+    started: int
+    found: Program | Forward | None
+
+
+class ProcessTable:
+    def __init__(self, procfs: Path) -> None:
+        self._procfs = procfs
+        self._looks: dict[str, _Look] = {}
+
+    def scan(self) -> list[Program | Forward]:
+        """May block on a process that is stuck in the kernel. Raises OSError."""
+        now = time.clock_gettime(time.CLOCK_BOOTTIME)
+        before, looks = self._looks, {}
+        for name in os.listdir(self._procfs):
+            look = before.get(name)
+            if look and look.found is None and now < look.again:
+                looks[name] = look
+            elif (pid := whole_number(name)) and (stat := read_stat(self._procfs, pid)):
+                fresh = look is not None and look.started == stat.started and now < look.again
+                looks[name] = look if look and fresh else self._look(pid, stat, now)
+        self._looks = looks
+        return [look.found for look in looks.values() if look.found]
+
+    def _look(self, pid: int, stat: Stat, now: float) -> _Look:
+        again = now + min((now - stat.started / _TICKS) / AGES_PER_LOOK, MAX_SECONDS_UNSEEN)
+        if not stat.name.startswith(_NAMES):
+            return _Look(again, stat.started, None)
+        words = text_of(f"{self._procfs}/{pid}/cmdline").split("\0")
+        if stat.name == _DOCKER_PROXY:
+            return _Look(again, stat.started, parse_forward(pid, words))
+        for engine in ENGINES:
+            if stat.name.startswith(engine.programs) and (command := engine.command(words, {})):
+                environment = dict(_VARIABLES.findall(text_of(f"{self._procfs}/{pid}/environ")))
+                command = engine.command(words, environment) or command
+                return _Look(again, stat.started, Program(pid, stat.started, engine, command))
+        return _Look(again, stat.started, None)
+
+
+def parse_stat(text: str) -> Stat | None:
+    """None for a process that has ended, too."""
+    head, _, tail = text.rpartition(") ")
+    fields = tail.split(" ", 20)
+    started = whole_number(fields[19]) if len(fields) > 19 and fields[0] not in ("Z", "X") else None
+    return None if started is None else Stat(head.partition(" (")[2], started)
+
+
+def read_stat(procfs: Path, pid: int) -> Stat | None:
+    return parse_stat(text_of(f"{procfs}/{pid}/stat", 2048))
+
+
+def parse_forward(pid: int, words: Sequence[str]) -> Forward | None:
+    port, inner = whole_number(option(words, "-host-port")), whole_number(option(words, "-container-port"))
+    if option(words, "-proto") != "tcp" or not port or not inner:
+        return None
+    return Forward(pid, port, Address(option(words, "-container-ip"), inner))
+
+
+def ancestors(procfs: Path, pid: int) -> Iterator[int]:
+    """The nearest first. `status` never makes its reader wait."""
+    for _ in range(MAX_DEPTH):
+        found = _PARENT.search(text_of(f"{procfs}/{pid}/status"))
+        if not found or not (pid := int(found[1])):
+            return
+        yield pid

@@ -1,0 +1,50 @@
+"""SGLang. Its router writes `sglang_` for the workers' `sglang:`."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gputally.sources.llm.dialect import Dialect
+from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
+from gputally.sources.llm.readings import Count, Reading, Reply, State
+from gputally.sources.small_files import whole_number
+
+_DIALECT = Dialect(
+    "sglang[:_]",
+    counters={
+        Count.PROMPT_TOKENS: ("prompt_tokens_total",),
+        Count.GENERATED_TOKENS: ("generation_tokens_total",),
+        Count.CACHED_TOKENS: ("cached_tokens_total",),
+    },
+    histograms={
+        Count.FIRST_TOKEN: ("time_to_first_token_seconds",),
+        Count.INTER_TOKEN: ("inter_token_latency_seconds", "time_per_output_token_seconds"),
+        Count.REQUEST_DURATION: ("e2e_request_latency_seconds",),
+    },
+    running=("num_running_reqs",),
+    waiting=("num_queue_reqs",),
+    kv_cache_usage=("token_usage",),
+)
+
+
+def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | None:
+    if "serve" not in (runs(words, "sglang") or ())[:1] and runs(words, "sglang.launch_server") is None:
+        return None
+    return Command(whole_number(option(words, "--port")) or 30000)
+
+
+def _recognise(get: Callable[[str], Reply]) -> bool:
+    # Never /health, which may run the model.
+    return _DIALECT.wrote(get("/metrics").body) or b'"sglang"' in get("/v1/models").body
+
+
+class SglangReader:
+    def __init__(self, http: Http, clock: Callable[[], float]) -> None:
+        self._http = http
+
+    def read(self, hints: Hints) -> Reading:
+        reply = self._http.request("/metrics")
+        if reply.status == 404:
+            return Reading(State.NO_METRICS, "its tokens are unknown", "start it with --enable-metrics")
+        return _DIALECT.read(reply.expect_ok().body)
+
+
+ENGINE = Engine("sglang", ("sglang", "python", "pt_main_thread"), _command, _recognise, SglangReader)

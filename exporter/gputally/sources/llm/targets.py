@@ -1,0 +1,121 @@
+"""What to poll: the configured backends, with their processes, and the other servers found. Each once."""
+
+import socket
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from gputally.config.llm import MAX_BACKENDS, BackendConfig, Endpoint, LlmConfig
+from gputally.series import clean_label
+from gputally.sources.llm.discovery import Server
+from gputally.sources.llm.sockets import WILDCARDS, is_this_host
+from gputally.values import Address
+
+
+class Target(NamedTuple):
+    name: str  # the `backend` label
+    endpoint: Endpoint
+    config: BackendConfig
+    origin: Literal["named", "range", "discovered"]
+    server: Server | None = None
+
+
+class Plan(NamedTuple):
+    targets: Sequence[Target]
+    servers: Sequence[Server] = ()
+    out_of_reach: Sequence[Server] = ()  # in another network namespace, and not configured
+    repeats: Sequence[str] = ()  # configured names that are left out, since another counts their server
+
+
+class Host(NamedTuple):
+    """One address of a configured name."""
+
+    ip: str
+    is_ours: bool
+
+
+def configured_targets(config: LlmConfig) -> list[Target]:
+    """Where entries overlap, the narrower one holds, so that a port of a range can have a key of its own."""
+    chosen: dict[tuple[Address, str], tuple[Endpoint, BackendConfig]] = {}
+    for backend in sorted(config.backends, key=lambda backend: len(backend.url)):
+        for endpoint in backend.url:
+            host = "127.0.0.1" if endpoint.address.host in ("localhost", "0.0.0.0") else endpoint.address.host
+            chosen.setdefault((Address(host, endpoint.address.port), endpoint.prefix), (endpoint, backend))
+    sharing = Counter(endpoint.address for endpoint, _ in chosen.values())
+    return [
+        Target(
+            clean_label(f"{endpoint.address}{endpoint.prefix if sharing[endpoint.address] > 1 else ''}"),
+            endpoint,
+            backend,
+            "named" if len(backend.url) == 1 else "range",
+        )
+        for endpoint, backend in chosen.values()
+    ]
+
+
+def resolve(name: str) -> list[Host]:
+    """May block."""
+    try:
+        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    except (OSError, ValueError):
+        return []
+    return [Host(str(address[0]), is_this_host(str(address[0]))) for *_, address in found]
+
+
+def make_plan(
+    configured: Sequence[Target],
+    servers: Sequence[Server],
+    hosts_of: Callable[[str], Sequence[Host]],
+    *,
+    discover: bool,
+) -> Plan:
+    """A name is looked up only if some server here has its port."""
+    by_port: dict[int, list[tuple[Address, Server, bool]]] = {}
+    for server in servers:
+        for address in (*server.sockets, *server.inside):
+            by_port.setdefault(address.port, []).append((address, server, address in server.sockets))
+    claimed: dict[str, Target] = {}  # by the server's identity
+    unmatched = []
+    for target in configured:
+        host, port = target.endpoint.address
+        matches = (
+            server
+            for address, server, here in by_port.get(port, ())
+            if any(_reaches(resolved, address.host, here=here) for resolved in hosts_of(host))
+        )
+        if match := next(matches, None):
+            claimed.setdefault(match.identity, target._replace(server=match))
+        else:
+            unmatched.append(target)
+    others = [server for server in servers if server.identity not in claimed] if discover else []
+    found = [_discovered(server) for server in others if server.sockets][:MAX_BACKENDS]
+    # A router's child is counted through its router.
+    child_ports = {
+        worker.port
+        for target in (*claimed.values(), *found)
+        if target.server and not target.server.inside
+        for worker in target.server.workers.values()
+        if worker.worker_key
+    }
+    unmatched = [
+        target
+        for target in unmatched
+        if target.endpoint.address.port not in child_ports
+        or not any(host.is_ours for host in hosts_of(target.endpoint.address.host))
+    ]
+    targets = {target.name: target for target in (*found, *unmatched, *claimed.values())}
+    out_of_reach = [server for server in others if not server.sockets]
+    kept = {target.name for target in (*unmatched, *claimed.values())}
+    repeats = [target.name for target in configured if target.name not in kept]
+    return Plan(list(targets.values()), servers, out_of_reach, repeats)
+
+
+def _reaches(host: Host, listening: str, *, here: bool) -> bool:
+    if listening not in WILDCARDS:
+        return host.ip == listening or (here and host.ip in WILDCARDS and listening == "127.0.0.1")
+    return here and host.is_ours and (":" in host.ip) == (":" in listening)
+
+
+def _discovered(server: Server) -> Target:
+    endpoint = Endpoint(server.command.scheme, server.sockets[0].from_this_host, server.command.prefix)
+    return Target(str(endpoint.address), endpoint, BackendConfig(url=(endpoint,)), "discovered", server)

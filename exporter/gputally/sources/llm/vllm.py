@@ -1,0 +1,55 @@
+"""vLLM."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gputally.sources.llm.dialect import Dialect
+from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
+from gputally.sources.llm.readings import Count, Reading, Reply, State
+from gputally.sources.small_files import whole_number
+
+_DIALECT = Dialect(
+    "vllm[:_]",
+    counters={
+        Count.PROMPT_TOKENS: ("prompt_tokens_total",),
+        Count.GENERATED_TOKENS: ("generation_tokens_total",),
+        Count.CACHED_TOKENS: ("prefix_cache_hits_total",),
+        Count.DRAFT_TOKENS: ("spec_decode_num_draft_tokens_total",),
+        Count.ACCEPTED_TOKENS: ("spec_decode_num_accepted_tokens_total",),
+        Count.PROMPT_SECONDS: ("request_prefill_time_seconds_sum",),
+        Count.GENERATION_SECONDS: ("request_decode_time_seconds_sum",),
+    },
+    histograms={
+        Count.FIRST_TOKEN: ("time_to_first_token_seconds",),
+        Count.INTER_TOKEN: ("inter_token_latency_seconds", "time_per_output_token_seconds"),
+        Count.REQUEST_DURATION: ("e2e_request_latency_seconds",),
+    },
+    running=("num_requests_running",),
+    waiting=("num_requests_waiting",),
+    kv_cache_usage=("kv_cache_usage_perc", "gpu_cache_usage_perc"),
+)
+
+
+def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | None:
+    serves = "serve" in (runs(words, "vllm", "vllm.entrypoints.cli.main") or ())[:1]
+    if not serves and runs(words, "vllm.entrypoints.openai.api_server") is None:
+        return None
+    scheme = "https" if option(words, "--ssl-certfile") else "http"
+    return Command(whole_number(option(words, "--port")) or 8000, scheme=scheme)
+
+
+def _recognise(get: Callable[[str], Reply]) -> bool:
+    return _DIALECT.wrote(get("/metrics").body) or b'"vllm"' in get("/v1/models").body
+
+
+class VllmReader:
+    def __init__(self, http: Http, clock: Callable[[], float]) -> None:
+        self._http = http
+
+    def read(self, hints: Hints) -> Reading:
+        reading = _DIALECT.read(self._http.request("/metrics").expect_ok().body)
+        if reading.models:
+            return reading
+        return Reading(State.NO_METRICS, "its tokens are unknown", "start it without --disable-log-stats")
+
+
+ENGINE = Engine("vllm", ("vllm", "python", "pt_main_thread"), _command, _recognise, VllmReader)
