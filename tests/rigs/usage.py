@@ -1,10 +1,14 @@
 """Days of usage whose truth is known, with no Prometheus."""
 
+import datetime
 import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from gputally.config.report import ReportConfig
+from gputally.query.period import Period
 from gputally.query.usage import DayUsage, GpuRow, OwnerRow, Slice, TotalRow
+from gputally.reports.build import build_report
 
 
 class Card(NamedTuple):
@@ -63,3 +67,14 @@ def _observe(piece, cards, sums):
                 sums[key][name] += share * piece.seconds / 3600
     for name in ("observed", "allocated", "used", "unmeasured"):
         setattr(piece, f"{name}_gpu_seconds", together[name])
+
+
+def days(first, last=None, timezone="UTC"):
+    return Period.of_days(*map(datetime.date.fromisoformat, (first, last or first)), timezone)
+
+
+def report_of(cards, period=None, *, step=900, config=None, **options):
+    """`config` holds the keys of the section `report`, and `options` go to `days_of`."""
+    period = period or days("2025-11-03")
+    usage = days_of(period, cards, step=min(step, 900), **options)
+    return build_report(usage, period, step, ReportConfig(**(config or {})))

@@ -16,12 +16,11 @@ from gputally.reports.report import Report
 from gputally.reports.table import Column, Row
 from gputally.reports.tally import ModelTally, Tally, ratio, tidy
 from gputally.reports.timeline import Timeline
-from gputally.reports.wording import day_ranges, period_text
+from gputally.reports.wording import day_ranges, notice_of, period_text
 
 MAX_TABLE_ROWS = 500_000
 MAX_WARNINGS = 50
 NO_TEAM = "(no team)"
-SIMULATED = "Simulated data: these figures describe no real GPUs"
 
 
 class NoData(Failure):
@@ -78,7 +77,7 @@ class _Fold:
             self._gpus[key].add(gpu, price_of(gpu), gpu.observed_gpu_hours)
         for model in day.models:
             self._models[model.model, model.pool, model.engine].add_model(model, price_of(model))
-        if max(map(len, (self._owners, self._gpus, self._gpu_models, self._models))) > MAX_TABLE_ROWS:
+        if max(len(self._owners), len(self._gpus), len(self._gpu_models), len(self._models)) > MAX_TABLE_ROWS:
             raise Failure(
                 f"The period has more than {MAX_TABLE_ROWS:,} owners, GPUs or models: "
                 "narrow it with --selector, or shorten it."
@@ -103,7 +102,7 @@ class _Fold:
             step=self._step,
             source=", ".join(sorted(self._sources)),
             currency=self._prices.currency if self._prices.in_use else None,
-            notice=self._notice(),
+            notice=notice_of(self._config.notice, (name for key in self._gpu_models for name in key[1:3])),
             warnings=_at_most(list(dict.fromkeys(warnings))),
             totals=self._shaped(totals, columns.TOTALS),
             rows={name: [self._shaped(row, columns.TABLES[name][1]) for row in rows[name]] for name in rows},
@@ -177,14 +176,6 @@ class _Fold:
                     f"to {observed:,.2f}: the source's series disagree, or some are missing for a while."
                 )
         yield from self._prices.warnings()
-
-    def _notice(self) -> str:
-        if any("simulated" in f"{cluster} {model}".casefold() for _, cluster, model, _ in self._gpu_models):
-            notice = self._config.notice
-            return (
-                notice if "simulated" in notice.casefold() else ". ".join(filter(None, (notice, SIMULATED)))
-            )
-        return self._config.notice
 
 
 def _covered(observed: float | None, possible: float) -> float | None:

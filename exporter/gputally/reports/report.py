@@ -19,6 +19,8 @@ class Report:
     totals: Row
     rows: dict[str, list[Row]]  # by the keys of `columns.TABLES`
     timeline: Timeline
+    other_sources: tuple[str, ...] = ()  # seen in the period, and passed over
+    selector: str = ""
 
     def table(self, name: str) -> Table:
         title, plain = columns.TABLES[name]

@@ -1,9 +1,18 @@
 """Range queries as rows. Every row has the same keys and types, so that files of any day load together."""
 
+import contextlib
 import datetime
+import itertools
 import json
 import math
+import operator
+import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import BinaryIO, TypedDict
+
+import msgspec
 
 from gputally.errors import Failure, UsageFailure
 from gputally.query.client import BadQuery, Client, Series
@@ -11,6 +20,7 @@ from gputally.query.period import Period
 from gputally.query.progress import shown
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.timeline import row_count
+from gputally.reports.wording import notice_of
 from gputally.values import quoted
 
 MAX_SNAPSHOT_ROWS = 20_000_000
@@ -25,6 +35,14 @@ COLUMNS = (
 )
 
 
+class _Point(TypedDict):
+    ts: datetime.datetime
+    site: str
+    query: str
+    labels: str
+    value: float | None
+
+
 def snapshot_table(
     client: Client,
     period: Period,
@@ -34,8 +52,32 @@ def snapshot_table(
     site: str = "",
     notice: str = "",
 ) -> Table:
-    """Points from the period's start, each `step`, up to but not at its end. They are fetched as they are read."""
+    """Points each `step` from the period's start, but none at its end. They are fetched as they are read."""
     return Table("Snapshot", COLUMNS, _rows(client, period, step, queries, site), notice)
+
+
+@contextlib.contextmanager
+def fetched(table: Table) -> Iterator[tuple[Table, Counter[str]]]:
+    """Read the rows once, onto disk, so that several files get the same ones. Also counts them by query."""
+    counts: Counter[str] = Counter()
+    names: set[str] = set()
+    with tempfile.TemporaryFile() as file:
+        encode = msgspec.json.Encoder().encode
+        for (query, labels), rows in itertools.groupby(table.rows, operator.itemgetter("query", "labels")):
+            for row in rows:
+                file.write(encode(row) + b"\n")
+                counts[query] += 1
+            names.update(json.loads(labels).get(label, "") for label in ("cluster", "gpu_model"))
+        yield replace(table, rows=_Kept(file), notice=notice_of(table.notice, names)), counts
+
+
+class _Kept:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def __iter__(self) -> Iterator[Row]:
+        self._file.seek(0)
+        return map(msgspec.json.Decoder(_Point).decode, self._file)
 
 
 def _rows(

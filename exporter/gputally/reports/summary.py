@@ -67,10 +67,14 @@ def provenance(report: Report) -> dict[str, str]:
     period, coverage = report.period, report.totals["coverage"]
     start, end = period.local(period.start), period.local(period.end)
     clock = "%Y-%m-%d %H:%M:%S" if start.second or end.second else "%Y-%m-%d %H:%M"
+    others = (
+        f" (also seen, and not counted: {', '.join(report.other_sources)})" if report.other_sources else ""
+    )
     return {
         "Period": f"{start:{clock}} to {end:{clock}}",
         "Time zone": period.timezone,
-        "Source": report.source,
+        "Source": report.source + others,
+        **({"Selector": report.selector} if report.selector else {}),
         "Coverage": "unknown" if coverage is None else f"{coverage:.1%}",
     }
 

@@ -33,7 +33,7 @@ def stdout_console() -> Console:
 def print_report(report: Report, console: Console) -> None:
     print_heading(summary.title(report), report.notice, console)
     facts = summary.provenance(report)
-    console.print(Text("   ".join(f"{name}: {facts[name]}" for name in list(facts)[1:]), "dim"))
+    console.print(Text(printable("   ".join(f"{name}: {facts[name]}" for name in list(facts)[1:])), "dim"))
     _plot(report, console)
     print_table(summary.states(report), console)
     if (energy := report.totals["energy_kwh"]) is not None:
@@ -61,6 +61,11 @@ def print_warnings(warnings: Sequence[str], console: Console) -> None:
         console.print()
     for warning in warnings:
         console.print(Text.assemble(("Warning: ", "yellow"), printable(warning)), soft_wrap=True)
+
+
+def print_notes(notes: Sequence[str], console: Console) -> None:
+    if notes:
+        console.print(Text("\n" + "\n".join(map(printable, notes))), soft_wrap=True)
 
 
 def print_table(table: Table, console: Console, most: int = MOST_ROWS) -> None:

@@ -87,8 +87,11 @@ class Timeline:
                 "share_with_data": means["share_with_data"],
             }
 
-    def bars(self, most: int) -> list[Row]:
-        """The rows, merged along the local clock into about `most` or fewer, for a chart."""
+    def bars(self, most: int = 125) -> list[Row]:
+        """The rows, merged along the local clock into about `most` or fewer, for a chart.
+
+        The default is enough for four bars a day through the longest month.
+        """
         firsts = list(range(len(self)))
         if len(firsts) > most:
             least = max(self._period.seconds / most * 0.99, self._step)

@@ -39,6 +39,14 @@ def day_ranges(days: Sequence[datetime.date]) -> str:
     return f"{named} and {left} more" if left else named
 
 
+def notice_of(configured: str, clusters_and_gpu_models: Iterable[str]) -> str:
+    """Made-up data must not pass for real, whatever configuration it is read with."""
+    simulated = any("simulated" in name.casefold() for name in clusters_and_gpu_models)
+    if not simulated or "simulated" in configured.casefold():
+        return configured
+    return ". ".join(filter(None, (configured.rstrip("."), "Simulated data: not from real GPUs")))
+
+
 def decimals(kind: Kind, values: Iterable[float | None]) -> int:
     """One number of decimals for a column, with which even half a minute's figures show."""
     if kind is Kind.COUNT:
@@ -78,9 +86,8 @@ def cell_text(value: Any, kind: Kind, places: int = 1) -> str:
         return printable(str(value))
     if kind in (Kind.TIME, Kind.LOCAL_TIME):
         return f"{value:%Y-%m-%d %H:%M:%S}"
-    if kind is Kind.RATIO:
-        return f"{value:.1%}"
-    return f"{value:.11g}" if kind is Kind.NUMBER else f"{value:,.{places}f}"
+    value *= 1 + 1e-13  # a half rounds up, as it does in a spreadsheet
+    return f"{value:.1%}" if kind is Kind.RATIO else f"{value:,.{places}f}"
 
 
 def printable(text: str) -> str:
@@ -110,3 +117,8 @@ def clock_format(period: Period, step: float) -> str:
     if period.seconds <= 25 * 3600:
         return "%H:%M:%S" if step % 60 and period.seconds <= 3600 else "%H:%M"
     return "%a %H:%M" if period.seconds <= 4 * 86400 and step < 86400 else "%b %d"
+
+
+def label_interval(bars: int) -> int:
+    """Every how many bars an axis names a time, for up to eight labels that tend to be round."""
+    return next(interval for interval in (1, 2, 3, 4, 8, 12, 16, 24, bars) if bars <= 8 * interval)

@@ -16,6 +16,8 @@ def write_report(report: Report, file: BinaryIO) -> None:
         "timezone": period.timezone,
         "step_seconds": report.step,
         "source": report.source,
+        "other_sources": report.other_sources,
+        "selector": report.selector or None,
         "currency": report.currency,
         "notice": report.notice or None,
         "warnings": report.warnings,

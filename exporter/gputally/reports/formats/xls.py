@@ -36,9 +36,9 @@ class _Book:
         self._formats = cache(self._add_format)
         self._colours: dict[str, int] = {}
 
-    def add_sheet(self, name: str, *, header: str, landscape: bool, grid: bool) -> "_Sheet":
+    def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_Sheet":
         worksheet = self.workbook.add_sheet(name)
-        worksheet.portrait, worksheet.show_grid, worksheet.print_grid = not landscape, grid, grid
+        worksheet.portrait, worksheet.show_grid = not landscape, False
         worksheet.header_str, worksheet.footer_str = header.encode(), PAGE_FOOTER.encode()
         worksheet.fit_num_pages, worksheet.fit_width_to_pages, worksheet.fit_height_to_pages = 1, 1, 0
         worksheet.top_margin = worksheet.bottom_margin = 0.75

@@ -41,10 +41,10 @@ def _add_charts(book: "_Book", report: Report, first_row: int) -> None:
     front, plots = book.sheets[SUMMARY], charts.plots(report)
     if not plots:
         return
-    data = book.add_sheet(charts.DATA_SHEET, header="", landscape=False, grid=True)
+    data = book.add_sheet(charts.DATA_SHEET, header="", landscape=False)
     data.worksheet.hide()
     room = sum(points for row, points in front.heights.items() if row >= first_row) * 4 / 3
-    height = int(min(max(room, 560), 760) - _CHART_GAP) // 2
+    height = int(min(max(room, 560), 900) - _CHART_GAP) // 2
     header_row = 0
     for place, plot in enumerate(plots):
         lines = zip(plot.labels, *plot.series.values(), strict=True)
@@ -81,14 +81,14 @@ class _Book:
         self._formats = cache(self._add_format)
         workbook.set_size(2400, 1500)
 
-    def add_sheet(self, name: str, *, header: str, landscape: bool, grid: bool) -> "_Sheet":
+    def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_Sheet":
         worksheet = self.workbook.add_worksheet(name)
         worksheet.set_paper(_A4)
         worksheet.set_margins(left=0.5, right=0.5, top=0.75, bottom=0.65)
         worksheet.fit_to_pages(1, 0)
         worksheet.set_header(header)
         worksheet.set_footer(PAGE_FOOTER)
-        worksheet.hide_gridlines(0 if grid else 2)
+        worksheet.hide_gridlines(2)
         # GPU indexes and numeric user names are text on purpose.
         worksheet.ignore_errors({"number_stored_as_text": "A1:Z1048576"})
         if landscape:

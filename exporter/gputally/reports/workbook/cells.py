@@ -28,6 +28,7 @@ class Style(NamedTuple):
 
 
 HEADER = Style(bold=True, colour=WHITE, fill=INK, wrap=True)
+NUMBER_HEADER = HEADER._replace(align="right", indent=2)  # clear of its filter button
 NOTICE = Style(bold=True, colour=WHITE, fill=NOTICE_PAPER)
 
 
@@ -48,7 +49,7 @@ class Sheet(Protocol):
 class Book(Protocol):
     format: str
 
-    def add_sheet(self, name: str, *, header: str, landscape: bool, grid: bool) -> Sheet:
+    def add_sheet(self, name: str, *, header: str, landscape: bool) -> Sheet:
         """`header` goes on each printed page, in the spreadsheets' own notation."""
 
 
@@ -61,8 +62,8 @@ def style_of(kind: Kind, places: int, base: Style) -> Style:
         return base._replace(number_format="YYYY-MM-DD HH:MM:SS")
     plain = "#,##0" + ("." + "0" * places if places else "")
     number_format = {Kind.RATIO: "0.0%", Kind.NUMBER: "General"}.get(kind, plain)
-    # Two indents keep a header clear of its filter button.
-    return base._replace(align="right", indent=2, number_format=number_format)
+    # The padding equals the header's indent. LibreOffice loses the indents of neighbouring numbers.
+    return base._replace(align="right", indent=0, number_format=f"{number_format}_W_)")
 
 
 def text_width(text: str) -> float:

@@ -1,16 +1,14 @@
 """The native charts of an .xlsx file. They draw from a hidden sheet: a long timeline is too fine to plot."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gputally.palette import STATES
 from gputally.reports import summary
 from gputally.reports.report import Report
-from gputally.reports.wording import clock_format, printable, shortened
+from gputally.reports.wording import clock_format, label_interval, printable, shortened
 from gputally.reports.workbook.cells import INK, MUTED, RULE, WHITE
 
 DATA_SHEET = "Chart data"
-MOST_BARS = 124  # four a day for a month
 _FONT = {"name": "Calibri", "size": 9, "color": MUTED}
 _GRID = {"visible": True, "line": {"color": RULE, "width": 0.5}}
 
@@ -24,13 +22,13 @@ class Plot(NamedTuple):
 
 def plots(report: Report) -> list[Plot]:
     """Those that have something to show."""
-    bars, owners = report.timeline.bars(MOST_BARS), summary.largest_owners(report)
+    bars, owners = report.timeline.bars(), summary.largest_owners(report)
     clock = clock_format(report.period, report.step)
     both = (
         Plot(
             f"GPUs over time ({report.period.timezone})",
             "column",
-            [f"{bar['start']:{clock}}" for bar in bars],
+            [f"  {bar['start']:{clock}}  " for bar in bars],  # LibreOffice packs in all labels that fit
             {state: [bar[state] for bar in bars] for state in STATES},
         ),
         Plot(
@@ -73,7 +71,7 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
     amounts["num_format"] = "#,##0" if _highest(plot) >= 10 else "General"
     names = {"num_font": _FONT, "line": {"color": RULE}, "major_tick_mark": "none", "text_axis": True}
     if plot.kind == "column":
-        upright = {"num_font": _FONT | {"rotation": 360}, "interval_unit": _label_interval(plot.labels)}
+        upright = {"num_font": _FONT | {"rotation": 360}, "interval_unit": label_interval(len(plot.labels))}
         chart.set_x_axis(names | upright)
         chart.set_y_axis(amounts)
     else:
@@ -88,8 +86,3 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
 
 def _highest(plot: Plot) -> float:
     return max(sum(value or 0.0 for value in stack) for stack in zip(*plot.series.values(), strict=True))
-
-
-def _label_interval(labels: Sequence[str]) -> int:
-    """About eight labels, at round times."""
-    return next(interval for interval in (1, 2, 4, 8, 12, 16, 24, len(labels)) if len(labels) <= 8 * interval)

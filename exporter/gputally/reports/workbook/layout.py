@@ -12,6 +12,7 @@ from gputally.reports.workbook.cells import (
     HEADER,
     MUTED,
     NOTICE,
+    NUMBER_HEADER,
     PAPER,
     WARNING_INK,
     WARNING_PAPER,
@@ -28,7 +29,7 @@ SUMMARY = "Summary"
 LINE = 20  # points
 # A margin, a strip of colour, a name, four figures, a gutter, and the room for charts.
 _STRIP, _NAME, CHART_COLUMN = 1, 2, 8
-_WIDTHS = (1.5, 1, 24, 19, 19, 19, 19, 2)
+_WIDTHS = (1.5, 1, 26, 21, 19, 19, 19, 2)
 CHART_WIDTH = 78
 _MUTED = Style(colour=MUTED)
 
@@ -39,12 +40,12 @@ def lay_out(book: Book, report: Report, *, charts: bool) -> int:
     add_table(
         book, report.timeline_table(), f"{title}: Timestamp is UTC, Local Time is {report.period.timezone}"
     )
-    sheet = book.add_sheet(SUMMARY, header=page_header("", report.notice), landscape=charts, grid=False)
+    sheet = book.add_sheet(SUMMARY, header=page_header("", report.notice), landscape=charts)
     chart_row = _Summary(sheet, charts=charts).write(report)
     for table in report.tables():
         add_table(book, table.without_unused(), title)
     header = page_header(title, report.notice)
-    _definitions(book.add_sheet("Definitions", header=header, landscape=False, grid=False), report)
+    _definitions(book.add_sheet("Definitions", header=header, landscape=False), report)
     return chart_row
 
 
@@ -99,12 +100,12 @@ class _Summary:
 
     def _provenance(self, report: Report) -> None:
         for label, text in summary.provenance(report).items():
-            self._next(17)
+            self._next(_height(text, sum(_WIDTHS[_NAME + 1 : -1])) - 3)
             self._sheet.write(self._row, _NAME, label, _MUTED)
             if label == "Coverage" and (coverage := report.totals["coverage"]) is not None:
                 self._sheet.write(self._row, _NAME + 1, coverage, Style(number_format="0.0%"))
             else:
-                self._sheet.write(self._row, _NAME + 1, printable(text), Style(), span=4)
+                self._sheet.write(self._row, _NAME + 1, printable(text), Style(wrap=True), span=4)
 
     def _warning(self, text: str) -> None:
         text = text[:2500]  # what a row at its greatest height shows
@@ -119,11 +120,11 @@ class _Summary:
         self._next(10)
         self._next(24)
         self._sheet.write(self._row, _STRIP, table.title, Style(size=13, bold=True, indent=0), span=6)
-        self._next(32 if any(text_width(column.title) > 15 for column in figures) else LINE)
+        self._next(32 if any(len(column.title) > 19 for column in figures) else 22)
         self._sheet.write(self._row, _STRIP, None, HEADER)
         self._sheet.write(self._row, _NAME, name.title, HEADER, span=span)
         for index, column in enumerate(figures, _NAME + span):
-            self._sheet.write(self._row, index, column.title, HEADER._replace(align="right", indent=2))
+            self._sheet.write(self._row, index, column.title, NUMBER_HEADER)
         for row in rows:
             text, is_sum = printable(row[name.key]), row.get("is_sum", False)
             base = Style(ruled=True, bold=is_sum, fill=PAPER if is_sum else None)
@@ -157,4 +158,4 @@ def _definitions(sheet: Sheet, report: Report) -> None:
 
 def _height(text: str, width: float) -> float:
     """Spreadsheets do not fit a merged cell's row by themselves."""
-    return min(5 + 15 * max(math.ceil(text_width(text) / (width - 3)), 1), 409)
+    return min(5 + 15 * max(math.ceil(text_width(text) / (width - 1)), 1), 409)

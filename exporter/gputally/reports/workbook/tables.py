@@ -9,6 +9,7 @@ from gputally.reports.workbook.cells import (
     HEADER,
     MAX_CELL_LENGTH,
     NOTICE,
+    NUMBER_HEADER,
     Book,
     Style,
     page_header,
@@ -17,7 +18,7 @@ from gputally.reports.workbook.cells import (
 )
 
 WIDEST_COLUMN = 70
-_WRAPPED = Style(wrap=True)
+_WRAPPED = Style(wrap=True, ruled=True)
 _FIXED_WIDTHS = {Kind.TIME: 19, Kind.LOCAL_TIME: 19, Kind.DATE: 10, Kind.NUMBER: 13}
 
 
@@ -25,13 +26,13 @@ def add_table(book: Book, table: Table, heading: str) -> None:
     """Reads rows that are not a list only once, since there may be a million."""
     columns, limit = table.columns, FORMATS[book.format].max_rows
     header = page_header(heading, table.notice)
-    sheet = book.add_sheet(table.title, header=header, landscape=len(columns) > 8, grid=True)
+    sheet = book.add_sheet(table.title, header=header, landscape=len(columns) > 8)
     places = column_decimals(columns, table.rows if isinstance(table.rows, list) else [])
-    styles = [style_of(column.kind, places.get(column.key, 0), Style()) for column in columns]
+    styles = [style_of(column.kind, places.get(column.key, 0), Style(ruled=True)) for column in columns]
 
     sheet.set_height(0, 34)
-    for index, (column, style) in enumerate(zip(columns, styles, strict=True)):
-        sheet.write(0, index, column.title, HEADER._replace(align=style.align, indent=style.indent))
+    for index, column in enumerate(columns):
+        sheet.write(0, index, column.title, NUMBER_HEADER if column.numeric else HEADER)
     if table.notice:
         sheet.write(0, len(columns), table.notice, NOTICE._replace(wrap=True))
         sheet.set_width(len(columns), _two_lines(table.notice) + 5)
@@ -44,8 +45,8 @@ def add_table(book: Book, table: Table, heading: str) -> None:
         for index, column in enumerate(columns):
             value, style = row[column.key], styles[index]
             if value is None or value == "":
-                continue
-            if isinstance(value, str):
+                value = None
+            elif isinstance(value, str):
                 value = printable(value[:MAX_CELL_LENGTH])
                 width = text_width(value)
                 largest[index] = max(largest[index], width)
@@ -66,7 +67,8 @@ def _width(column: Column, largest: float, places: int) -> float:
         content = min(largest, WIDEST_COLUMN)
     else:
         content = _FIXED_WIDTHS.get(column.kind) or len(cell_text(largest, column.kind, places))
-    return max(content, _two_lines(column.title)) + 4.5
+    title = text_width(column.title) if len(column.title) < 15 else _two_lines(column.title)
+    return max(content, title) + 4
 
 
 def _two_lines(title: str) -> float:

@@ -1,0 +1,152 @@
+"""The flags that `report`, `snapshot` and `history` share: which server, which period, which files."""
+
+import datetime
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypedDict, TypeVar
+from zoneinfo import ZoneInfo
+
+import click
+
+from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step
+from gputally.cli.options import Parsed
+from gputally.errors import UsageFailure
+from gputally.query.period import Period
+from gputally.query.promql import parse_selector
+from gputally.query.sources import NAMES as SOURCE_NAMES
+
+DEFAULT_STEP = 900
+MAX_PERIOD_DAYS = 3660
+
+T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+class PeriodFlags(TypedDict):
+    prometheus: str | None
+    timezone: str | None
+    step: int | None
+    date: str | None
+    month: str | None
+    start: str | None
+    end: str | None
+
+
+class Asked(NamedTuple):
+    period: Period  # it ends no later than now
+    unfinished: bool
+    by_default: bool = False
+    notes: tuple[str, ...] = ()  # for the person who runs the command, not for the file's readers
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.unfinished:
+            return []
+        return [
+            f"The period has not ended: these figures stop at {self.period.local(self.period.end):%F %R}."
+        ]
+
+    def no_data(self, sentence: str) -> str:
+        """On an installation's first day, yesterday is empty."""
+        hint = "; if collecting began today, try --date today." if self.by_default else "."
+        return sentence.rstrip(".") + hint
+
+
+def period_options(step_help: str) -> Callable[[Command], Command]:
+    options = (
+        click.option("--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]"),
+        click.option(
+            "--date", metavar="DAY", help="A day, such as 2026-11-03 or today. [default: yesterday]"
+        ),
+        click.option("--month", metavar="MONTH", help="A month, such as 2026-11, this or last."),
+        click.option("--start", metavar="TIME", help="ISO 8601, Unix seconds, a day, or such as '2h ago'."),
+        click.option("--end", metavar="TIME", help="The first moment left out. [default: now]"),
+        click.option(
+            "--timezone", metavar="ZONE", help="Whose days count. [default: report.timezone, or UTC]"
+        ),
+        click.option("--step", type=Parsed("duration", parse_step), help=step_help),
+    )
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+source_option = click.option(
+    "--source",
+    type=click.Choice(["auto", *SOURCE_NAMES], case_sensitive=False),
+    help="Whose series to read. [default: auto, the one that observed the most GPUs]",
+)
+selector_option = click.option(
+    "--selector", type=Parsed("matchers", parse_selector), help='Only series that match, as cluster="prod".'
+)
+
+
+def flag_settings(flags: PeriodFlags) -> dict[str, tuple[str, str]]:
+    given = {
+        "prometheus.url": ("--prometheus", flags["prometheus"]),
+        "report.timezone": ("--timezone", flags["timezone"]),
+    }
+    return {key: (flag, value) for key, (flag, value) in given.items() if value is not None}
+
+
+def output_option(endings: str, *, required: bool = False) -> Callable[[Command], Command]:
+    return click.option(
+        "-o",
+        "--output",
+        "outputs",
+        type=click.Path(path_type=Path, readable=False),
+        callback=lambda _context, _option, paths: [Path(os.path.expanduser(path)) for path in paths],
+        multiple=True,
+        required=required,
+        metavar="FILE",
+        help=f"A file to write: {endings}. May be repeated.",
+    )
+
+
+def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
+    date, month, start, end = flags["date"], flags["month"], flags["start"], flags["end"]
+    ways = [way for way in (date, month, end if start is None else start) if way is not None]
+    if len(ways) > 1:
+        raise UsageFailure("The period is named twice: give only one of --date, --month and --start/--end.")
+    today = datetime.datetime.fromtimestamp(now, ZoneInfo(timezone)).date()
+    if start is not None:
+        first = read("--start", parse_moment, start, timezone, now)
+        after = read("--end", parse_moment, "now" if end is None else end, timezone, now)
+        return asked_between(first, after, timezone, now)
+    if end is not None:
+        raise UsageFailure("The period has an end and no start: add --start.")
+    if month is not None:
+        first_day, last_day = read("--month", parse_month, month, today)
+    else:
+        first_day = last_day = read("--date", parse_day, "yesterday" if date is None else date, today)
+    days = Period.of_days(first_day, last_day, timezone)
+    return asked_between(days.start, days.end, timezone, now)._replace(by_default=not ways)
+
+
+def asked_between(
+    start: float, end: float, timezone: str, now: float, names: tuple[str, str] = ("--start", "--end")
+) -> Asked:
+    """`names` says where the two came from."""
+    present = math.floor(now)
+    period = Period(start, min(end, present), timezone)
+    opening = f"The period starts at {period.local(start):%F %T} {timezone}"
+    if start >= present:
+        raise UsageFailure(f"{opening}, which has not passed yet: name an earlier one.")
+    if end <= start:
+        raise UsageFailure(f"{opening} and ends no later: give a later {names[1]}, which is itself left out.")
+    if period.seconds > MAX_PERIOD_DAYS * 86400:
+        raise UsageFailure(f"{opening}, and is longer than the limit of ten years: give a later {names[0]}.")
+    return Asked(period, unfinished=end > present)
+
+
+def read(origin: str, parse: Callable[..., T], *arguments: object) -> T:
+    try:
+        return parse(*arguments)
+    except ValueError as error:
+        raise UsageFailure(f"{origin}: {error}.") from None

@@ -1,0 +1,91 @@
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import click
+
+from gputally.cli.options import config_option, examples
+from gputally.cli.period import (
+    DEFAULT_STEP,
+    Asked,
+    PeriodFlags,
+    ask,
+    flag_settings,
+    output_option,
+    period_options,
+    selector_option,
+    source_option,
+)
+from gputally.errors import Failure, UsageFailure
+
+if TYPE_CHECKING:
+    from gputally.config import Config
+    from gputally.reports.report import Report
+
+
+@click.command(
+    "report",
+    epilog=examples(
+        "gputally report --date today",
+        "gputally report --month 2026-11 --timezone Europe/Berlin -o november.xlsx -o november.html",
+        "gputally report --from-archive --start 2026-01-01 --end 2027-01-01 --step 1d -o 2026.xlsx",
+    ),
+)
+@config_option
+@period_options("The length of a timeline row. Totals do not depend on it. [default: 15m]")
+@source_option
+@selector_option
+@click.option("--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus.")
+@output_option("xlsx, xls, csv, jsonl, json or html")
+def command(
+    config_file: Path | None,
+    source: str | None,
+    selector: str | None,
+    from_archive: bool,
+    outputs: list[Path],
+    **flags: Unpack[PeriodFlags],
+) -> None:
+    """Report allocated versus used GPUs: who held them, what they used, and what it cost."""
+    from gputally.cli.runai_script import ScriptSettings
+    from gputally.config.load import load_config
+    from gputally.reports import output, terminal
+    from gputally.reports.timeline import row_count
+
+    if from_archive and (source or selector or flags["prometheus"]):
+        raise UsageFailure("--from-archive reads no server: leave out --prometheus, --source and --selector.")
+    script = ScriptSettings.found(outputs, unless=from_archive)
+    config = load_config(config_file, {**script.overrides, **flag_settings(flags)}, script.defaults)
+    now, timezone = time.time(), config.report.timezone
+    asked = script.period(flags, timezone, now) or ask(flags, timezone, now)
+    step = flags["step"] or script.step() or DEFAULT_STEP
+    output.check_outputs(outputs, output.REPORT_FORMATS, rows=row_count(asked.period, step))
+
+    if from_archive:
+        from gputally.archive.read import report_from_archive
+
+        report = report_from_archive(config, asked.period, step)
+        report.warnings[:0] = asked.warnings
+    else:
+        report = _from_prometheus(config, asked, step, source or "auto", selector or "")
+    output.write_report(report, *outputs)
+    console = terminal.stdout_console()
+    terminal.print_report(report, console)
+    terminal.print_notes([*asked.notes, *(f"Wrote {path}" for path in outputs)], console)
+
+
+def _from_prometheus(config: "Config", asked: Asked, step: int, source: str, selector: str) -> "Report":
+    from gputally.query.client import Client
+    from gputally.query.measure import NoData, measure
+    from gputally.query.progress import shown
+    from gputally.reports.build import build_report
+
+    period = asked.period
+    with Client(config.prometheus) as client:
+        try:
+            measured = measure(client, period, step=step, source=source, selector=selector)
+            days = shown(measured, total=sum(1 for _ in period.days()), label="Reading days")
+            report = build_report(days, period, step, config.report, warnings=asked.warnings)
+        except NoData as error:
+            raise Failure(asked.no_data(str(error))) from None
+    return replace(report, other_sources=measured.others, selector=selector)

@@ -1,0 +1,117 @@
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import click
+
+from gputally.cli.options import Parsed, config_option, examples
+from gputally.cli.period import (
+    DEFAULT_STEP,
+    PeriodFlags,
+    ask,
+    flag_settings,
+    output_option,
+    period_options,
+    selector_option,
+    source_option,
+)
+from gputally.errors import Failure, UsageFailure
+from gputally.values import quoted
+
+if TYPE_CHECKING:
+    from gputally.query.client import Client
+    from gputally.query.period import Period
+
+
+def parse_query(text: str) -> tuple[str, str]:
+    name, _, promql = (part.strip() for part in text.partition("="))
+    # Without a name, the first = would be a matcher's or a comparison's.
+    nameless = not name or any(mark in name for mark in "{(") or name[-1] in "!<>" or promql.startswith("=")
+    if nameless or not promql or not name.isprintable():
+        raise ValueError(f"{quoted(text)} is not NAME=PROMQL, so write it like 'targets=sum(up)'")
+    try:
+        promql.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"the query {quoted(name)} is not Unicode text, so type it again") from None
+    return name, promql
+
+
+@click.command(
+    "snapshot",
+    epilog=examples(
+        "gputally snapshot --date today -o today.jsonl",
+        "gputally snapshot --month last --query 'hottest=max(gputally_gpu_temperature_celsius)' -o heat.xlsx",
+    ),
+)
+@config_option
+@period_options("The time between points. [default: 15m]")
+@click.option(
+    "--query",
+    "queries",
+    type=Parsed("NAME=PROMQL", parse_query),
+    multiple=True,
+    help="A query of your own, in place of the bundle's and archive.queries. May be repeated.",
+)
+@source_option
+@selector_option
+@output_option("jsonl, xlsx, xls or csv", required=True)
+@click.option("--push", is_flag=True, help="Also keep the file in the archive's queries/, and push it.")
+def command(
+    config_file: Path | None,
+    queries: tuple[tuple[str, str], ...],
+    source: str | None,
+    selector: str | None,
+    outputs: list[Path],
+    push: bool,
+    **flags: Unpack[PeriodFlags],
+) -> None:
+    """Write range queries to a file: the bundle's own, which need no rule installed, or yours."""
+    from gputally.config.load import load_config
+    from gputally.query.client import Client
+    from gputally.reports import output, snapshot
+    from gputally.reports.wording import period_text, printable
+
+    if len(dict(queries)) < len(queries):
+        raise UsageFailure("Two queries have the same name: give each its own.")
+    if queries and (source or selector):
+        raise UsageFailure(
+            "--source and --selector narrow only the bundle's queries: leave them or --query out."
+        )
+    config = load_config(config_file, flag_settings(flags))
+    asked, step = ask(flags, config.report.timezone, time.time()), flags["step"] or DEFAULT_STEP
+    output.check_outputs(outputs, output.TABLE_FORMATS)
+    if push:
+        from gputally.archive.push import push_query, require_repo
+
+        require_repo(config.archive)
+
+    period, site = asked.period, config.archive.site or ""
+    with Client(config.prometheus) as client:
+        named = dict(queries) or _bundled(client, period, source, selector or "") | config.archive.queries
+        table = snapshot.snapshot_table(client, period, step, named, site=site, notice=config.report.notice)
+        with snapshot.fetched(table) as (kept, counts):
+            if not counts:
+                where = f"at {client.address} for {period_text(period)}"
+                raise Failure(
+                    asked.no_data(f"The queries found nothing {where}: check the period and what is scraped")
+                )
+            output.write_table(kept, *outputs)
+        empty = [f"The query {quoted(name)} found nothing." for name, _ in queries if name not in counts]
+        for warning in (*asked.warnings, *client.take_warnings(), *empty):
+            click.echo(f"Warning: {printable(warning)}", err=True)
+    if kept.notice:
+        click.echo(printable(kept.notice))
+    for path in outputs:
+        click.echo(printable(f"Wrote {path}: {counts.total():,} rows for {period_text(period)}"))
+        if push:
+            push_query(config.archive, path, click.echo)
+
+
+def _bundled(client: "Client", period: "Period", source: str | None, selector: str) -> dict[str, str]:
+    from gputally.query import bundle
+    from gputally.query.measure import sources_seen
+
+    if source and source != "auto":
+        return bundle.queries([source], selector)
+    # A host with servers and no GPU still has tokens and requests.
+    return bundle.queries(sources_seen(client, period, selector)[:1] or [bundle.OWN_SOURCE], selector)

@@ -1,0 +1,170 @@
+"""A serving pool's history, in total and for each instance. An instance is one scraped exporter."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gputally.errors import Failure, UsageFailure
+from gputally.query import history_bins
+from gputally.query.client import Client
+from gputally.query.history_bins import Binned, Bins, Scrape
+from gputally.query.history_metrics import METRIC_TYPES, Formula, MetricType, Term
+from gputally.query.progress import shown
+from gputally.query.promql import Scope, one_of, string
+from gputally.query.replies import Labels, Series
+from gputally.values import quoted
+
+MAX_HISTORY_POINTS = 5_000_000
+_INSTANCES_AT_ONCE = 20
+_POOLS_NAMED = 30
+_NOISE = 1e-8  # what is left, each second, when two equal counters are subtracted
+_TARGET = "cluster, instance"
+# An instance is in a pool while it has the pool's servers, or its log.
+_POOL_SERIES = ("gputally_pool_backends", "gputally_http_requests_total")
+
+Values = list[float | None]
+
+
+class History(NamedTuple):
+    pool: str
+    metric: str
+    bins: Bins
+    total: Values
+    instances: dict[str, Values]  # those that have data
+    warnings: list[str]
+
+    @property
+    def title(self) -> str:
+        return METRIC_TYPES[self.metric].title
+
+
+def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: str = "") -> History:
+    kind, scope = METRIC_TYPES[metric], Scope(selector)
+    targets = _targets(client, scope, pool, bins)
+    if len(targets) * len(bins.starts) > MAX_HISTORY_POINTS:
+        raise UsageFailure(
+            f"{len(targets):,} instances at this step pass the limit of {MAX_HISTORY_POINTS:,} points: "
+            "give a larger --step or a shorter period."
+        )
+    total, instances = _Total(kind, len(bins.starts)), {}
+    firsts = range(0, len(targets), _INSTANCES_AT_ONCE)
+    for first in shown(firsts, total=len(firsts), label="Querying"):
+        batch = _Batch(client, scope, pool, bins, targets[first : first + _INSTANCES_AT_ONCE])
+        for name, sums in batch.read(kind):
+            values = total.add(sums)
+            if any(value is not None for value in values):
+                instances[name] = values
+    return History(
+        pool, metric, bins, total.values(), dict(sorted(instances.items())), client.take_warnings()
+    )
+
+
+def _targets(client: Client, scope: Scope, pool: str, bins: Bins) -> list[str]:
+    def found(*matchers: str) -> list[Labels]:
+        selectors = [scope.series(name, *matchers) for name in _POOL_SERIES]
+        return client.label_sets(selectors, bins.period.start, bins.period.end)
+
+    if members := found(f"pool={string(pool)}"):
+        return sorted({labels.get("instance", "") for labels in members})
+    if not (pools := sorted({labels.get("pool", "") for labels in found()})):
+        raise NoPools(f"{client.address} has no serving pool in this period: name another period or server.")
+    named = ", ".join(map(quoted, pools[:_POOLS_NAMED])) + (" and more" if pools[_POOLS_NAMED:] else "")
+    raise UsageFailure(f"There is no pool {quoted(pool)} in this period: choose from {named}.")
+
+
+class NoPools(Failure):
+    """The period has no pool at all."""
+
+
+class _Batch:
+    """Some instances, asked for together."""
+
+    def __init__(self, client: Client, scope: Scope, pool: str, bins: Bins, targets: Sequence[str]) -> None:
+        self._client, self._scope, self._bins = client, scope, bins
+        self._pool, self._targets = f"pool={string(pool)}", one_of("instance", targets)
+
+    def read(self, kind: MetricType) -> Iterator[tuple[str, Binned]]:
+        done: set[str] = set()
+        for formula in kind.formulas:
+            if not (scraped := {name: each for name, each in self._scrapes(formula) if name not in done}):
+                continue
+            series = {term: self._series(term) for term in (*formula.top, *formula.bottom)}
+            for name, scrapes in scraped.items():
+                own = {term: by_instance.get(name, []) for term, by_instance in series.items()}
+                sums = _sums(kind, formula, self._bins, scrapes, own)
+                if any(sums.seconds):
+                    done.add(name)
+                    yield name, sums
+
+    def _scrapes(self, formula: Formula) -> Iterator[tuple[str, list[Scrape]]]:
+        members = " or ".join(self._scope.series(name, self._pool, self._targets) for name in _POOL_SERIES)
+        query = (
+            f"max by ({_TARGET}) (timestamp({self._selector(formula.top[0])})) and on ({_TARGET}) ({members})"
+        )
+        start, end, step = self._bins.grid()
+        for stamps in self._client.range(query, start, end, step):
+            yield _name(stamps.labels), history_bins.scrapes_of(stamps, step)
+
+    def _series(self, term: Term) -> dict[str, list[Series]]:
+        query = f"max by ({', '.join((_TARGET, *term.by))}) ({self._selector(term)})"
+        if not term.is_counter:  # counters are added up here, where each one's resets can be seen
+            query = f"sum by ({_TARGET}) ({query})"
+        by_instance = defaultdict(list)
+        for series in self._client.range(query, *self._bins.grid()):
+            by_instance[_name(series.labels)].append(series)
+        return by_instance
+
+    def _selector(self, term: Term) -> str:
+        return self._scope.series(
+            f"gputally_{term.series}", self._targets, self._pool if term.of_pool else ""
+        )
+
+
+def _name(labels: Labels) -> str:
+    return "/".join(filter(None, (labels.get("cluster"), labels.get("instance")))) or "unknown"
+
+
+def _sums(
+    kind: MetricType, formula: Formula, bins: Bins, scrapes: list[Scrape], series: dict[Term, list[Series]]
+) -> Binned:
+    def amounts(terms: Iterable[Term]) -> list[float]:
+        parts = []
+        for term in terms:
+            measure = history_bins.counter_amounts if term.is_counter else history_bins.gauge_amounts
+            parts.append([term.sign * amount for amount in measure(series[term], scrapes)])
+        return list(map(sum, zip(*parts, strict=True)))
+
+    seconds = [after.time - before.time for before, after in itertools.pairwise(scrapes)]
+    sums = history_bins.binned(bins, scrapes, amounts(formula.top), amounts(formula.bottom) or seconds)
+    if not kind.cumulative:
+        return sums
+    counts = history_bins.counted(series[formula.top[0]], scrapes)
+    return Binned(history_bins.counts_at_ends(bins, scrapes, counts), [1.0] * len(sums.top), sums.seconds)
+
+
+class _Total:
+    def __init__(self, kind: MetricType, size: int) -> None:
+        self._kind, self._weighted = kind, bool(kind.formulas[0].bottom)
+        self._top, self._bottom = [0.0] * size, [0.0] * size
+
+    def add(self, sums: Binned) -> Values:
+        """Returns the instance's own values."""
+        values: Values = []
+        for index, (top, bottom, seconds) in enumerate(zip(*sums, strict=True)):
+            known = seconds > 0 and bottom > _NOISE * seconds
+            values.append(self._scaled(top, bottom) if known else None)
+            if known and self._weighted:
+                self._top[index] += top
+                self._bottom[index] += bottom
+            elif known or self._kind.cumulative:  # an instance that has left still served its requests
+                self._top[index] += top / bottom
+                self._bottom[index] = 1.0 if known else self._bottom[index]
+        return values
+
+    def values(self) -> Values:
+        pairs = zip(self._top, self._bottom, strict=True)
+        return [self._scaled(top, bottom) if bottom else None for top, bottom in pairs]
+
+    def _scaled(self, top: float, bottom: float) -> float:
+        return round(max(top / bottom * self._kind.scale, 0.0), 2)

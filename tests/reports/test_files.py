@@ -1,0 +1,269 @@
+"""Each format, read back with another library."""
+
+import csv
+import datetime
+import io
+import json
+import os
+import re
+import stat
+import zipfile
+
+import openpyxl
+import pytest
+import xlrd
+from rich.console import Console
+
+from gputally.errors import Failure, UsageFailure
+from gputally.query.usage import ModelRow
+from gputally.reports import output
+from gputally.reports.formats import csv as csv_format
+from gputally.reports.output import write_report, write_table
+from gputally.reports.table import Column, Kind, Table
+from gputally.reports.terminal import print_report
+from tests.rigs.usage import Card, days, report_of
+
+PERIOD = days("2025-11-03", "2025-11-04", "Asia/Kolkata")
+NAMES = ["=1+1", "{=A1}", "+1", "@SUM(A1)", "007", "<r>&</r>", "http://x.test", "[bold]b[/]", "研究", 'a"b,c']
+SHEETS = ["Sheet 1", "Summary", "Owners", "Teams", "GPUs", "GPU models", "Days", "Models", "Definitions"]
+
+
+@pytest.fixture(scope="module")
+def report():
+    """Ten GPUs at 25% use and two free ones, for two days less the first hour."""
+    model = ModelRow(pool="p", engine="vllm", model="m" * 90, generated_tokens=123_456_789_012)
+    return report_of(
+        [*(Card(name, 0.25) for name in NAMES), Card(), Card()],
+        PERIOD,
+        down=lambda moment: moment < PERIOD.start + 3600,
+        config={"prices": {"H100": 200_000}, "currency": "IDR", "teams": {"=team": ("*1",)}},
+        models=[model],
+    )
+
+
+@pytest.fixture(scope="module")
+def files(report, tmp_path_factory):
+    paths = {name: tmp_path_factory.mktemp("files") / f"report.{name}" for name in output.REPORT_FORMATS}
+    write_report(report, *paths.values())
+    return paths
+
+
+def sheets_of(path):
+    """Each sheet's rows, with dates as dates and blanks as None."""
+    if path.suffix == ".xlsx":
+        book = openpyxl.load_workbook(path)
+        assert not any(cell.data_type == "f" or cell.hyperlink for sheet in book for row in sheet for cell in row)
+        return {sheet.title: [list(row) for row in sheet.values] for sheet in book}
+
+    def value(cell):
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, 0)
+        return None if cell.value == "" else cell.value
+
+    book = xlrd.open_workbook(path)
+    return {sheet.name: [list(map(value, row)) for row in sheet.get_rows()] for sheet in book.sheets()}
+
+
+def csv_rows(path):
+    return list(csv.reader(io.StringIO(path.read_text(encoding="utf-8-sig"))))
+
+
+def printed(report, width=120, encoding="utf-8"):
+    file = io.TextIOWrapper(io.BytesIO(), encoding=encoding, errors="replace")
+    print_report(report, Console(file=file, width=width, force_terminal=False))
+    file.seek(0)
+    return file.read()
+
+
+@pytest.mark.parametrize("name", ["xlsx", "xls"])
+def test_a_workbook_starts_with_the_timeline_in_the_run_ai_layout(files, name):
+    sheets = sheets_of(files[name])
+    header, gap, *rows = sheets["Sheet 1"]
+
+    assert list(sheets)[:9] == SHEETS
+    assert header[:5] == ["Timestamp", "Allocated GPUs", "Used GPUs", "GPU Count", "Local Time"]
+    assert [str(gap[0]), *gap[1:4], str(gap[4])] == ["2025-11-02 18:30:00", None, None, None, "2025-11-03 00:00:00"]
+    assert len(rows) == 191
+    assert rows[-1][1:4] + rows[-1][5:] == [10, 2.5, 12, pytest.approx(100 * 2.5 / 12), 0, 1]
+
+
+@pytest.mark.parametrize("name", ["xlsx", "xls"])
+def test_the_summary_has_the_period_coverage_and_each_states_hours_and_cost(files, name):
+    rows = [[cell for cell in row if cell is not None] for row in sheets_of(files[name])["Summary"]]
+    lines = {row[0]: row[1:] for row in rows if row}
+
+    assert lines["Period"] == ["2025-11-03 00:00 to 2025-11-05 00:00"]
+    assert (lines["Time zone"], lines["Source"]) == (["Asia/Kolkata"], ["dcgm"])
+    assert lines["Coverage"] == pytest.approx([47 / 48])
+    assert lines["Idle"] == pytest.approx([352.5, 7.5 / 12, 352.5 * 200_000])
+    assert lines["Observed"] == pytest.approx([564, 1, 564 * 200_000])
+
+
+@pytest.mark.parametrize("name", ["xlsx", "xls"])
+def test_names_stay_text_in_a_workbook(files, name):
+    sheets = sheets_of(files[name])
+
+    assert sorted(row[0] for row in sheets["Owners"][1:]) == sorted(NAMES)
+    assert set(NAMES) <= {cell for row in sheets["Summary"] for cell in row}
+    assert "=team" in [row[0] for row in sheets["Teams"]]
+
+
+def test_both_workbooks_open_on_the_summary_and_have_the_same_tables(files):
+    new, old = sheets_of(files["xlsx"]), sheets_of(files["xls"])
+
+    assert openpyxl.load_workbook(files["xlsx"]).active.title == "Summary"
+    assert [sheet.name for sheet in xlrd.open_workbook(files["xls"]).sheets() if sheet.sheet_visible] == ["Summary"]
+    for name in SHEETS[2:]:
+        assert new[name] == old[name]
+
+
+def test_tables_have_frozen_headers_filters_and_room_for_every_cell(files):
+    book = openpyxl.load_workbook(files["xlsx"])
+
+    for sheet in (book[name] for name in SHEETS if name not in ("Summary", "Definitions")):
+        assert sheet.freeze_panes in ("A2", "B2")
+        assert sheet.auto_filter.ref == sheet.dimensions
+        widths = {at: each.width for each in sheet.column_dimensions.values() for at in range(each.min, each.max + 1)}
+        for cell in (cell for row in sheet.iter_rows(min_row=2) for cell in row if not cell.alignment.wrap_text):
+            text = str(cell.value or "")[: len(cell.number_format) if cell.is_date else None]
+            if cell.data_type == "n" and cell.value is not None:
+                places = len(re.search(r"(?:\.(0+))?[%_]", cell.number_format)[1] or "")
+                text = f"{cell.value:,.{places}f}"
+            assert len(text) + 2 < widths[cell.column], (sheet.title, cell.coordinate)
+
+
+def test_the_charts_are_native_and_carry_their_data(files):
+    with zipfile.ZipFile(files["xlsx"]) as archive:
+        over_time, owners = (archive.read(f"xl/charts/chart{number}.xml").decode() for number in (1, 2))
+
+    assert over_time.count("<c:v>2.5</c:v>") == over_time.count("<c:v>7.5</c:v>") == 94
+    assert owners.count("<c:v>35.25</c:v>") == 10
+    assert "<c:v>=1+1</c:v>" in owners
+
+
+def test_a_fleet_that_nobody_held_gets_no_empty_chart(tmp_path):
+    write_report(report_of([Card()]), tmp_path / "free.xlsx")
+
+    names = zipfile.ZipFile(tmp_path / "free.xlsx").namelist()
+    assert [name for name in names if name.startswith("xl/charts/chart")] == ["xl/charts/chart1.xml"]
+
+
+def test_the_json_file_has_the_documented_shape(files):
+    document = json.loads(files["json"].read_text())
+
+    assert (document["start"], document["end"]) == ("2025-11-03T00:00:00+05:30", "2025-11-05T00:00:00+05:30")
+    assert document["totals"]["used_gpu_hours"] == 117.5
+    assert sorted(row["owner"] for row in document["owners"]) == sorted(NAMES)
+    assert [len(document[name]) for name in ("timeline", "days", "gpus", "models")] == [192, 2, 12, 1]
+    assert [json.loads(line) for line in files["jsonl"].read_text().splitlines()] == document["timeline"]
+    assert document["timeline"][0]["timestamp"] == "2025-11-02T18:30:00Z"
+    assert document["timeline"][0]["gpu_count"] is None
+
+
+def test_the_csv_file_opens_properly_in_excel(files):
+    data, rows = files["csv"].read_bytes(), csv_rows(files["csv"])
+
+    assert data.startswith(b"\xef\xbb\xbftimestamp,allocated_gpus,used_gpus,gpu_count,")
+    assert data.count(b"\r\n") == data.count(b"\n") == 193
+    assert data.count(b"\xef\xbb\xbf") == 1
+    assert rows[1][:5] == ["2025-11-02T18:30:00Z", "", "", "", "2025-11-03 00:00:00"]
+
+
+def test_text_in_a_csv_file_is_never_a_formula(tmp_path):
+    texts = ["=1+1", " =1", "-1", "\t=1", '{"a": "b,\\"c"}', "研究"]
+    columns = (Column("name", "Name"), Column("value", "Value", Kind.NUMBER))
+
+    write_table(Table("T", columns, [{"name": text, "value": -1.5} for text in texts]), tmp_path / "t.csv")
+
+    expected = ["'=1+1", "' =1", "'-1", "\ufffd=1", *texts[4:]]
+    assert csv_rows(tmp_path / "t.csv")[1:] == [[text, "-1.5"] for text in expected]
+
+
+@pytest.mark.parametrize("name", ["xlsx", "xls"])
+def test_a_text_longer_than_a_cell_is_cut(tmp_path, name):
+    write_table(Table("T", (Column("a", "A"),), [{"a": "x" * 40_000}]), tmp_path / f"t.{name}")
+
+    assert sheets_of(tmp_path / f"t.{name}")["T"][1] == ["x" * 32_767]
+
+
+def test_the_terminal_shows_totals_owners_and_a_plot_with_names_as_text(report):
+    text = printed(report)
+
+    assert re.search(r"Idle +352\.5 +62\.5% +70,500,000\.00", text)
+    assert all(re.search(rf"^{re.escape(name)} +kubernetes +47\.00 +11\.75", text, re.MULTILINE) for name in NAMES)
+    assert "█" * 40 in text
+
+
+def test_a_name_cannot_steer_the_terminal():
+    text = printed(report_of([Card("\x1b[2Ja\x9b\u202eb\n", 1)], config={"notice": "\x1b]0;x\x07"}))
+
+    assert not set(text) & set("\x1b\x9b\u202e\x07")
+
+
+def test_a_narrow_or_ascii_terminal_still_gets_whole_figures(report):
+    text = printed(report, width=60, encoding="ascii")
+
+    assert text.count("9,400,000.00") >= 10
+    assert "#" * 20 in text
+
+
+def test_the_notice_is_in_every_format_and_on_every_sheet(tmp_path):
+    report = report_of([Card("a", 1)], config={"notice": "R&D draft"})
+    paths = {name: tmp_path / f"r.{name}" for name in output.REPORT_FORMATS}
+
+    write_report(report, *paths.values())
+
+    assert all("R&D draft" in paths[name].read_text() for name in ("csv", "json", "jsonl"))
+    assert "R&amp;D draft" in paths["html"].read_text()
+    assert "R&D draft" in printed(report)
+    for name in ("xlsx", "xls"):
+        sheets = {title: rows for title, rows in sheets_of(paths[name]).items() if title != "Chart data"}
+        assert all(any("R&D draft" in row for row in rows) for rows in sheets.values())
+
+
+def test_the_same_report_gives_the_same_bytes(report, files, tmp_path):
+    for path in files.values():
+        write_report(report, tmp_path / path.name)
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes()
+
+
+def test_a_failure_in_the_last_file_leaves_all_files_as_they_were(report, tmp_path, monkeypatch):
+    def fill_the_disk(report, file):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(csv_format, "write_report", fill_the_disk)
+    (tmp_path / "a.json").write_text("old")
+
+    with pytest.raises(Failure, match=r"Cannot write .*b\.csv \(no space left"):
+        write_report(report, tmp_path / "a.json", tmp_path / "b.csv")
+
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.json": "old"}
+
+
+def test_a_table_too_long_for_an_xls_sheet_leaves_no_file(tmp_path):
+    rows = ({"day": datetime.date(2025, 1, 1)} for _ in range(65_536))
+
+    with pytest.raises(UsageFailure, match="65,535 rows"):
+        write_table(Table("T", (Column("day", "Day", Kind.DATE),), rows), tmp_path / "t.xls")
+
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_replaced_file_keeps_its_permissions_and_a_link_stays_a_link(report, tmp_path):
+    target, link = tmp_path / "private", tmp_path / "latest.CSV"
+    target.touch(mode=0o600)
+    link.symlink_to(target)
+
+    write_report(report, link)
+
+    assert link.is_symlink()
+    assert (len(csv_rows(target)), stat.S_IMODE(target.stat().st_mode)) == (193, 0o600)
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_what_is_not_a_plain_file_is_not_replaced(tmp_path, make):
+    make(tmp_path / "r.csv")
+
+    with pytest.raises(Failure, match="not a plain file"):
+        output.check_outputs([tmp_path / "r.csv"], output.REPORT_FORMATS)
