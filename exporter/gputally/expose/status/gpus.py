@@ -1,0 +1,90 @@
+"""The book's gauges, gathered by GPU."""
+
+from typing import NamedTuple, cast
+
+from gputally.ledger.book import Families
+from gputally.series import Labels, Metric, gpus
+
+
+class HolderView(NamedTuple):
+    kind: str
+    owner: str
+    workload: str
+    booked_only: bool
+    memory: float | None
+    utilization: float | None
+
+
+class GpuView(NamedTuple):
+    index: str
+    model: str
+    up: bool
+    utilization: float | None
+    memory: float | None
+    capacity: float | None
+    celsius: float | None
+    watts: float | None
+    troubles: list[str]
+    holders: list[HolderView]
+
+    @property
+    def state(self) -> str:
+        if not self.up:
+            return "down"
+        if not self.holders:
+            return "free"
+        if self.utilization is None:
+            return "unmeasured"
+        return "used" if self.utilization >= 0.005 else "idle"
+
+
+def gpu_views(gauges: Families) -> list[GpuView]:
+    def value(metric: Metric, labels: Labels) -> float | None:
+        return cast(float | None, gauges.get(metric, {}).get(labels))
+
+    holders: dict[Labels, list[HolderView]] = {}
+    for labels in sorted(gauges.get(gpus.HOLDER_INFO, {})):
+        kind, owner, workload, basis = labels[3:]
+        figures = value(gpus.HOLDER_MEMORY, labels[:-1]), value(gpus.HOLDER_UTILIZATION, labels[:-1])
+        holders.setdefault(labels[:3], []).append(
+            HolderView(kind, owner, workload, basis == "reservation", *figures)
+        )
+    troubles, sliced = _troubles(gauges), _sliced_utilization(gauges)
+    cards = sorted(gauges.get(gpus.GPU_INFO, {}), key=lambda labels: (labels[3], int(labels[0]), labels[1]))
+    return [
+        GpuView(
+            index=card[0],
+            model=card[2],
+            up=bool(value(gpus.GPU_UP, card)),
+            utilization=sliced.get(card, value(gpus.GPU_UTILIZATION, card)),
+            memory=value(gpus.GPU_MEMORY_USED, card),
+            capacity=value(gpus.GPU_MEMORY_CAPACITY, card),
+            celsius=value(gpus.GPU_TEMPERATURE, card),
+            watts=value(gpus.GPU_POWER, card),
+            troubles=troubles.get(card, []),
+            holders=holders.get(card, []),
+        )
+        for card in (labels[:3] for labels in cards)
+    ]
+
+
+def _troubles(gauges: Families) -> dict[Labels, list[str]]:
+    found: dict[Labels, list[str]] = {}
+    for metric, wording, only in (
+        (gpus.GPU_XID_LAST_SEEN, "XID {}", None),
+        (gpus.GPU_ECC_ERRORS, "{} memory errors", ("uncorrected",)),
+        (gpus.GPU_SLOWED, "{} slowdown", ("thermal", "hardware")),
+    ):
+        for labels, amount in gauges.get(metric, {}).items():
+            if amount and (only is None or labels[3] in only):
+                found.setdefault(labels[:3], []).append(wording.format(labels[3]))
+    return found
+
+
+def _sliced_utilization(gauges: Families) -> dict[Labels, float]:
+    """A card in MIG mode has no figure of its own."""
+    cards: dict[Labels, float] = {}
+    for labels, used in gauges.get(gpus.MIG_UTILIZATION, {}).items():
+        weight = gauges.get(gpus.MIG_WEIGHT, {}).get(labels, 0.0)
+        cards[labels[:3]] = cards.get(labels[:3], 0.0) + cast(float, used) * cast(float, weight)
+    return cards

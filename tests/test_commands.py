@@ -1,0 +1,89 @@
+"""What holds for every command."""
+
+import re
+import resource
+
+import pytest
+from click.testing import CliRunner
+
+from gputally import __version__
+from gputally.cli import COMMANDS, _gputally
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_and_the_command_takes_a_configuration(name):
+    result = CliRunner().invoke(_gputally, [name, "--help"])
+    assert result.exit_code == 0
+    assert re.search(rf"Example:\n +gputally {name}\b", result.output)
+    assert "--config FILE" in result.output
+
+
+def test_version(user):
+    assert user.succeeds("--version").stdout == f"gputally {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["reprot"], "report"),
+        (["serve", "--web.listen-adress", "x"], "--web.listen-address"),
+        (["serve", "--web.listen-address", "10476"], "--web.listen-address: '10476' is not an address"),
+        (["check", "--config", "absent.yml"], "Cannot read absent.yml (no such file or directory)"),
+        (["check", "gpus"], "'gpus' is not a part"),
+        (["bundle"], "see `gputally bundle --help`"),
+    ],
+)
+def test_wrong_usage_is_one_sentence_and_status_2(user, arguments, words):
+    assert words in user.fails(*arguments, status=2)
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "words"),
+    [
+        (
+            "serve",
+            "gpus:\n  intervall: 1s",
+            "line 2: 'gpus.intervall' is not a known key; did you mean gpus.interval?",
+        ),
+        ("report", "report: [", "line 1: this is not valid YAML"),
+    ],
+)
+def test_a_wrong_configuration_is_one_sentence_and_status_2(user, command, text, words):
+    user.config_file.write_text(text)
+    assert words in user.fails(command, status=2)
+    assert not user.state_dir.exists()
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 15))
+PAST_A_LIMIT = {
+    "size": ("#" * (2 << 20), "limit of 1 MiB"),
+    "depth": ("[" * 500_000, "limit of 20 levels"),
+    "values": ("nginx: [" + "a," * 400_000 + "]", "50,000 values"),
+    "aliases": (LAUGHS, "50,000 values"),
+    "an alias of itself": ("a: &a [*a]", "limit of 20 levels"),
+    "ports": ("llm: {backends: ['http://127.0.0.1:1-65535']}", "ports"),
+}
+
+
+@pytest.mark.parametrize(("text", "words"), PAST_A_LIMIT.values(), ids=PAST_A_LIMIT)
+def test_a_configuration_past_a_limit_is_refused_within_capped_memory_and_time(user, text, words):
+    user.config_file.write_text(text)
+    assert words in user.fails("check", "state", status=2, preexec_fn=capped)
+
+
+def test_an_endless_configuration_is_refused(user):
+    assert "limit of 1 MiB" in user.fails("check", "--config", "/dev/zero", status=2, preexec_fn=capped)
+
+
+def test_check_passes_on_a_bare_host_and_fails_on_what_was_configured_and_is_broken(user):
+    output = user.succeeds("check", "state", "web", "gpu", "llm", "nginx", "host", "archive").stdout
+    assert "absent  gpu: no GPU found" in output
+    assert not user.state_dir.exists()
+    result = user.run("check")
+    assert result.returncode == 1
+    assert re.search(rf"failed  prometheus: .*{user.prometheus_url}.*\n +-> ", result.stdout)
