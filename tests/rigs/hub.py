@@ -1,10 +1,15 @@
 """A mock Hugging Face Hub that the real client talks to, and that fails on request."""
 
+import contextlib
 import json
+import os
 import sys
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
+from gputally.hub.session import Session
 from tests.rigs.programs import ROOT, Program, free_port
 from tests.rigs.user import http
 
@@ -105,3 +110,38 @@ class Hub(Program):
     def _post(self, path, body=None, **options):
         headers = {"Authorization": "Bearer hf_write"}
         http.post(self.url + path, json=body, headers=headers, timeout=30, **options).raise_for_status()
+
+
+@contextlib.contextmanager
+def one_worker(hub, *, xet=False):
+    """Point this process's sessions at `hub`, whatever it inherited, and cut their pauses short.
+
+    They hand one worker on to each other, since importing the client is most of a small push's cost.
+    A worker that is stopped in the middle of a call is killed as usual.
+    """
+    idle = []
+    start = Session._pipes
+
+    def resume(session):
+        session._worker = session._worker or (idle.pop() if idle else None)
+        return start(session)
+
+    def hand_on(session, *exception):
+        if session._worker:
+            idle.append(session._worker)
+            session._worker = None
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+            patch.delenv(name)
+        for name, value in (hub.env(xet=xet) | {"HF_HOME": str(hub.folder / "client")}).items():
+            patch.setenv(name, value)
+        patch.setattr("gputally.hub.session.FIRST_PAUSE", 0.002)
+        patch.setattr(Session, "_pipes", resume)
+        patch.setattr(Session, "__exit__", hand_on)
+        try:
+            yield
+        finally:
+            for worker in idle:
+                with worker:
+                    worker.kill()

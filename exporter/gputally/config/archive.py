@@ -32,6 +32,8 @@ class ArchiveConfig:
     site: Annotated[str, _parse_site] | None = setting(
         "This installation's name, when several share a repo.", default=None
     )
+    source: str = setting("The family of series to archive, as for `report --source`.", default="auto")
+    selector: str = setting("Archive only the series that match, as for `report --selector`.", default="")
     textfile: Path | None = setting(
         "A `.prom` file for node_exporter that gets the export's series, on a host with no exporter.",
         default=None,

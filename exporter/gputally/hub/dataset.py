@@ -86,6 +86,9 @@ class Dataset(Session):
     def check_writable(self) -> None:
         self._persisting("write to", lambda: self.call(f"{_CALLS}:check_writable", object, repo=self.repo))
 
+    def check_token(self) -> None:
+        self._persisting("create", lambda: self.call(f"{_CALLS}:check_token", object))
+
     def _listing(self, folder: str) -> Listing | None:
         kind = cast(type[Listing], Listing | None)
         return self.call(f"{_CALLS}:listing", kind, repo=self.repo, folder=folder)

@@ -47,6 +47,11 @@ def check_writable(repo: str) -> None:
     HfApi().auth_check(repo, repo_type="dataset", write=True)
 
 
+def check_token() -> None:
+    if HfApi().whoami().get("auth", {}).get("accessToken", {}).get("role") == "read":
+        raise Refused(Trouble("the token may only read", mend="use a token that may write"))
+
+
 def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
     additions = [CommitOperationAdd(path, source) for path, source in files.items()]
     done = HfApi().create_commit(

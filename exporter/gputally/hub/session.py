@@ -15,6 +15,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from gputally.hub.messages import Answer, Call, Refused, Trouble
+from gputally.tether import tethered
 from gputally.values import format_duration
 
 T = TypeVar("T")
@@ -108,7 +109,7 @@ class Session:
 
     def _pipes(self) -> tuple[int, int]:
         self._worker = self._worker or subprocess.Popen(
-            [sys.executable, "-P", "-m", "gputally.hub.worker"],
+            tethered([sys.executable, "-P", "-m", "gputally.hub.worker"]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # the client's logs may quote headers

@@ -28,7 +28,7 @@ def prepare(patience: float) -> None:
         # In a hook, because many of the library's calls ask for no time-out at all.
         request.extensions["timeout"] = httpx.Timeout(patience).as_dict()
 
-    hooks = {"request": [limit], "response": [_leave_retries_to_the_session]}
+    hooks: dict[str, Any] = {"request": [limit], "response": [_leave_retries_to_the_session]}
     set_client_factory(lambda: httpx.Client(follow_redirects=True, event_hooks=hooks))
 
 

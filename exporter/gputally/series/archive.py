@@ -7,6 +7,6 @@ LAST_SUCCESS = gauge("export_last_success_timestamp_seconds", "Unix time of the 
 NEWEST_DAY = gauge(
     "export_newest_day_timestamp_seconds", "Unix time of the midnight that ends the newest archived day."
 )
-UNPUSHED_DAYS = gauge(
-    "export_unpushed_days", "Days that are on disk and not known to be on the Hub. Absent with no repo."
+PUSH_BACKLOG = gauge(
+    "export_push_backlog", "Days that are on disk and not known to be on the Hub. Absent with no repo."
 )

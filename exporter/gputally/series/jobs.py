@@ -24,4 +24,8 @@ GPU_UTILIZATION = gauge("run_gpu_utilization_ratio", "The mean over the running 
 COST = gauge(
     "run_cost_usd", "Estimate: price times running time, of every attempt and the consolidator.", _RUN
 )
-COST_CEILING = gauge("run_cost_ceiling_usd", "The cost if every job launched ran to its time-out.", _RUN)
+COST_CEILING = gauge(
+    "run_cost_ceiling_usd",
+    "Shards times time-out times price, plus what earlier attempts and the consolidator have cost.",
+    _RUN,
+)

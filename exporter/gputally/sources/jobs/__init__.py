@@ -1,1 +1,1 @@
-"""Runs on Hugging Face Jobs."""
+"""Sharded runs on Hugging Face Jobs, from their bucket and the Jobs API."""

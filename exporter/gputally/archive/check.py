@@ -1,0 +1,64 @@
+"""For `gputally check`: the archive on disk, and the Hub's token and repo. It changes nothing."""
+
+import os
+from collections.abc import Iterator
+
+from gputally.archive.layout import archived, counted, days_on_disk
+from gputally.archive.push import refuse_public
+from gputally.archive.store import Store
+from gputally.archive.usage_rows import Damaged, read_usage
+from gputally.config import Config
+from gputally.config.archive import ArchiveConfig
+from gputally.findings import Finding, Level
+from gputally.hub.dataset import Dataset
+
+_HUB_SECONDS = 30.0
+
+
+def check(config: Config) -> Iterator[Finding]:
+    """Raises Failure for what would stop the export."""
+    yield from _disk(config.archive)
+    yield _hub(config.archive)
+
+
+def _disk(config: ArchiveConfig) -> Iterator[Finding]:
+    root = config.directory
+    existing = next(path for path in (root, *root.parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+        mend = "run as the export's user, or set archive.directory to a folder that this user can write"
+        yield Finding(
+            Level.FAILED if config.repo else Level.WARNING, "archive", f"{root} cannot be written", mend
+        )
+        return
+    notes: list[str] = []
+    journal = Store(config, notes.append).journal
+    yield from (Finding(Level.WARNING, "archive", note.rstrip(".")) for note in notes)
+    days = sorted(days_on_disk(root))
+    held = f"{counted(len(days), 'day')}, up to {days[-1].date}" if days else "no day yet"
+    yield Finding(Level.OK, "archive", f"{root} holds {held}")
+    for day in days:
+        try:
+            read_usage(root / day.usage, day)
+        except Damaged as damage:
+            mend = f"run `gputally restore --force` or `gputally export --force --date {day.date}`"
+            yield Finding(Level.FAILED, "archive", str(damage), mend)
+    if journal.succeeded is False:
+        yield Finding(Level.WARNING, "archive", "the last export failed", "run `gputally export` to see why")
+
+
+def _hub(config: ArchiveConfig) -> Finding:
+    if not config.repo:
+        return Finding(
+            Level.ABSENT, "hub", "no archive.repo is configured, so the archive stays on this disk"
+        )
+    with Dataset(config.repo, _HUB_SECONDS, tries=2) as hub:
+        listing = hub.listing("usage")
+        if not listing:
+            hub.check_token()
+            return Finding(
+                Level.OK, "hub", f"the token is valid, and the first push will create {config.repo}"
+            )
+        refuse_public(config, listing)
+        hub.check_writable()
+    days = counted(len(archived(listing.files)), "day")
+    return Finding(Level.OK, "hub", f"{config.repo} holds {days}, and the token may write to it")

@@ -1,0 +1,115 @@
+"""Reports from the archive's usage rows, with no Prometheus. One day is in memory at a time."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from gputally.archive.layout import CARD, Day, days_on_disk
+from gputally.archive.store import read_card
+from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage, same_gpus
+from gputally.config import Config
+from gputally.errors import Failure, UsageFailure
+from gputally.query.period import ONE_DAY, Period, midnight
+from gputally.query.usage import DayUsage
+from gputally.reports.build import NoData, build_report
+from gputally.reports.report import Report
+from gputally.reports.wording import day_ranges
+from gputally.values import format_duration
+
+_Dates = defaultdict[str, list[datetime.date]]
+
+
+def report_from_archive(config: Config, period: Period, step: float) -> Report:
+    """Across sites, at today's prices and teams. It covers the whole days inside `period`."""
+    if step % STEP:
+        size = format_duration(STEP)
+        raise UsageFailure(
+            f"The archive's timeline has a step of {size}: give a --step that is a multiple of it."
+        )
+    root, whole = config.archive.directory, _whole_days(period)
+    read_card(root / CARD, root / CARD)  # refuses a newer format
+    reader = _Reader(root, whole)
+    try:
+        return build_report(reader.days(), whole, step, config.report, warnings=reader.warnings(period))
+    except NoData:
+        cause = reader.damage[0] if reader.damage else f"{root} holds none of {day_ranges(reader.dates)}"
+        mend = "run `gputally restore` or `gputally export`, or name another period"
+        raise Failure(f"There is nothing to report, as {cause}: {mend}.") from None
+
+
+def _whole_days(period: Period) -> Period:
+    dates = [date for date, part in period.days() if part == Period.of_days(date, date, period.timezone)]
+    if not dates:
+        raise UsageFailure(
+            "The archive holds whole, finished days: name one or more, or leave out --from-archive."
+        )
+    return Period.of_days(dates[0], dates[-1], period.timezone)
+
+
+class _Reader:
+    def __init__(self, root: Path, period: Period) -> None:
+        self._root, self._period = root, period
+        self.dates = [date for date, _ in period.days()]
+        self.damage: list[str] = []
+        self._missing: _Dates = defaultdict(list)  # by site
+        self._doubts: _Dates = defaultdict(list)  # by sentence, with a place for the dates
+        self._ends: dict[Day, float] = {}
+
+    def days(self) -> Iterator[DayUsage]:
+        held, dates = days_on_disk(self._root), set(self.dates)
+        sites = sorted({day.site for day in held if day.date in dates})
+        for date in self.dates:
+            usages = []
+            for day in (Day(date, site) for site in sites):
+                if day not in held:
+                    self._missing[day.site].append(date)
+                    continue
+                try:
+                    usages.append(read_usage(self._root / day.usage, day))
+                except Damaged as damage:
+                    self.damage.append(str(damage))
+            for usage in self._each_gpu_once(usages):
+                self._check_edges(usage)
+                yield usage
+
+    def warnings(self, asked: Period) -> Iterator[str]:
+        """Lazy, since they are known only once the days have been read."""
+        if asked != self._period:
+            yield f"The archive holds whole days, so this report covers {day_ranges(self.dates)}."
+        for site, dates in self._missing.items():
+            yield f"The archive lacks {day_ranges(dates)}" + (f" of the site {site}." if site else ".")
+        yield from (sentence.format(day_ranges(dates)) for sentence, dates in self._doubts.items())
+        yield from (f"{damage}, and is left out." for damage in self.damage)
+
+    def _each_gpu_once(self, usages: list[DayUsage]) -> list[DayUsage]:
+        kept: list[DayUsage] = []
+        seen: dict[str, str] = {}  # site by GPU
+        for usage in sorted(usages, key=observed_hours, reverse=True) if len(usages) > 1 else usages:
+            if twin := next((other for other in kept if same_gpus(usage, other)), None):
+                both = f"{_site(twin.site)} and {_site(usage.site)}"
+                self._doubts[f"On {{}}, {both} hold the same GPUs: only the first counts."].append(usage.day)
+                continue
+            for site in sorted({seen[row.uuid] for row in usage.gpus if row.uuid in seen}):
+                both = f"{_site(site)} and {_site(usage.site)}"
+                self._doubts[f"On {{}}, some GPUs are in both {both}, and may count twice."].append(usage.day)
+            seen |= {row.uuid: usage.site for row in usage.gpus if row.uuid}
+            kept.append(usage)
+        return kept
+
+    def _check_edges(self, usage: DayUsage) -> None:
+        zone, day = self._period.timezone, Day(usage.day, usage.site)
+        if usage.timezone != zone and usage.start != midnight(usage.day, zone):
+            name = usage.timezone.replace("{", "").replace("}", "")
+            sentence = f"{{}} count as archived, from midnight to midnight in {name} and not in {zone}."
+            self._doubts[sentence].append(usage.day)
+        self._ends[day] = usage.end
+        gap = usage.start - self._ends.get(day._replace(date=day.date - ONE_DAY), usage.start)
+        if abs(gap) >= 1:
+            effect = "are in no day" if gap > 0 else "count twice"
+            sentence = f"The archive's time zone changed on {{}}, and {abs(gap) / 3600:g} h {effect}."
+            self._doubts[sentence].append(usage.day)
+
+
+def _site(name: str) -> str:
+    return f"the site {name}" if name else "the unnamed site"

@@ -1,0 +1,44 @@
+"""Leaves the outcome of an export where Prometheus can get at it."""
+
+import datetime
+
+from gputally.archive.store import Store
+from gputally.config import Config
+from gputally.errors import Failure, reason
+from gputally.files import write_whole
+from gputally.query.period import ONE_DAY, midnight
+
+
+def record_outcome(
+    config: Config, store: Store, held: set[datetime.date], now: float, *, failed: bool
+) -> None:
+    journal = store.journal
+    journal.succeeded = not failed
+    if not failed:
+        journal.last_success = now
+    if held:
+        # A run that could not ask the Hub must not forget the days that only the Hub has.
+        known = (journal.newest_day_end or 0) if failed else 0
+        journal.newest_day_end = max(known, midnight(max(held) + ONE_DAY, config.report.timezone))
+    try:
+        store.save_journal()
+    except Failure:
+        journal.succeeded = False
+        raise
+    finally:
+        _write_textfile(store)
+
+
+def _write_textfile(store: Store) -> None:
+    if not (path := store.config.textfile):
+        return
+    text = "".join(
+        f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} gauge\n{metric.name} {value}\n"
+        for metric, _, value in store.journal.samples()
+    )
+    try:
+        write_whole(path, text.encode())
+    except OSError as error:
+        raise Failure(
+            f"Cannot write {path} ({reason(error)}): mend that or change archive.textfile."
+        ) from None

@@ -1,0 +1,117 @@
+"""The archive on disk, for the one process that may change it."""
+
+import hashlib
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from gputally.archive.card import Card
+from gputally.archive.layout import CARD, FOLDERS, days_on_disk
+from gputally.config.archive import ArchiveConfig
+from gputally.errors import Failure, reason
+from gputally.export_journal import Journal, journal_path, read_journal
+from gputally.files import MAX_TEXT_BYTES, exclusive, remove_partials, write_whole
+
+Say = Callable[[str], None]
+
+_LOCK_CHECK = 0.2
+
+
+class Store:
+    def __init__(self, config: ArchiveConfig, say: Say) -> None:
+        """Only reads. Raises Failure for an archive of a later release."""
+        self.config, self.root, self.site = config, config.directory, config.site or ""
+        self.card = read_card(self.root / CARD, self.root / CARD)
+        # For one downloaded file at a time. Like any partial file, it is gone after the next run.
+        self.scratch = self.root / ".download.partial"
+        self.journal = Journal()
+        try:
+            self.journal = read_journal(journal_path(config))
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except ValueError:
+            say(f"{journal_path(config)} is damaged, so it starts anew. No day is lost.")
+        if self.journal.repo != config.repo:
+            self.journal.repo, self.journal.card = config.repo, ""
+            self.journal.unpushed = {day.date for day in days_on_disk(self.root) if day.site == self.site}
+
+    def save_journal(self) -> None:
+        self.write(journal_path(self.config).name, msgspec.json.encode(self.journal, order="deterministic"))
+
+    def save_card(self, data: bytes) -> None:
+        if data != self.card.data:
+            self.write(CARD, data)
+            self.card = Card(data, self.root / CARD)
+
+    def card_is_edited(self) -> bool:
+        """Whether it may hold words of the user's that the Hub has not seen."""
+        plain = (b"", Card(b"", CARD).completed())
+        return self.card.data not in plain and checksum(self.card.data) != self.journal.card
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.writing(path) as target:
+            write_whole(target, data)
+
+    @contextmanager
+    def writing(self, path: str) -> Iterator[Path]:
+        target = self.root / path
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield target
+        except OSError as error:
+            mend = "mend that and run the command again"
+            raise Failure(f"Cannot write {target} ({reason(error)}): {mend}.") from None
+
+
+@contextmanager
+def opened(config: ArchiveConfig, say: Say) -> Iterator[Store]:
+    """Wait for any other run, then clear away what a killed one left."""
+    with ExitStack() as stack:
+        _wait_for_lock(stack, config, say)
+        store = Store(config, say)
+        for folder in FOLDERS:
+            for place in (store.root / folder, *store.root.glob(f"{folder}/*/")):
+                remove_partials(place)
+        remove_partials(store.root)
+        stack.callback(remove_partials, store.root)
+        yield store
+
+
+@contextmanager
+def looked_at(config: ArchiveConfig, say: Say) -> Iterator[Store]:
+    """For a dry run, which leaves no trace in the archive."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(config, say)
+        store.scratch = Path(folder, "download")
+        yield store
+
+
+def read_card(path: Path, origin: object) -> Card:
+    try:
+        with path.open("rb") as file:
+            return Card(file.read(MAX_TEXT_BYTES + 1), origin)
+    except (FileNotFoundError, NotADirectoryError):
+        return Card(b"", origin)
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _wait_for_lock(stack: ExitStack, config: ArchiveConfig, say: Say) -> None:
+    busy = f"Another run is still working in {config.directory}: try again when it has ended."
+    until, told = time.monotonic() + config.timeout, False
+    while True:
+        try:
+            return stack.enter_context(exclusive(config.directory / ".lock", busy=busy))
+        except Failure as failure:
+            if str(failure) != busy or time.monotonic() > until:
+                raise
+        if not told:
+            say(f"Waiting for another run in {config.directory}.")
+            told = True
+        time.sleep(_LOCK_CHECK)

@@ -1,0 +1,28 @@
+import time
+from pathlib import Path
+
+import click
+
+from gputally.cli.options import config_option, examples
+
+
+@click.command("export", epilog=examples("gputally export", "gputally export --date 2026-11-03 --force"))
+@config_option
+@click.option("--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]")
+@click.option("--date", metavar="DAY", help="Only this day, such as 2026-11-03 or yesterday.")
+@click.option("--force", is_flag=True, help="Write an archived day again, on the Hub too.")
+@click.option("--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
+def command(
+    config_file: Path | None, prometheus: str | None, date: str | None, force: bool, dry_run: bool
+) -> None:
+    """Archive each finished day that the archive lacks and Prometheus still has, then push to the Hub."""
+    from gputally.archive.export import Request, export
+    from gputally.cli.dates import parse_day
+    from gputally.cli.period import read
+    from gputally.config.load import load_config
+    from gputally.query.period import Period
+
+    config, now = load_config(config_file, {"prometheus.url": ("--prometheus", prometheus)}), time.time()
+    today = Period(now, now, config.report.timezone).local(now).date()
+    day = None if date is None else read("--date", parse_day, date, today)
+    export(config, Request(now=now, date=day, force=force, dry_run=dry_run), click.echo)

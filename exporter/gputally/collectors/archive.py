@@ -1,0 +1,45 @@
+"""The daily export's series, from the journal that it leaves in the archive."""
+
+from collections.abc import Iterable, Sequence
+
+from gputally.collectors import Context
+from gputally.config import Config
+from gputally.errors import Failure, reason
+from gputally.export_journal import Journal, journal_path, read_journal
+from gputally.findings import Finding, Level
+
+
+class ArchiveCollector:
+    interval = 15.0
+    deadline = 30.0
+
+    def __init__(self, context: Context) -> None:
+        self._book = context.book
+        self._path = journal_path(context.config.archive)
+
+    def collect(self) -> Sequence[Finding]:
+        journal = Journal()
+        finding = Finding(Level.ABSENT, "export", "none has run on this host")
+        try:
+            journal = read_journal(self._path)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except (OSError, ValueError, Failure) as error:
+            mend = "set archive.directory to the export's folder, and let this user read it"
+            finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", mend)
+        if journal.succeeded is not None:
+            finding = Finding(Level.OK, "export", f"following {self._path.parent}")
+        self._book.show("archive", journal.samples(), seconds=self.interval + self.deadline)
+        return [finding]
+
+    def close(self) -> None:
+        pass
+
+
+def create(context: Context) -> ArchiveCollector:
+    return ArchiveCollector(context)
+
+
+def check(config: Config) -> Iterable[Finding]:
+    """`gputally.archive.check` covers the journal with the rest of the archive."""
+    return ()

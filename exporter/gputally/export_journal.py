@@ -1,0 +1,68 @@
+"""What the export remembers between runs, in a hidden file in the archive. The exporter reads it too."""
+
+import datetime
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from gputally.config.archive import ArchiveConfig
+from gputally.errors import Failure
+from gputally.series import Metric
+from gputally.series import archive as series
+
+FORMAT = 1
+MAX_JOURNAL_BYTES = 4 << 20
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class Journal(msgspec.Struct, kw_only=True):
+    """Losing it loses no day."""
+
+    format: int = FORMAT
+    succeeded: bool | None = None
+    last_success: float | None = None
+    newest_day_end: float | None = None
+    # Days of a run that was cut short: their files may be of two different runs.
+    writing: set[datetime.date] = set()
+    # Days not to ask for again, which holds only for the server that was asked.
+    skipped: set[datetime.date] = set()
+    asked: str = ""
+    repo: str | None = None
+    unpushed: set[datetime.date] = set()
+    replace: set[str] = set()  # paths whose copy on the Hub we were told to replace
+    card: str = ""  # checksum of the card when it was last the same here and on the Hub
+
+    def samples(self) -> Iterator[tuple[Metric, tuple[()], float]]:
+        values = {
+            series.UP: self.succeeded,
+            series.LAST_SUCCESS: self.last_success,
+            series.NEWEST_DAY: self.newest_day_end,
+            series.PUSH_BACKLOG: len(self.unpushed) if self.repo else None,
+        }
+        return ((metric, (), float(value)) for metric, value in values.items() if value is not None)
+
+
+def journal_path(config: ArchiveConfig) -> Path:
+    return config.directory / (f".export-{config.site}.json" if config.site else ".export.json")
+
+
+def read_journal(path: Path) -> Journal:
+    """Raises OSError, ValueError where it is damaged, and Failure where it is of a later release."""
+    with path.open("rb") as file:
+        data = file.read(MAX_JOURNAL_BYTES)
+    try:
+        if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+            raise newer_format(path, version)
+        return msgspec.json.decode(data, type=Journal)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def newer_format(subject: object, version: int) -> Failure:
+    return Failure(
+        f"{subject} is in format {version}, and this release knows formats up to {FORMAT}: upgrade gputally."
+    )

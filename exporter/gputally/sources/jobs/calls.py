@@ -1,0 +1,137 @@
+"""What the Hub's worker process does for `reader.RunReader`."""
+
+import datetime
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from huggingface_hub import HfApi, constants
+from huggingface_hub.errors import EntryNotFoundError
+
+from gputally.hub.messages import Refused, Trouble
+from gputally.hub.transport import streamed, trouble
+from gputally.sources.jobs.readings import MAX_FILE_BYTES, Heartbeat, Job, Manifest, parse, parse_rank
+
+T = TypeVar("T")
+
+MAX_LISTED = 50_000
+DOWNLOAD_THREADS = 8
+
+_RUN_LABEL = "embedding-fleet-run"
+_UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600}
+
+
+def own_name() -> str:
+    return str(HfApi().whoami()["name"])
+
+
+def run_ids(bucket: str) -> list[str]:
+    return [
+        entry.path.rstrip("/").rpartition("/")[2] for entry in _tree(bucket, "runs/") if entry.type != "file"
+    ]
+
+
+def file_hashes(bucket: str, folder: str) -> dict[str, str]:
+    return {entry.path: entry.xet_hash for entry in _tree(bucket, folder) if entry.type == "file"}
+
+
+def manifests(bucket: str, paths: list[str]) -> list[Manifest | None]:
+    return _read_all(bucket, paths, Manifest)
+
+
+def heartbeats(bucket: str, paths: list[str]) -> list[Heartbeat | None]:
+    return _read_all(bucket, paths, Heartbeat)
+
+
+def run_jobs(namespace: str, run_id: str) -> list[Job]:
+    return _jobs(HfApi().list_jobs(namespace=namespace, labels={_RUN_LABEL: run_id}))
+
+
+def active_jobs(namespace: str) -> list[Job]:
+    return _jobs(HfApi().list_jobs(namespace=namespace, status=["SCHEDULING", "RUNNING"]))
+
+
+def prices() -> dict[str, float]:
+    return {
+        machine.name: machine.unit_cost_micro_usd / 1e6 / _UNIT_SECONDS[machine.unit_label]
+        for machine in HfApi().list_jobs_hardware()
+        if machine.unit_label in _UNIT_SECONDS
+    }
+
+
+def gpu_samples(namespace: str, job_ids: list[str], seconds: float) -> dict[str, list[float] | Trouble]:
+    """One sample of each job. Keep-alives can hold a stream open for ever, so its thread is left behind."""
+    samples: dict[str, list[float] | Trouble] = dict.fromkeys(job_ids, Trouble("it sent no sample in time"))
+
+    def take(job_id: str) -> None:
+        try:
+            event = next(iter(HfApi().fetch_job_metrics(job_id=job_id, namespace=namespace)), {})
+            values = [gpu.get("utilization") for gpu in (event.get("gpus") or {}).values()]
+            samples[job_id] = [value for value in values if type(value) in (int, float) and 0 <= value <= 100]
+        except Exception as error:  # noqa: BLE001 - it costs only this job's figure
+            samples[job_id] = trouble(error)
+
+    threads = [threading.Thread(target=take, args=(job_id,), daemon=True) for job_id in job_ids]
+    for thread in threads:
+        thread.start()
+    until = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(0.0, until - time.monotonic()))
+    return dict(samples)
+
+
+def _tree(bucket: str, folder: str) -> list[Any]:
+    try:
+        return list(_bounded(HfApi().list_bucket_tree(bucket, folder, recursive=False)))
+    except EntryNotFoundError:
+        return []
+
+
+def _read_all(bucket: str, paths: list[str], kind: type[T]) -> list[T | None]:
+    def read(path: str) -> T | None:
+        data = b""
+        try:
+            # The library's own download always goes through Xet, which takes no time-out.
+            with streamed(f"{constants.ENDPOINT}/buckets/{bucket}/resolve/{quote(path)}") as response:
+                for chunk in response.iter_bytes():
+                    if len(data := data + chunk) > MAX_FILE_BYTES:
+                        break
+        except EntryNotFoundError:
+            return None
+        return parse(data, kind)
+
+    with ThreadPoolExecutor(DOWNLOAD_THREADS) as pool:
+        return list(pool.map(read, paths))
+
+
+def _jobs(listed: Iterable[Any]) -> list[Job]:
+    # By id: a job that starts during a paged listing pushes another onto the next page too.
+    return list({job.id: _job(job) for job in _bounded(listed) if _RUN_LABEL in (job.labels or {})}.values())
+
+
+def _job(job: Any) -> Job:
+    def unix(moment: datetime.datetime | None) -> float | None:
+        return moment.timestamp() if moment else None
+
+    return Job(
+        id=job.id,
+        stage=job.status.stage,
+        run_id=job.labels[_RUN_LABEL],
+        rank=parse_rank(job.labels.get("rank")),
+        flavor=job.flavor,
+        created_at=unix(job.created_at),
+        started_at=unix(job.started_at),
+        finished_at=unix(job.finished_at),
+        running_secs=job.durations.running_secs if job.durations else None,
+    )
+
+
+def _bounded(entries: Iterable[T]) -> Iterator[T]:
+    remaining = iter(entries)
+    yield from islice(remaining, MAX_LISTED)
+    if next(remaining, None) is not None:
+        raise Refused(Trouble(f"it lists over {MAX_LISTED:,} entries"))

@@ -1,0 +1,84 @@
+"""What the bucket and the Jobs API say about a run. None means that they did not tell."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+MAX_SHARDS = 10_000
+MAX_FILE_BYTES = 1 << 20
+ENDED_BADLY = ("ERROR", "CANCELED", "DELETED")
+ENDED = ("COMPLETED", *ENDED_BADLY)
+
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**18)]
+_Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    """`runs/ID/run.json`."""
+
+    num_shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)]
+    rows_total: _Count | None = None
+    flavor: str | None = None
+    timeout: str | float | None = None
+    model: str | None = None
+    started_at: _Time | None = None
+
+
+class Heartbeat(msgspec.Struct, frozen=True):
+    """`runs/ID/status/NNNNN.json`. Each attempt of a rank starts it again from zero."""
+
+    state: str
+    updated_at: _Time
+    started_at: _Time | None = None
+    job_id: str | None = None
+    rows_done: _Count | None = None
+    rows_total: _Count | None = None
+    rows_per_sec: _Amount | None = None
+    tokens_done_est: _Amount | None = None
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True):
+    """No more of a job than this leaves the worker process: it also has an environment and secrets."""
+
+    id: str
+    stage: str
+    run_id: str = ""
+    rank: int | None = None  # the consolidator has none
+    flavor: str | None = None
+    created_at: float | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    running_secs: float | None = None
+
+
+class RunReading(msgspec.Struct, frozen=True, kw_only=True):
+    run_id: str
+    manifest: Manifest | None
+    heartbeats: dict[int, Heartbeat | None] | None  # by rank; None within for one that cannot be read
+    jobs: list[Job] | None
+    prices: dict[str, float] = {}  # dollars a second, by flavor
+    gpu_utilization: dict[str, list[float]] = {}  # each GPU's percentage, by job id
+    failed: list[str] = []  # the calls that failed, and why
+
+
+def parse(data: bytes, kind: type[T]) -> T | None:
+    """None for a file that is half written, or not of this kind."""
+    try:
+        return msgspec.json.decode(data, type=kind) if len(data) <= MAX_FILE_BYTES else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def parse_rank(text: object) -> int | None:
+    found = re.fullmatch(r"[0-9]{1,9}", str(text))
+    return int(found[0]) if found and int(found[0]) < MAX_SHARDS else None
+
+
+def newest_first(run_ids: Iterable[str]) -> list[str]:
+    """The launcher's ids begin with their time, and come before any others."""
+    return sorted(run_ids, key=lambda name: (bool(re.match(r"\d{8}-\d{6}", name)), name), reverse=True)
