@@ -227,7 +227,11 @@ def test_joules_and_cost_per_token_include_idle_time_and_skip_what_was_not_meter
 
     assert (rows["big"]["joules_per_token"], rows["big"]["cost_per_million_tokens"]) == (9, 30)
     assert (rows["big"]["generated_tokens"], rows["big"]["prompt_tokens"]) == (4e6, 5e6)
-    assert [rows["ollama"][key] for key in ("generated_tokens", "joules_per_token", "cost")] == [None, None, 60]
+    assert [rows["ollama"][key] for key in ("generated_tokens", "joules_per_token", "cost")] == [
+        None,
+        None,
+        60,
+    ]
 
 
 def test_the_owners_who_waste_most_are_ranked_by_cost_when_all_have_one():

@@ -52,7 +52,9 @@ def sheets_of(path):
     """Each sheet's rows, with dates as dates and blanks as None."""
     if path.suffix == ".xlsx":
         book = openpyxl.load_workbook(path)
-        assert not any(cell.data_type == "f" or cell.hyperlink for sheet in book for row in sheet for cell in row)
+        assert not any(
+            cell.data_type == "f" or cell.hyperlink for sheet in book for row in sheet for cell in row
+        )
         return {sheet.title: [list(row) for row in sheet.values] for sheet in book}
 
     def value(cell):
@@ -82,7 +84,13 @@ def test_a_workbook_starts_with_the_timeline_in_the_run_ai_layout(files, name):
 
     assert list(sheets)[:9] == SHEETS
     assert header[:5] == ["Timestamp", "Allocated GPUs", "Used GPUs", "GPU Count", "Local Time"]
-    assert [str(gap[0]), *gap[1:4], str(gap[4])] == ["2025-11-02 18:30:00", None, None, None, "2025-11-03 00:00:00"]
+    assert [str(gap[0]), *gap[1:4], str(gap[4])] == [
+        "2025-11-02 18:30:00",
+        None,
+        None,
+        None,
+        "2025-11-03 00:00:00",
+    ]
     assert len(rows) == 191
     assert rows[-1][1:4] + rows[-1][5:] == [10, 2.5, 12, pytest.approx(100 * 2.5 / 12), 0, 1]
 
@@ -112,7 +120,9 @@ def test_both_workbooks_open_on_the_summary_and_have_the_same_tables(files):
     new, old = sheets_of(files["xlsx"]), sheets_of(files["xls"])
 
     assert openpyxl.load_workbook(files["xlsx"]).active.title == "Summary"
-    assert [sheet.name for sheet in xlrd.open_workbook(files["xls"]).sheets() if sheet.sheet_visible] == ["Summary"]
+    assert [sheet.name for sheet in xlrd.open_workbook(files["xls"]).sheets() if sheet.sheet_visible] == [
+        "Summary"
+    ]
     for name in SHEETS[2:]:
         assert new[name] == old[name]
 
@@ -123,8 +133,14 @@ def test_tables_have_frozen_headers_filters_and_room_for_every_cell(files):
     for sheet in (book[name] for name in SHEETS if name not in ("Summary", "Definitions")):
         assert sheet.freeze_panes in ("A2", "B2")
         assert sheet.auto_filter.ref == sheet.dimensions
-        widths = {at: each.width for each in sheet.column_dimensions.values() for at in range(each.min, each.max + 1)}
-        for cell in (cell for row in sheet.iter_rows(min_row=2) for cell in row if not cell.alignment.wrap_text):
+        widths = {
+            at: each.width
+            for each in sheet.column_dimensions.values()
+            for at in range(each.min, each.max + 1)
+        }
+        for cell in (
+            cell for row in sheet.iter_rows(min_row=2) for cell in row if not cell.alignment.wrap_text
+        ):
             text = str(cell.value or "")[: len(cell.number_format) if cell.is_date else None]
             if cell.data_type == "n" and cell.value is not None:
                 places = len(re.search(r"(?:\.(0+))?[%_]", cell.number_format)[1] or "")
@@ -190,7 +206,9 @@ def test_the_terminal_shows_totals_owners_and_a_plot_with_names_as_text(report):
     text = printed(report)
 
     assert re.search(r"Idle +352\.5 +62\.5% +70,500,000\.00", text)
-    assert all(re.search(rf"^{re.escape(name)} +kubernetes +47\.00 +11\.75", text, re.MULTILINE) for name in NAMES)
+    assert all(
+        re.search(rf"^{re.escape(name)} +kubernetes +47\.00 +11\.75", text, re.MULTILINE) for name in NAMES
+    )
     assert "█" * 40 in text
 
 

@@ -70,7 +70,9 @@ def test_a_month_is_read_as_people_write_it(text):
     ],
 )
 def test_a_time_is_read_as_people_write_it(text, meant):
-    assert asked("Europe/Berlin", start=text).period.start == datetime.datetime.fromisoformat(meant).timestamp()
+    assert (
+        asked("Europe/Berlin", start=text).period.start == datetime.datetime.fromisoformat(meant).timestamp()
+    )
 
 
 @pytest.mark.parametrize(
@@ -117,7 +119,26 @@ def test_a_step_is_whole_seconds():
         parse_step("1500ms")
 
 
-_PIECES = ["2026", "9999", "11", "3", "00", "24", "-", "/", ":", ".", "T", " ", "Z", "+", "nov", "pm", "ago", "w"]
+_PIECES = [
+    "2026",
+    "9999",
+    "11",
+    "3",
+    "00",
+    "24",
+    "-",
+    "/",
+    ":",
+    ".",
+    "T",
+    " ",
+    "Z",
+    "+",
+    "nov",
+    "pm",
+    "ago",
+    "w",
+]
 
 
 @given(
@@ -126,5 +147,7 @@ _PIECES = ["2026", "9999", "11", "3", "00", "24", "-", "/", ":", ".", "T", " ", 
 )
 def test_no_text_crashes_the_parsers(flag, text):
     with contextlib.suppress(UsageFailure):
-        period = asked("Pacific/Apia", **({"start": "2026-01-01"} if flag == "end" else {}) | {flag: text}).period
+        period = asked(
+            "Pacific/Apia", **({"start": "2026-01-01"} if flag == "end" else {}) | {flag: text}
+        ).period
         assert 0 <= period.start < period.end <= NOW

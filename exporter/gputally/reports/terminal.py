@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
@@ -13,10 +14,12 @@ from gputally.palette import STATES
 from gputally.reports import summary
 from gputally.reports.plot import Layer, plot
 from gputally.reports.report import Report
-from gputally.reports.table import Kind, Table
+from gputally.reports.table import Column, Kind, Table
 from gputally.reports.wording import cell_text, clock_format, column_decimals, printable
 
 MOST_ROWS = 15
+_NAME_WIDTH, _GAP = 16, 3
+_LESSER = ("owner_kind", "pool", "used_ratio", "used_gpu_hours")  # in the order in which they go
 # Free time is grey on both light and dark terminals.
 _COLOURS = STATES | {"free": "#7D8896"}
 
@@ -69,26 +72,42 @@ def print_notes(notes: Sequence[str], console: Console) -> None:
 
 
 def print_table(table: Table, console: Console, most: int = MOST_ROWS) -> None:
+    """A figure is never cut or folded: in a narrow terminal names fold, and then the lesser columns go."""
     rows = list(table.rows)
     places = column_decimals(table.columns, rows)
+    cells = {
+        column: [cell_text(row[column.key], column.kind, places.get(column.key, 0)) for row in rows[:most]]
+        for column in table.columns
+    }
+    widths = {column: max(map(cell_len, [*_heading(column), *texts])) for column, texts in cells.items()}
+
+    def excess() -> int:
+        least = (width if column.numeric else min(width, _NAME_WIDTH) for column, width in widths.items())
+        return sum(least) + _GAP * (len(widths) - 1) - console.width
+
+    for column in sorted(
+        (each for each in widths if each.key in _LESSER), key=lambda each: _LESSER.index(each.key)
+    ):
+        if excess() > 0:
+            del widths[column]
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column in table.columns:
-        title = printable(column.title)
-        if column.numeric:
-            # A figure is never cut or folded: names give way, and a long title takes two lines.
-            heading = Text("\n".join(title.rsplit(" ", 1)) if len(title) > 9 else title)
-            grid.add_column(heading, justify="right", no_wrap=True)
-        else:
-            grid.add_column(Text(title), overflow="fold")
-    for row in rows[:most]:
-        cells = (
-            cell_text(row[column.key], column.kind, places.get(column.key, 0)) for column in table.columns
+    grid.width = console.width + excess() if excess() > 0 else None
+    for column in widths:
+        justify: JustifyMethod = "right" if column.numeric else "left"
+        grid.add_column(
+            Text("\n".join(_heading(column))), justify=justify, no_wrap=column.numeric, overflow="fold"
         )
-        grid.add_row(*map(Text, cells), style="bold" if row.get("is_sum") else None)
+    for row, *texts in zip(rows, *(cells[column] for column in widths), strict=False):
+        grid.add_row(*map(Text, texts), style="bold" if row.get("is_sum") else None)
     console.print()
     console.print(grid, crop=False)
     if len(rows) > most:
         console.print(Text(f"and {len(rows) - most:,} more, which a file (-o) has", "dim"))
+
+
+def _heading(column: Column) -> list[str]:
+    title = printable(column.title)
+    return title.rsplit(" ", 1) if column.numeric and len(title) > 9 else [title]
 
 
 def _plot(report: Report, console: Console) -> None:

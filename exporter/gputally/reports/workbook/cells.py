@@ -77,4 +77,4 @@ def page_header(title: str, notice: str) -> str:
     def literal(text: str) -> str:
         return text[:100].replace("&", "&&")[:120].rstrip("&")
 
-    return f"&L{literal(title)}" + (f"&R&B{literal(notice)}" if notice else "")
+    return "".join(place + literal(text) for place, text in (("&L", title), ("&R&B", notice)) if text)
