@@ -29,12 +29,14 @@ class Scrape:
         return sum(sample.value for sample in self.samples(name, **labels))
 
 
+def growth(values):
+    """What Prometheus would count: the first value is not growth, and a fall is a restart from 0."""
+    return sum(new - old if new >= old else new for old, new in pairwise(values))
+
+
 def increase(scrapes, name, /, **labels):
-    """What Prometheus would count: a series' first value is not growth, and a fall is a restart from 0."""
     series = {}
     for scrape in scrapes:
         for sample in scrape.samples(name, **labels):
             series.setdefault(frozenset(sample.labels.items()), []).append(sample.value)
-    return sum(
-        new - old if new >= old else new for values in series.values() for old, new in pairwise(values)
-    )
+    return sum(map(growth, series.values()))

@@ -1,0 +1,21 @@
+"""A wall clock that a test can set, for one program and its children."""
+
+import subprocess
+from pathlib import Path
+
+from tests.rigs.programs import require
+
+
+class ShiftedClock:
+    """Start the program with `env`. Go programs, such as Prometheus, keep the true time."""
+
+    def __init__(self, folder):
+        library, self._file = folder / "shifted_clock.so", folder / "clock-shift"
+        source = Path(__file__).with_name("shifted_clock.c")
+        subprocess.run([require("gcc"), "-shared", "-fPIC", "-o", library, source], check=True)
+        self.env = {"LD_PRELOAD": str(library), "SHIFTED_CLOCK": str(self._file)}
+
+    def shift(self, seconds):
+        partial = self._file.with_suffix(".partial")
+        partial.write_text(str(seconds))
+        partial.rename(self._file)
