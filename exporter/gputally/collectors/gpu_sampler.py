@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 HUNG_SECONDS = 2.5
 DISCOVERY_HUNG_SECONDS = 20.0  # a driver that is not kept loaded takes seconds to start on many cards
+DISCOVERY_SECONDS = (10.0, 2.5)  # between two searches for cards: when all is well, and when not
 FIRST_DISCOVERY_SECONDS = 2.2
 SUSPEND_SECONDS = 0.5
 
@@ -66,7 +67,6 @@ class Sampler:
     def __init__(self, readers: Sequence[GpuReader], interval: float) -> None:
         self.sources = [Source(reader) for reader in readers]
         self.cards: dict[str, Card] = {}  # by uuid
-        self._interval = interval
         self._patience = max(0.3, min(interval / 2, HUNG_SECONDS))
         self._watchdog = Watchdog()
         self._discovered_at = -math.inf
@@ -137,7 +137,7 @@ class Sampler:
     def _discover(self) -> None:
         now = time.monotonic()
         troubled = any(each.fault for each in self.sources) or any(c.fault for c in self.cards.values())
-        if now - self._discovered_at >= max(1.0, min(self._interval, 3.0) * (3 if troubled else 10)):
+        if now - self._discovered_at >= DISCOVERY_SECONDS[troubled]:
             patience = FIRST_DISCOVERY_SECONDS if self._discovered_at == -math.inf else self._patience
             self._discovered_at = now
             self._watchdog.run([source.discovery for source in self.sources], patience)
