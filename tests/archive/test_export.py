@@ -111,8 +111,10 @@ def test_a_day_waits_ten_minutes_for_late_samples_and_a_missed_night_mends_itsel
     assert site.files.keys() == paths_of(*DATES)
 
 
-def test_with_no_finished_day_yet_it_says_so_and_succeeds(site):
+def test_with_no_finished_day_yet_it_says_so_and_succeeds(site, hub, repo):
+    site.set(repo=repo)
     site.export(now=START + 20 * HOUR)
+    assert not hub.exists(repo)
     assert (site.said, site.files) == ("Nothing to export: Prometheus has no finished day of GPU data.", {})
 
 
@@ -214,7 +216,7 @@ def test_a_full_disk_at_any_point_leaves_whole_files_and_the_next_run_completes_
             raise OSError(errno.ENOSPC, "No space left on device")
         sync(descriptor)
 
-    for room in range(9):
+    for room in range(5):  # the journal, the snapshot, the workbook twice, the usage rows
         shutil.rmtree(site.root)
         syncs_left = room
         with monkeypatch.context() as patch:
@@ -263,7 +265,7 @@ def test_a_refused_token_is_one_sentence_with_the_day_safe_on_disk_and_shows_in_
 
 def test_a_day_without_data_and_an_unwritable_archive_are_one_sentence(user):
     assert f"has no GPU data for {EMPTY}" in user.fails("export", "--date", EMPTY)
-    assert Site(user.archive).files.keys() <= {"README.md"}
+    assert Site(user.archive).files == {}
     error = user.fails("export", env={"GPUTALLY_ARCHIVE_DIRECTORY": str(user.config_file / "below")})
     assert error.startswith("Cannot write in")
 

@@ -219,7 +219,9 @@ class _Export:
 
     def _push(self, hub: Dataset) -> None:
         if not self._request.dry_run:
-            push(self._store, hub, self._say)
+            # A repo and its card come with the first day.
+            if days_on_disk(self._store.root) or any(self._store.root.glob("queries/*")):
+                push(self._store, hub, self._say)
             return
         if self._listing:
             hub_card(self._store, hub, self._listing)

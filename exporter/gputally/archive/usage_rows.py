@@ -59,8 +59,8 @@ class _TimelineRow(msgspec.Struct, gc=False):
     """Means over the covered seconds."""
 
     timestamp: Annotated[datetime.datetime, msgspec.Meta(tz=True)]
-    seconds: float
-    covered_seconds: float
+    seconds: Annotated[float, msgspec.Meta(gt=0, le=2 * 86400)]
+    covered_seconds: Annotated[float, msgspec.Meta(ge=0)]
     gpu_count: float | None
     allocated_gpus: float | None
     used_gpus: float | None

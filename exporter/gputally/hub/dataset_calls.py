@@ -40,7 +40,8 @@ def listing(repo: str, folder: str) -> Listing | None:
 
 
 def create(repo: str) -> None:
-    HfApi().create_repo(repo, repo_type="dataset", private=True, exist_ok=True)
+    """If another site was quicker this is a 409, and the next try finds the repo."""
+    HfApi().create_repo(repo, repo_type="dataset", private=True)
 
 
 def check_writable(repo: str) -> None:

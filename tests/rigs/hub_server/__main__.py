@@ -120,6 +120,8 @@ class Handler(BaseHTTPRequestHandler):
             body, head = json.dumps(body).encode(), {"Content-Type": "application/json", **head}
         self.send_response(status)
         extra = {"Content-Length": len(body)} if isinstance(body, bytes) else {"Connection": "close"}
+        if self.close_connection:  # or the client would try to use it again
+            extra["Connection"] = "close"
         for name, value in {**head, **extra}.items():
             self.send_header(name, str(value))
         self.end_headers()
