@@ -60,7 +60,7 @@ launcher() {
   libraries=$root/usr/lib/$(uname -m)-linux-gnu
   {
     echo '#!/usr/bin/env bash'
-    printf 'export LD_LIBRARY_PATH=%q\n' "$libraries:$libraries/pulseaudio:${libraries/\/usr\/lib\//\/lib\/}"
+    printf 'export LD_LIBRARY_PATH=%q\n' "$libraries:$libraries/pulseaudio:$libraries/systemd:${libraries/\/usr\/lib\//\/lib\/}"
     printf 'exec'
     printf ' %q' "$root/$path" "$@"
     echo ' "$@"'

@@ -129,7 +129,7 @@ def steady(text, names):
     """The scrape without what differs from run to run."""
     for old, new in names.items():
         text = text.replace(str(old), new)
-    timed = ("seconds", "joules", "_host_", "build_info")
+    timed = ("seconds", "joules", "_host_", "response_bytes", "build_info")
     lines = (line.rpartition(" ") for line in text.splitlines() if not line.startswith("# HELP"))
     return "".join(
         f"{series} {'0' if series.startswith('gputally') and any(word in series for word in timed) else value}\n"
