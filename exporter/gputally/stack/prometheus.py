@@ -9,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -22,6 +23,7 @@ from gputally.values import Address, format_duration
 
 log = logging.getLogger(__name__)
 
+JOB = "gputally"
 STOP_SECONDS = 20
 LONGEST_PAUSE_SECONDS = 60
 
@@ -39,22 +41,26 @@ def find_binary(name: str) -> str:
     )
 
 
-def claim_address(address: Address) -> Address:
+def claim_address(address: Address, flag: str) -> Address:
     """Fail early on a busy port, and turn port 0 into a real one."""
     try:
         with socket.create_server(address, family=address_family(address)) as probe:
             return Address(address.host, probe.getsockname()[1])
     except OSError as error:
         error.strerror = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise busy_port(address, error, "--prometheus.listen-address") from None
+        raise busy_port(address, error, flag) from None
 
 
-def scrape_settings(config: UpConfig, target: Address, token: str | None) -> dict[str, object]:
+def scrape_settings(
+    config: UpConfig, target: Address, token: str | None, labels: Mapping[str, str]
+) -> dict[str, object]:
     interval = format_duration(config.scrape_interval)
     job: dict[str, object] = {
-        "job_name": "gputally",
+        "job_name": JOB,
         # The host's name, so that the series go on when the exporter's address changes.
-        "static_configs": [{"targets": [str(target)], "labels": {"instance": socket.gethostname()}}],
+        "static_configs": [
+            {"targets": [str(target)], "labels": {"instance": socket.gethostname(), **labels}}
+        ],
     }
     if token:
         job["authorization"] = {"credentials": token}
@@ -69,27 +75,30 @@ def scrape_settings(config: UpConfig, target: Address, token: str | None) -> dic
 class LocalPrometheus:
     """Use it from one thread that lives as long as it should: the child dies with that thread."""
 
-    def __init__(self, config: UpConfig, state_dir: Path) -> None:
-        self._config = config
+    def __init__(self, config: UpConfig, state_dir: Path, flags: Sequence[str] = ()) -> None:
+        self._config, self._flags = config, flags
         self._binary = find_binary(config.binary)
         self._data = data_folder(state_dir)
         self._settings_file = self._data.with_name("prometheus.yml")
         self._log_file = self._data.with_name("prometheus.log")
-        self._address = claim_address(config.listen_address)
+        self._address = claim_address(config.listen_address, "--prometheus.listen-address")
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = 0.0
         self._pause = 0.0
         self._restart_at: float | None = None
 
     @property
-    def url(self) -> str:
-        return f"http://{self._address.from_this_host}"
+    def address(self) -> Address:
+        return self._address.from_this_host
 
-    def start(self, target: Address, token: str | None, stop: threading.Event) -> None:
+    @property
+    def url(self) -> str:
+        return f"http://{self.address}"
+
+    def start(self, settings: Mapping[str, object], stop: threading.Event) -> None:
         """Return once it is ready, or when `stop` is set."""
         self._data.mkdir(parents=True, exist_ok=True)
-        settings = yaml.safe_dump(scrape_settings(self._config, target, token), sort_keys=False)
-        write_whole(self._settings_file, settings.encode(), mode=0o600)
+        write_whole(self._settings_file, yaml.safe_dump(settings, sort_keys=False).encode(), mode=0o600)
         process = self._spawn()
         while not self._ready() and not stop.wait(0.1):
             if process.poll() is not None:
@@ -128,6 +137,7 @@ class LocalPrometheus:
             f"--storage.tsdb.retention.time={format_duration(self._config.retention)}",
             f"--web.listen-address={self._address}",
             "--log.level=warn",
+            *self._flags,
         ]
         self._started_at = time.monotonic()
         with self._log_file.open("wb") as output:
@@ -142,7 +152,7 @@ class LocalPrometheus:
         return self._process
 
     def _ready(self) -> bool:
-        connection = http.client.HTTPConnection(*self._address.from_this_host, timeout=2)
+        connection = http.client.HTTPConnection(*self.address, timeout=2)
         try:
             connection.request("GET", "/-/ready")
             return connection.getresponse().status == 200

@@ -3,21 +3,22 @@
 import hmac
 import logging
 import os
+import shlex
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
-from gputally.config.load import FILE_VARIABLE
+from gputally.config.load import FILE_VARIABLE, find_file
 from gputally.expose.exporter import Exporter, running_exporter
 from gputally.expose.plugins import Create
 from gputally.expose.routes import NOT_FOUND
 from gputally.expose.server import Request, Response, WebServer
 from gputally.stack.daily import DailyExport
-from gputally.stack.prometheus import LocalPrometheus
+from gputally.stack.prometheus import LocalPrometheus, scrape_settings
 from gputally.stack.reports import TODAY, Periods, ReportPages
 from gputally.values import Address
 
@@ -31,9 +32,11 @@ def run_up(
     *,
     collectors: Iterable[tuple[str, Create]] | None = None,
     periods: Periods = TODAY,
+    target_labels: Mapping[str, str] | None = None,
+    prometheus_flags: Sequence[str] = (),
 ) -> None:
     """Reports and exports run as children, which read `config_file` and this process's environment."""
-    prometheus = LocalPrometheus(config.up, config.state_dir)
+    prometheus = LocalPrometheus(config.up, config.state_dir, prometheus_flags)
     environment = {**os.environ, "GPUTALLY_PROMETHEUS_URL": prometheus.url}
     if config_file:
         environment[FILE_VARIABLE] = str(config_file)
@@ -43,8 +46,8 @@ def run_up(
         exporter = stack.enter_context(running_exporter(config, pages, collectors))
         target, token = stack.enter_context(_scrape_target(exporter))
         stack.callback(prometheus.stop)
-        prometheus.start(target, token, stop)
-        _announce(config, exporter, prometheus.url)
+        prometheus.start(scrape_settings(config.up, target, token, target_labels or {}), stop)
+        _announce(config, config_file, exporter, prometheus.url, periods)
         stack.callback(export.stop)
         while not stop.is_set():
             prometheus.keep_running()
@@ -72,11 +75,16 @@ def _scrape_target(exporter: Exporter) -> Iterator[tuple[Address, str | None]]:
         server.stop()
 
 
-def _announce(config: Config, exporter: Exporter, prometheus_url: str) -> None:
+def _announce(
+    config: Config, config_file: Path | None, exporter: Exporter, prometheus_url: str, periods: Periods
+) -> None:
     log.info("prometheus: %s, with its data in %s", prometheus_url, config.state_dir / "prometheus")
     pushed = f", and is pushed to the dataset {config.archive.repo}" if config.archive.repo else ""
     log.info("export: each finished day goes to %s%s", config.archive.directory, pushed)
-    flag = "" if prometheus_url == config.prometheus.url else f" --prometheus {prometheus_url}"
-    log.info("report: %s/reports/today.html, or `gputally report --date today%s`", exporter.url, flag)
+    page, (_, flags) = next(iter(periods.items()))
+    command = ["gputally", "report", *flags()]
+    command += [] if config_file in (None, find_file(None)) else ["--config", str(config_file)]
+    command += [] if prometheus_url == config.prometheus.url else ["--prometheus", prometheus_url]
+    log.info("report: %s/reports/%s, or `%s`", exporter.url, page, shlex.join(command))
     if not exporter.watches_anything():
         log.info("There is no GPU, LLM server or log here yet. `gputally demo` shows a simulated fleet.")

@@ -1,0 +1,135 @@
+"""Sets the demo apart from everything real, writes its history, and runs `up` on it."""
+
+import datetime
+import logging
+import math
+import os
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from gputally.collectors import Context, archive
+from gputally.config import Config
+from gputally.config.load import PREFIX, load_config
+from gputally.errors import Failure
+from gputally.expose.plugins import Create
+from gputally.files import exclusive, write_whole
+from gputally.findings import Finding, Level
+from gputally.ledger.llm_series import BackendStatus
+from gputally.stack.demo import fleet, history
+from gputally.stack.demo.serving import BACKENDS
+from gputally.stack.demo.simulation import LONGEST_STEP, Simulation
+from gputally.stack.prometheus import claim_address, find_binary
+from gputally.stack.reports import TODAY, Periods
+from gputally.stack.up import run_up
+
+log = logging.getLogger(__name__)
+
+NOTICE = "Simulated data: not from real GPUs"
+_LOCK = "demo.lock"  # also the sign that a folder is ours to empty
+_PARTS = {
+    "gpu": f"{len(fleet.CARDS)} simulated GPUs",
+    "llm": f"{len(BACKENDS)} simulated servers",
+    "nginx": "simulated requests",
+    "jobs": "simulated runs",
+}
+
+
+def run_demo(users: Config, stop: threading.Event) -> None:
+    """Of the user's settings it takes only the state folder, the addresses and the Prometheus to run."""
+    claim_address(users.web.listen_address, "--web.listen-address")
+    up = replace(
+        users.up,
+        listen_address=claim_address(users.up.listen_address, "--prometheus.listen-address"),
+        binary=find_binary(users.up.binary),
+        retention=30 * 86400.0,
+    )
+    folder = users.state_dir.absolute() / "demo"
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / _LOCK).exists():
+        raise Failure(
+            f"{folder} holds files that the demo did not make: move them, or set another state_dir."
+        )
+    with exclusive(
+        folder / _LOCK, busy=f"Another demo is using {folder}: stop it, or set another state_dir."
+    ):
+        config_file = _move_in(folder, f"http://{up.listen_address.from_this_host}")
+        config = replace(load_config(config_file), web=users.web, up=up)
+        log.info("demo: simulating the last %d days in %s", history.DAYS, folder)
+        epoch = int(time.time()) // LONGEST_STEP * LONGEST_STEP
+        since = history.write_history(config, epoch, stop)
+        if not stop.is_set():
+            run_up(
+                config,
+                config_file,
+                stop,
+                collectors=_collectors(epoch, since),
+                periods=_WEEK | TODAY,
+                target_labels=history.TARGET_LABELS,
+                prometheus_flags=history.PROMETHEUS_FLAGS,
+            )
+
+
+def _move_in(folder: Path, prometheus_url: str) -> Path:
+    """Each start begins afresh. Neither we nor our children see the user's variables or .env after this."""
+    for name in ("state", "archive"):
+        if (folder / name).exists():
+            shutil.rmtree(folder / name)
+    (folder / ".env").unlink(missing_ok=True)
+    os.chdir(folder)
+    for name in [name for name in os.environ if name.startswith(PREFIX)]:
+        del os.environ[name]
+    settings = {
+        "state_dir": "state",
+        "prometheus": {"url": prometheus_url},
+        "report": {"notice": NOTICE, "prices": fleet.PRICES, "teams": fleet.TEAMS},
+        "archive": {"directory": "archive"},
+    }
+    write_whole(folder / "config.yml", yaml.safe_dump(settings, sort_keys=False).encode())
+    return folder / "config.yml"
+
+
+def _last_week() -> list[str]:
+    today = datetime.datetime.now(datetime.UTC).date()
+    return ["--start", str(today - datetime.timedelta(history.DAYS)), "--end", str(today), "--step", "1h"]
+
+
+_WEEK: Periods = {"week.html": (f"The last {history.DAYS} days", _last_week)}
+
+
+class _Part:
+    """Stands in for a collector. The one named gpu moves the whole simulation."""
+
+    interval = 1.0
+    deadline = math.inf
+
+    def __init__(self, name: str, simulation: Simulation) -> None:
+        self._name, self._simulation = name, simulation
+
+    def collect(self) -> Sequence[Finding]:
+        if self._name == "gpu":
+            self._simulation.advance(time.time())
+        return [Finding(Level.OK, self._name, _PARTS[self._name])]
+
+    def latest(self) -> Sequence[BackendStatus]:
+        return self._simulation.backends
+
+    def close(self) -> None:
+        pass
+
+
+def _collectors(epoch: float, since: float) -> Iterator[tuple[str, Create]]:
+    made: list[Simulation] = []
+
+    def create(name: str, context: Context) -> _Part:
+        if not made:
+            made.append(Simulation(context.book, context.config, epoch=epoch, since=since))
+        return _Part(name, made[0])
+
+    yield from ((name, partial(create, name)) for name in _PARTS)
+    yield "archive", archive.create

@@ -1,0 +1,68 @@
+"""Feeds the made-up readings to the real ledgers, for the history and then live."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gputally.collectors.jobs import run_samples
+from gputally.config import Config
+from gputally.config.gpus import GpusConfig
+from gputally.ledger.book import Book, Sample
+from gputally.ledger.gpus import GpuLedger
+from gputally.ledger.join import Join, Serving
+from gputally.ledger.llm_series import BackendStatus, counter_samples, gauge_samples
+from gputally.ledger.requests import RequestTally
+from gputally.ledger.xids import XidLedger
+from gputally.sources.jobs.progress import assess
+from gputally.sources.llm.discovery import Server
+from gputally.sources.llm.engine import Command
+from gputally.stack.demo import fleet
+from gputally.stack.demo.runs import read_runs
+from gputally.stack.demo.serving import BACKENDS, serve
+from gputally.stack.demo.story import HOUR, Moment
+
+LONGEST_STEP = 300  # seconds; Prometheus remembers a gauge for no longer
+
+
+class Simulation:
+    def __init__(self, book: Book, config: Config, *, epoch: float, since: float) -> None:
+        """`epoch` is hour 0 of the story. The book has been kept up to `since`."""
+        self._book, self._epoch, self._stale_after = book, epoch, config.jobs.stale_after
+        self._gpus = GpuLedger(book, replace(config, gpus=GpusConfig(interval=LONGEST_STEP)))
+        self._xids = XidLedger(book)
+        self._join = Join(lambda pid: [pid])
+        self._logs = {backend.pool: RequestTally(backend.pool) for backend in BACKENDS}
+        self.backends: Sequence[BackendStatus] = ()
+        self.time = since
+        self._step(since)
+
+    def advance(self, until: float) -> None:
+        """The fleet has worked on while this machine slept, and waits while its clock is set back."""
+        while self.time < until:
+            self._step(min(until, self.time + LONGEST_STEP))
+
+    def _step(self, until: float) -> None:
+        before, now = (Moment(unix, (unix - self._epoch) / HOUR) for unix in (self.time, until))
+        observations, reservations = fleet.read_fleet(now)
+        self._join.add(self._gpus.record(observations, fleet.HOLDERS, reservations), until)
+        self._xids.record(list(fleet.xid_errors(before, now)), until)
+        self._serve(now, until - self.time)
+        runs = [assess(reading, until, self._stale_after) for reading in read_runs(now)]
+        self._book.show("jobs", (sample for run in runs for sample in run_samples(run)))
+        self.time = until
+
+    def _serve(self, now: Moment, seconds: float) -> None:
+        serving, growth = {}, list[Sample]()
+        for backend in BACKENDS:
+            served, pid = serve(backend, now, seconds), fleet.PIDS[backend.holder]
+            serving[pid] = Serving(
+                Server(backend.address, backend.engine, Command(None), pid, ()), served.status
+            )
+            growth += counter_samples(served.status, {backend.model: served.growth})
+            self._logs[backend.pool].add(served.logged)
+        with self._book.entry() as entry:
+            for sample in (*growth, *self._join.settle(serving, now.unix)):
+                entry.add(*sample)
+            for log in self._logs.values():
+                log.enter(entry, self._book)
+        self.backends = [each.status for each in serving.values()]
+        self._book.show("llm", [*gauge_samples(self.backends, ()), *self._join.held_gpus()])
