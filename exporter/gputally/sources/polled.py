@@ -1,6 +1,7 @@
 """The last answer of a slow source, for a caller that must not wait for the next one."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -23,7 +24,7 @@ class SourceFailed(Exception):
 
 class Answer(NamedTuple, Generic[T]):
     value: T | None = None  # the last good one
-    taken: float = 0.0  # when that arrived
+    taken: float = -math.inf  # when that arrived
     failure: SourceFailed | None = None
     failing_since: float = 0.0
 

@@ -56,8 +56,7 @@ class Clients:
         if not self._descriptors.complete:
             return Usage(self._last, None, None)
         sizes = [client.card_bytes for client in self._before.values() if client.card_bytes is not None]
-        # An Intel client with no engines is a kernel that does not count them.
-        counted = all(client.engines for client in self._before.values())
+        counted = all(client.engines for client in self._before.values())  # older kernels count none
         return Usage(
             self._last, busiest_engine(shares.values()) if counted else None, sum(sizes) if sizes else None
         )

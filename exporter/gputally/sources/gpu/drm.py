@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,9 +18,9 @@ from gputally.sources.gpu.pci import PciCard, is_asleep, list_cards
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
 from gputally.sources.gpu.supplements import Supplement, ToolCard, find_card, lacking
 from gputally.sources.gpu.tools import Tool
+from gputally.sources.gpu.uuids import card_uuid
 from gputally.sources.small_files import integer_of, names_in, text_of
 
-FIRST_TOOL_WAIT_SECONDS = 3.0
 IDLE_BEFORE_REST_SECONDS = 10.0
 REST_AGAIN_SECONDS = 300.0
 MAX_REST_SECONDS = 15.0
@@ -60,7 +61,7 @@ class DrmCard(ABC):
         self.lacks_readings = False
         self.identity = GpuIdentity(
             index=0,
-            uuid=clean_label(f"{self.brand.upper()}-{serial if serial.strip('0') else pci.address}"),
+            uuid=clean_label(card_uuid(self.brand, serial, pci.address, host.config.host)),
             model="",
             vendor=self.vendor,
             driver=text_of(sysfs / "module" / pci.driver / "version")
@@ -102,6 +103,14 @@ class DrmCard(ABC):
         self._consider_rest(reading, now)
         return reading
 
+    def warm_up(self) -> None:
+        """So that the first reading that counts has something to compare with, and the tools' answers."""
+        with suppress(GpuUnavailable):
+            self.read()
+        if self.lacks_readings and self.host.may_run_tools():
+            for supplement in self.supplements:
+                supplement.cards(patient=True)
+
     def left_alone(self) -> bool:
         return self.host.clock() < self._resting_until or is_asleep(self.device)
 
@@ -110,7 +119,7 @@ class DrmCard(ABC):
         name = self.own_name() or models.name_in_pci_ids(models.lines_of(models.PCI_IDS), self.pci.pci_id)
         for supplement in self.supplements:
             if not name and self.host.may_run_tools():
-                cards = supplement.cards(FIRST_TOOL_WAIT_SECONDS) or []
+                cards = supplement.cards(patient=True) or []
                 card = find_card(cards, self.pci.address, alone=len(self.host.cards) == 1)
                 name = card.model if card else ""
         name = name or f"GPU {self.pci.pci_id}".strip()
@@ -155,6 +164,9 @@ class DrmReader:
         for index, card in enumerate(cards.values()):
             card.identity = replace(card.identity, index=index, model=card.identity.model or card.name())
             card.find_sensors()
+        for address, card in cards.items():
+            if card is not known.get(address):
+                card.warm_up()
         return list(cards.values())
 
     def hints(self) -> Sequence[str]:

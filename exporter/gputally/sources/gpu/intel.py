@@ -13,6 +13,7 @@ from gputally.sources.gpu.readings import GpuReading
 from gputally.sources.gpu.supplements import Supplement
 from gputally.sources.gpu.tools import Tool
 
+MIN_SPAN_SECONDS = 0.3  # the counters move in steps
 IDLE_SHARE = 0.99  # of the time spent in the card's lightest sleep, from which we know that nothing ran
 
 
@@ -35,12 +36,15 @@ class _Rate:
 
     def __init__(self) -> None:
         self._before: tuple[float, float] | None = None
+        self._rate: float | None = None
 
     def of(self, value: float | None, now: float) -> float | None:
-        before, self._before = self._before, None if value is None else (value, now)
-        if value is None or before is None or value < before[0] or now <= before[1]:
-            return None
-        return (value - before[0]) / (now - before[1])
+        before = self._before
+        if value is None or before is None or value < before[0]:
+            self._before, self._rate = None if value is None else (value, now), None
+        elif now - before[1] >= MIN_SPAN_SECONDS:
+            self._before, self._rate = (value, now), (value - before[0]) / (now - before[1])
+        return self._rate
 
 
 class IntelCard(DrmCard):
@@ -78,5 +82,5 @@ class IntelCard(DrmCard):
             power_limit_watts=first_value(self._power_limit, 1e6) or None,
             energy_joules=energy,
             sm_clock_hertz=first_value(self._shader_clock, 1e-6),
-            processes=usage.processes,
+            processes=usage.processes if usage.processes or self.host.descriptors.complete else None,
         )

@@ -100,6 +100,8 @@ class NvidiaSmiReader:
         try:
             text = self._tool.run(f"--query-gpu={output.GPU_FIELDS}", "--format=csv")
         except ToolExited as exited:  # as it does for one lost card, after listing the others
+            if exited.output.startswith("No devices were found"):
+                return {}
             if ", GPU-" not in (text := exited.output):
                 raise
         cards = _by_uuid(output.parse_gpus(text))

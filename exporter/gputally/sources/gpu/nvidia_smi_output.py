@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from msgspec.structs import replace
 
+from gputally.sources.gpu.desktop import only_draws
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuProcess, GpuReading
 from gputally.sources.gpu.tools import first_known, number, ratio, size
 from gputally.sources.small_files import whole_number
@@ -116,11 +117,13 @@ def _report_reading(gpu: ElementTree.Element, instances: dict[int, GpuInstance])
     for process in gpu.iterfind("processes/process_info"):
         if (pid := whole_number(process.findtext("pid", ""))) is not None:
             instance_id = whole_number(process.findtext("gpu_instance_id", ""))
+            memory = size(process.findtext("used_memory"))
+            command, computes = process.findtext("process_name", ""), process.findtext("type") != "G"
             processes.append(
                 GpuProcess(
                     pid=pid,
-                    memory_bytes=size(process.findtext("used_memory")),
-                    display=process.findtext("type") == "G",
+                    memory_bytes=memory,
+                    display=only_draws(command, computes=computes, memory_bytes=memory, utilization=None),
                     instance=instances[instance_id].uuid if instance_id in instances else None,
                 )
             )

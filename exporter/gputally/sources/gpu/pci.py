@@ -19,14 +19,15 @@ class PciCard(NamedTuple):
 
 
 def list_cards(sysfs: Path) -> list[PciCard]:
-    """In the order of their addresses. A partition has no address, and is left to its card."""
+    """In the order of their addresses. Partitions and virtual functions are left to their card."""
     cards: dict[str, PciCard] = {}
     for name in names_in(sysfs / "class/drm"):
         if found := _CARD.fullmatch(name):
             folder = sysfs / "class/drm" / name
             lines = text_of(folder / "device/uevent").lower().splitlines()
             event = {key: value for key, _, value in (line.partition("=") for line in lines)}
-            if _ADDRESS.fullmatch(address := event.get("pci_slot_name", "")):
+            address = event.get("pci_slot_name", "")
+            if _ADDRESS.fullmatch(address) and not (folder / "device/physfn").exists():
                 card = PciCard(
                     address, event.get("driver", ""), event.get("pci_id", ""), int(found[1]), folder
                 )

@@ -15,6 +15,8 @@ from gputally.sources.polled import Polled
 log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = (6.0, 12.0)  # at random within this, so as not to keep step with a load that repeats
+FAILED_PAUSE_SECONDS = 60.0
+FIRST_WAIT_SECONDS = 3.0
 STALE_SECONDS = 25.0
 RETRY_SECONDS = 300.0  # for a tool that had nothing to add
 
@@ -42,14 +44,15 @@ class Supplement:
         """`ask` raises ValueError for output that it cannot read."""
         self.tool, self._ask, self._clock = tool, ask, clock
         self._stale = STALE_SECONDS + interval
-        self._polled = Polled(
-            self._fetch, pause=lambda: random.uniform(*PAUSE_SECONDS), deadline=STALE_SECONDS, clock=clock
-        )
-        self._resting_until: dict[str, float] = {}
+        self._polled = Polled(self._fetch, pause=self._pause, deadline=STALE_SECONDS, clock=clock)
+        self._resting_until: dict[tuple[str, ...], float] = {}  # by a card's address and what it lacked
+        self._first_asked: float | None = None
         self.problem = ""
 
-    def cards(self, wait: float = 0.0) -> list[ToolCard] | None:
-        """None until there is a fresh answer."""
+    def cards(self, *, patient: bool = False) -> list[ToolCard] | None:
+        """None until there is a fresh answer. A `patient` caller waits a little for the very first."""
+        self._first_asked = self._first_asked or time.monotonic()
+        wait = self._first_asked + FIRST_WAIT_SECONDS - time.monotonic() if patient else 0.0
         answer = self._polled.latest(wait=wait)
         if answer.failure and not self.problem:
             self.problem = f"{self.tool.name} {answer.failure}, so its readings are missing"
@@ -60,16 +63,20 @@ class Supplement:
 
     def fill(self, reading: GpuReading, address: str, *, alone: bool) -> GpuReading:
         """`alone` says that the host has no other card of this vendor, so that the tool need not name it."""
-        if not (wanted := lacking(reading)) or self._clock() < self._resting_until.get(address, 0.0):
+        wanted = lacking(reading)
+        if not wanted or self._clock() < self._resting_until.get((address, *wanted), 0.0):
             return reading
         if (cards := self.cards()) is None:
             return reading
         card = find_card(cards, address, alone=alone)
         if card is None or all(getattr(card.reading, name) is None for name in wanted):
-            self._resting_until[address] = self._clock() + RETRY_SECONDS
+            self._resting_until[address, *wanted] = self._clock() + RETRY_SECONDS
             return reading
         gaps = [name for name in (*_WANTED, *_ALSO) if getattr(reading, name) is None]
         return replace(reading, **{name: getattr(card.reading, name) for name in gaps})
+
+    def _pause(self) -> float:
+        return FAILED_PAUSE_SECONDS if self.problem else random.uniform(*PAUSE_SECONDS)
 
     def _fetch(self) -> list[ToolCard]:
         if not self.tool.path():

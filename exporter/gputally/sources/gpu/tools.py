@@ -82,8 +82,10 @@ class Tool:
             output += chunk
             if len(output) > MAX_OUTPUT_BYTES:
                 raise ToolFailed(self.name, f"prints more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
-            if enough and enough(text := output.decode(errors="replace")):
-                return text
+            if enough:
+                if enough(text := output.decode(errors="replace")):
+                    return text
+                time.sleep(0.05)  # or a flood of short lines would each have all the output parsed again
         try:
             status = process.wait(max(0.0, deadline - time.monotonic()))
         except subprocess.TimeoutExpired:

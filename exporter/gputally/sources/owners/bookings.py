@@ -12,7 +12,8 @@ from gputally.sources.owners.model import Holder, Reservation
 Cards = Sequence[tuple[GpuIdentity, Sequence[GpuInstance]]]
 Target = tuple[str, str | None]  # a card's uuid, and that of its instance
 
-_SHARE_SUFFIX = re.compile(r"::[0-9]+$|/vgpu[0-9]+$|(?<=[0-9])-[0-9]{1,4}$")
+_SHARE_SUFFIX = re.compile(r"::[0-9]+$|/vgpu[0-9]+$")
+_INTEL_SHARE = re.compile(r"(card[0-9]+)-[0-9]+")
 _OLD_MIG = re.compile(r"mig-(gpu-[^/]+)/([0-9]+)/[0-9]+")
 _PCI_IN_DASHES = re.compile(r"([0-9a-f]{4})-([0-9a-f]{2})-([0-9a-f]{2})-([0-7])-0x[0-9a-f]{4}")
 
@@ -61,6 +62,8 @@ def _whole_device(device: str) -> str:
         return f"{old[1]}/{old[2]}"
     if address := _PCI_IN_DASHES.fullmatch(device):
         return "{}:{}:{}.{}".format(*address.groups())
+    if share := _INTEL_SHARE.fullmatch(device):
+        return share[1]
     return _SHARE_SUFFIX.sub("", device)
 
 

@@ -8,6 +8,7 @@ _POD = re.compile(
     r"(?:.*-)?pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:\.slice(?::.*)?)?"
 )
 _CONTAINER = re.compile(r"(?:.*[-:])?(?<!conmon-)([0-9a-f]{64})(?:\.scope)?")
+_PODMAN_POD = re.compile(r"/libpod_parent/[0-9a-f]{64}/")  # it would pass for a container
 _LXC = re.compile(r"lxc\.payload\.(.+)")
 _USER = re.compile(r"user(?:-([0-9]{1,10})\.slice|@([0-9]{1,10})\.service)")
 SLURM_ROOT = re.compile(r"slurm(?:_.+)?|(?:.+_)?slurmstepd\.scope")
@@ -54,7 +55,7 @@ def _read_path(path: str) -> dict[str, str]:
     """The outermost match wins, since whoever owns a cgroup may name those below it as they like."""
     found: dict[str, str] = {}
     in_slurm = False
-    for segment in path.split("/"):
+    for segment in _PODMAN_POD.sub("/", path).split("/"):
         if SLURM_ROOT.fullmatch(segment) and "uid" not in found:
             in_slurm = True
         elif in_slurm and (match := SLURM_USER.fullmatch(segment)) and "slurm_job" not in found:

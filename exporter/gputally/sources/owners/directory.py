@@ -10,7 +10,7 @@ from gputally.series import clean_label
 from gputally.sources.owners.bookings import Cards
 from gputally.sources.owners.cgroups import Placement
 from gputally.sources.owners.lookups import Lookups, Pending
-from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
+from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, Reservation
 from gputally.sources.owners.names import find_account, find_container, find_pod
 from gputally.sources.owners.processes import Status, birthmark, read_placement, read_status
 from gputally.sources.owners.schedulers import Schedulers
@@ -111,7 +111,7 @@ class OwnerDirectory:
             if pod := self._lookups.get(find_pod, owners.pod_logs, placement.pod_uid):
                 return Holder(Owner("kubernetes", clean_label(pod.namespace)), clean_label(pod.name)), ""
             if not beside_us:
-                return Holder(Owner("kubernetes", "unknown"), command), _NO_POD
+                return Holder(UNNAMED_POD, command), _NO_POD
         if placement.slurm_job:
             if holder := self._schedulers.jobs.get(placement.slurm_job):
                 return holder, ""

@@ -19,7 +19,6 @@ TIMEOUT_SECONDS = 10.0
 
 _LIST = "/v1.PodResourcesLister/List"
 _CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
     ("grpc.default_authority", "localhost"),  # some servers refuse a socket's path in its place
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
@@ -83,7 +82,8 @@ class Kubelet:
             raise SourceFailed("reading its socket needs grpcio", "install gputally[kubernetes]") from None
         from urllib.parse import quote
 
-        channel = self._channel or grpc.insecure_channel(f"unix:{quote(str(self._socket))}", _CHANNEL_OPTIONS)
+        options = (*_CHANNEL_OPTIONS, ("grpc.max_receive_message_length", MAX_REPLY_BYTES))
+        channel = self._channel or grpc.insecure_channel(f"unix:{quote(str(self._socket))}", options)
         self._channel = channel
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_LIST)
         try:

@@ -11,6 +11,7 @@ class Owner(NamedTuple):
 
 
 UNKNOWN = Owner("unknown", "unknown")
+UNNAMED_POD = Owner("kubernetes", "unknown")  # its namespace could not be read
 
 
 class Holder(NamedTuple):

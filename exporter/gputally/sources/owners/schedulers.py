@@ -48,7 +48,7 @@ class _Watch:
         if failure:
             effect = "its last reservations are kept for now" if schedule else "booked GPUs may count as free"
             return [Finding(Level.WARNING, name, f"{failure}, so {effect}", failure.mend)]
-        if schedule is None and not self._absent:
+        if self._answer == Answer():
             return [Finding(Level.WARNING, name, "has not answered yet, so booked GPUs may count as free")]
         return schedule.findings if schedule else ()
 

@@ -79,13 +79,14 @@ class SlurmJobs:
         for step in sorted(steps - job.steps_read):
             pids = sorted(_pids_under(f"{folder}/{step}"))[:MAX_PROCESSES_TRIED]
             with suppress(Pending):
-                if any(self._read_process(key, job, step, pid) for pid in pids):
+                if any(self._read_process(key, job, f"{folder}/{step}", pid) for pid in pids):
                     job.steps_read.add(step)
 
-    def _read_process(self, key: str, job: Job, step: str, pid: int) -> bool:
+    def _read_process(self, key: str, job: Job, folder: str, pid: int) -> bool:
         """Whether it told all that its step can."""
-        status = read_status(self._procfs, pid)
+        step, status = os.path.basename(folder), read_status(self._procfs, pid)
         if status is None:
+            job.steps_unread |= pid in _pids_under(folder)  # so it is hidden, and has not ended
             return False
         if status.command == "slurmstepd":
             job.id = job.id or self._lookups.get(_job_in_title, self._procfs, pid, key) or ""
