@@ -1,6 +1,7 @@
 """A real llama-server with the tiny model, and a client that counts tokens."""
 
 import os
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,10 +45,27 @@ def llama_command(port, *flags, model=None, models=None, metrics=True):
     return [require("llama-server"), *source, *common, *(["--metrics"] if metrics else []), *flags]
 
 
+class Pace:
+    """Makes the tiny model as slow as a large one, at no cost in CPU: start a server with `env=pace.env`."""
+
+    def __init__(self, folder, seconds_per_step=0):
+        self._file, library = Path(folder) / "pace", Path(folder) / "pace.so"
+        source = Path(__file__).with_name("llama_pace.c")
+        subprocess.run([require("gcc"), "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+        self.env = {"LD_PRELOAD": str(library), "PACE_FILE": str(self._file)}
+        self.set(seconds_per_step)
+
+    def set(self, seconds_per_step):
+        """This also ends a long step that is under way."""
+        partial = self._file.with_suffix(".partial")
+        partial.write_text(str(round(seconds_per_step * 1000)))
+        partial.rename(self._file)
+
+
 class LlamaServer(Program):
     """Ready when made. `served` adds up what `complete` was given, across restarts."""
 
-    def __init__(self, folder, *flags, port=None, key=None, prefix="", wait=True, **source):
+    def __init__(self, folder, *flags, port=None, key=None, prefix="", wait=True, env=None, **source):
         """`source` is `model`, `models` or `metrics`, as for `llama_command`."""
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -58,13 +76,13 @@ class LlamaServer(Program):
         flags += ("--api-prefix", prefix) if prefix else ()
         self._command = llama_command(self.port, *flags, **source)
         self._folder = Path(folder)
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), **(env or {})}
         self._folder.mkdir(parents=True, exist_ok=True)
         self.start(wait=wait)
 
     def start(self, *, wait=True):
         """Also after `kill` or `stop`: the same port, and counters from 0."""
-        environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder)}
-        super().__init__(self._command, self._folder / f"llama-{self.port}.log", env=environment)
+        super().__init__(self._command, self._folder / f"llama-{self.port}.log", env=self._env)
         if wait:
             try:
                 self.wait_until(lambda: self.get("/health").ok, every=0.03)

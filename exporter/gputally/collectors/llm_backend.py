@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 2.0
 CURSOR_PREFIX = "llm/backend/"
 STRANGER_SECONDS = 20.0  # between looks at a server that is of no known engine
-TOUCH_SECONDS = 600.0  # an idle backend's counters must not expire
+TOUCH_SECONDS = 60.0  # an idle backend's counters must not expire
 
 
 class _Saved(msgspec.Struct, frozen=True):

@@ -21,6 +21,8 @@ class Endpoint(NamedTuple):
 def parse_endpoints(text: str) -> tuple[Endpoint, ...]:
     """One for each port of `http://127.0.0.1:7861-7876/prefix`."""
     text = text.strip()
+    if re.fullmatch(r":?[0-9 -]+", text):  # a lone number would be taken for an IPv4 address
+        raise ValueError("the host is missing, so write it like 127.0.0.1:8080")
     ranged = _LAST_PORT.match(text)
     parts = urlsplit(parse_url(_LAST_PORT.sub(r"\1", text)))
     if "@" in parts.netloc or parts.query or parts.fragment:

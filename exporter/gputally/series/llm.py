@@ -14,7 +14,8 @@ POOL = ("pool",)
 
 def _engine_histogram(name: str, help_text: str) -> Metric:
     """Its buckets are the engine's own, so each is a counter by `le`, and `le` is `sum` for the sum."""
-    return histogram(name, f"{help_text} The buckets are the engine's own.", (*MODEL, "le"), ())
+    # After an upgrade of the engine, a bucket that is gone would bend quantiles for as long as it stayed.
+    return histogram(name, f"{help_text} The buckets are the engine's own.", (*MODEL, "le"), (), linger=600)
 
 
 UP = gauge("llm_up", "1 if the server's state is up, busy, sleeping or no_metrics, else 0.", BACKEND)

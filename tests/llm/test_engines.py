@@ -1,0 +1,131 @@
+"""Ollama, vLLM, SGLang and TGI give the same series as llama.cpp, as far as they can."""
+
+import json
+import subprocess
+from functools import partial
+
+import pytest
+
+from tests.llm.engine_pages import sglang, tgi, vllm
+from tests.rigs.backends import llama_routes, recorded
+from tests.rigs.llama import Tokens
+from tests.rigs.programs import require
+
+PAGES = {
+    "vllm": vllm,
+    "vllm with old names": partial(vllm, names=("old",)),
+    "vllm with both": partial(vllm, names=("old", "new")),
+    "sglang": sglang,
+    "sglang as its router writes": partial(sglang, prefix="sglang_"),
+    "tgi": tgi,
+}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_each_engine_is_detected_and_mapped_without_adding_copies(watch, stand_in, name):
+    engine = name.split()[0]
+    server = stand_in(PAGES[name](3))
+    watcher = watch(server.url)
+    watcher.until_state("up", engine=engine)
+    server.routes |= PAGES[name](4)
+    scrape = watcher.fresh()
+
+    def value(series, **labels):
+        return scrape.value(f"llm_{series}", engine=engine, model="org/model", **labels)
+
+    assert watcher.tokens() == Tokens(1000, 12)
+    assert (value("requests_running"), value("requests_waiting")) == (12, 2)
+    assert value("request_duration_seconds_count") == 2
+    assert value("request_duration_seconds_sum") == 1.5
+    assert value("inter_token_seconds_count") == (2 if engine == "tgi" else 8)
+    assert value("kv_cache_usage_ratio") == (None if engine == "tgi" else 0.5)
+    assert value("cached_prompt_tokens_total") == (None if engine == "tgi" else 128)
+    assert value("first_token_seconds_count") == (None if engine == "tgi" else 2)
+    assert value("generation_seconds_total") == (1 if engine == "vllm" else None)
+
+
+def test_histograms_keep_each_engines_buckets_and_the_scrape_passes_promtool(watch, stand_in):
+    pages = (vllm, sglang, tgi)
+    servers = [stand_in(page(1)) for page in pages]
+    others = [stand_in(llama_routes()), stand_in({"/api/ps": recorded("ollama_ps_forever")})]
+    watcher = watch(*(server.url for server in (*servers, *others)))
+    watcher.until(lambda scrape: scrape.value("pool_backends_up") == 5)
+    for server, page in zip(servers, pages, strict=True):
+        server.routes |= page(2)
+    scrape = watcher.fresh()
+
+    def buckets(engine):
+        samples = scrape.samples("llm_first_token_seconds_bucket", engine=engine)
+        return [(sample.labels["le"], sample.value) for sample in samples]
+
+    assert buckets("vllm") == [("0.001", 0), ("0.005", 0), ("0.01", 2), ("0.02", 2), ("+Inf", 2)]
+    assert buckets("sglang") == [("0.1", 2), ("0.2", 2), ("0.4", 2), ("+Inf", 2)]
+    command = [require("promtool"), "check", "metrics"]
+    result = subprocess.run(command, input=scrape.text, text=True, capture_output=True, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("page", [sglang, tgi])
+def test_an_engine_with_no_start_time_and_no_counter_before_its_first_request_survives_a_restart(
+    watch, stand_in, page
+):
+    server = stand_in(page(0))
+    watcher = watch(server.url)
+    watcher.until_state("up")
+    for spells in (2, 0, 3, 1):  # two restarts, the second one unseen
+        server.routes |= page(spells)
+        watcher.fresh()
+    assert watcher.tokens() == Tokens(6000, 72)
+
+
+def test_a_vllm_that_restarted_and_passed_its_old_count_while_we_were_down_counts_in_full(watch, stand_in):
+    server = stand_in(vllm(1))
+    first = watch(server.url)
+    first.fresh()
+    first.close()
+    server.routes |= vllm(5, born=1.8e9)
+    second = watch(server.url, book=first.book)
+    second.fresh()
+    assert second.tokens() == Tokens(5000, 60)
+
+
+def test_a_label_with_spaces_quotes_and_braces_is_kept(watch, stand_in):
+    name = 'my "best" mödel} 1 \\ {x'
+    scrape = watch(stand_in(vllm(1, model=name)).url).until_state("up")
+    assert scrape.value("llm_requests_running", model=name) == 12
+
+
+@pytest.mark.parametrize(
+    ("engine", "page", "mend"),
+    [("vllm", {"/metrics": "python_info 1\n"}, "--disable-log-stats"), ("sglang", {}, "--enable-metrics")],
+)
+def test_an_engine_started_without_metrics_is_up_and_the_mend_names_its_flag(
+    watch, stand_in, engine, page, mend
+):
+    watcher = watch(stand_in({"/v1/models": json.dumps({"data": [{"owned_by": engine}]}), **page}).url)
+    assert watcher.until_state("no_metrics", engine=engine).value("llm_up") == 1
+    assert mend in watcher.findings[0].mend
+
+
+def test_ollama_shows_its_models_memory_and_no_token_series(watch, stand_in):
+    loaded = json.loads(recorded("ollama_ps_forever"))
+    loaded["models"][0] |= {"size": 8000, "size_vram": 6000}
+    server = stand_in({"/api/ps": json.dumps(loaded)})
+    watcher = watch(server.url)
+    scrape = watcher.until_state("up", engine="ollama")
+    assert scrape.value("llm_model_memory_bytes", model="tiny:latest") == 8000
+    assert scrape.value("llm_model_gpu_memory_bytes", model="tiny:latest") == 6000
+    assert "tokens" not in scrape.text
+    assert "requests" not in scrape.text
+    server.routes["/api/ps"] = '{"models":[]}'
+    scrape = watcher.fresh()
+    assert (scrape.value("llm_up"), scrape.value("llm_model_loaded")) == (1, None)
+
+
+def test_another_engine_may_take_the_port(watch, stand_in):
+    server = stand_in(llama_routes(10, 10))
+    watcher = watch(server.url)
+    watcher.until_state("up", engine="llama.cpp")
+    server.routes = vllm(1)
+    assert len(watcher.until_state("up", engine="vllm").samples("llm_up")) == 1
+    assert watcher.tokens() == Tokens(1000, 12)
