@@ -24,7 +24,7 @@ def through_serve(folder, log, truth, count):
         followed = user.home / "access.log"
         user.configure(nginx=[{"path": followed}])
         exporter = user.serve()
-        exporter.scrape()
+        exporter.scrape_until(lambda scrape: scrape.value("log_lines_total") == 0)
         before, end = cpu_seconds(exporter.pid), bytes_read(exporter.pid) + log.stat().st_size
         os.link(log, followed)
         wait_until(lambda: bytes_read(exporter.pid) >= end, timeout=600)

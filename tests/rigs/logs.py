@@ -76,3 +76,8 @@ def counted(folder, data, log_format="auto", routes=()):
     watcher.poll()
     watcher.close()
     return watcher
+
+
+def strict_json(text):
+    """Unlike Python's own reader, it refuses NaN and Infinity."""
+    return msgspec.json.decode(text)

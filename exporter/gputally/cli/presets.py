@@ -1,0 +1,56 @@
+"""The settings, variables and flags of the scripts that `serve` takes the place of."""
+
+import os
+from pathlib import Path
+
+from gputally.config import Config
+from gputally.config.load import Overrides, load_dotenv
+from gputally.errors import UsageFailure
+
+_PUSHER_DEFAULTS = {
+    "llm.discover": "false",
+    "llm.backends": ["http://127.0.0.1:7861-7876"],
+    "nginx": ["/tmp/nginx-access.log"],
+    "outputs.files.directory": "/tmp",
+}
+_PUSHER_VARIABLES = {
+    "outputs.files.gpu_interval": "GPU_INTERVAL",
+    "outputs.files.interval": "METRICS_INTERVAL",
+    "outputs.files.push_interval": "METRICS_PUSH_INTERVAL",
+    "outputs.files.repo": "METRICS_REPO",
+}
+
+
+def pusher() -> tuple[Overrides, Overrides]:
+    """Flags and defaults, for `load_config`."""
+    load_dotenv(Path(".env"))
+    flags = {key: (name, os.environ.get(name, "").strip() or None) for key, name in _PUSHER_VARIABLES.items()}
+    defaults = dict(_PUSHER_DEFAULTS)
+    # A Space's user often has no home, and the script needed none.
+    state = Config().state_dir
+    if not os.access(next(path for path in (state, *state.parents) if os.path.exists(path)), os.W_OK):
+        defaults["state_dir"] = f"/tmp/gputally-{os.getuid()}"
+    return flags, {key: ("--preset", value) for key, value in defaults.items()}
+
+
+def sollol(
+    host: str | None, port: int | None, node_id: str | None, interval: str | None
+) -> tuple[Overrides, Overrides]:
+    """Flags and defaults, for `load_config`."""
+    if (port or node_id or interval) and not host:
+        raise UsageFailure(
+            "--redis-port, --node-id and --interval go with --redis-host: "
+            "add it, or set them all under outputs.redis."
+        )
+    if host and ":" in host and not host.startswith("["):
+        if host.count(":") == 1 or "/" in host:
+            raise UsageFailure("--redis-host is a host alone: use --redis-port, or set outputs.redis.url.")
+        host = f"[{host}]"
+    flags = {
+        "outputs.redis.url": ("--redis-host", host and f"redis://{host}:{port or 6379}/0"),
+        "outputs.redis.node_id": ("--node-id", node_id),
+        "outputs.redis.interval": ("--interval", interval),
+    }
+    # Ollama often runs as another user or in a container, where discovery cannot see its port.
+    ollama = node_id and [f"http://127.0.0.1:{node_id.rpartition(':')[2]}"]
+    return flags, {"llm.backends": ("--node-id", ollama)}

@@ -1,0 +1,125 @@
+"""The files metrics-YYYY-MM-DD.jsonl: adding a row, and merging two copies of a day."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from gputally.files import replacing
+
+NAME = re.compile(r"metrics-[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl")
+MAX_ROW_BYTES = 1 << 20
+MAX_COLUMNS = 1000
+_PAGE = 4096  # a reader sees a write whole only if it stays within one page of the file
+_ROOM_TO_GROW = 64
+
+_decode_row = msgspec.json.Decoder(dict[str, Any]).decode
+
+Columns = dict[str, bool]  # whether each has held nothing but numbers
+
+
+class Days:
+    """Its methods raise OSError."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self._lock = threading.Lock()
+
+    def names(self) -> list[str]:
+        with os.scandir(self.directory) as entries:
+            files = (entry.name for entry in entries if entry.is_file(follow_symlinks=False))
+            return sorted(filter(NAME.fullmatch, files))
+
+    def append(self, row: dict[str, Any]) -> str:
+        """Returns the name of the file that took it."""
+        path = self.directory / f"metrics-{row['ts'][:10]}.jsonl"
+        line = msgspec.json.encode(row) + b"\n"
+        with self._lock, open(path, "a+b", buffering=0, opener=_no_link) as file:
+            size = file.seek(0, os.SEEK_END)
+            room = _PAGE - size % _PAGE
+            ends_well = not size or os.pread(file.fileno(), 1, size - 1) == b"\n"
+            if ends_well and len(line) <= room:
+                # Spaces fill a page that has no room for another row, which saves the copy below.
+                file.write(
+                    line[:-1].ljust(room - 1) + b"\n" if room < 2 * len(line) + _ROOM_TO_GROW else line
+                )
+            else:
+                with replacing(path, durable=False) as copy, open(path, "rb", opener=_no_link) as old:
+                    if ends_well:
+                        shutil.copyfileobj(old, copy)
+                    else:
+                        copy.writelines(text for text, _ in _rows(old))
+                    copy.write(line)
+        return path.name
+
+    def merge(self, name: str, other: Path, columns: Columns) -> os.stat_result:
+        """Leave every row of the day's file and of `other` in both, once and in order of time.
+
+        Adds to `columns`, and returns the status of the day's file as it was left.
+        """
+        path = self.directory / name
+        places: list[tuple[float, int]] = []
+        seen: set[bytes] = set()
+        # The rows wait on disk, since a day of them is as large as all our memory.
+        with self._lock, tempfile.TemporaryFile(dir=other.parent) as spool:
+            for source in (other, path):
+                with suppress(FileNotFoundError), open(source, "rb", opener=_no_link) as file:
+                    for line, row in _rows(file):
+                        if (digest := hashlib.blake2b(line, digest_size=12).digest()) not in seen:
+                            seen.add(digest)
+                            places.append((_moment(row.get("ts")), spool.tell()))
+                            spool.write(line)
+                            _note_columns(row, columns)
+            with replacing(path, durable=False) as ours, replacing(other, durable=False) as theirs:
+                for _, offset in sorted(places):
+                    spool.seek(offset)
+                    ours.write(line := spool.readline())
+                    theirs.write(line)
+            return path.stat()
+
+
+def _no_link(path: str, flags: int) -> int:
+    """The directory may be /tmp, where anyone can leave a link or a pipe under our name."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+
+
+def _rows(file: BinaryIO) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """Each row as valid JSON, with its line end. A line that was cut short is no row."""
+    while line := file.readline(MAX_ROW_BYTES):
+        line = line.strip()
+        try:
+            row = _decode_row(line)
+        except (ValueError, RecursionError):
+            try:  # Python's json writes NaN and Infinity, which other readers refuse
+                line = msgspec.json.encode(json.loads(line))
+                row = _decode_row(line)
+            except (ValueError, RecursionError):
+                continue
+        yield line + b"\n", row
+
+
+def _moment(stamp: object) -> float:
+    try:
+        if isinstance(stamp, int | float):
+            return float(stamp)
+        moment = datetime.fromisoformat(str(stamp))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return -math.inf
+
+
+def _note_columns(row: dict[str, Any], columns: Columns) -> None:
+    for name, value in row.items():
+        if name in columns or len(columns) < MAX_COLUMNS:
+            columns[name] = columns.get(name, True) and (value is None or type(value) in (int, float))
