@@ -1,7 +1,6 @@
 """Time, energy, owners' counters and restarts."""
 
 import pytest
-from pytest import approx
 
 from gputally.config.gpus import GpusConfig
 from gputally.config.owners import OwnersConfig
@@ -164,6 +163,6 @@ def test_an_xid_is_counted_each_time_and_its_last_time_outlives_a_restart_but_no
     tally.xids.record([], 3000)
     scrape = tally.look()
     assert [scrape.value("gpu_xid_errors_total", xid=code) for code in (31, 999)] == [2, 1]
-    assert scrape.value("gpu_xid_last_timestamp_seconds", xid=31) == approx(2000)
+    assert scrape.value("gpu_xid_last_timestamp_seconds", xid=31) == pytest.approx(2000)
     tally.xids.record([], 2001 + 25 * HOUR)
     assert tally.look().samples("gpu_xid_last_timestamp_seconds") == []

@@ -4,7 +4,6 @@ import subprocess
 import time
 
 import pytest
-from pytest import approx
 
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_UNMEASURED, OWNER_USED
 from gputally.sources.gpu import nvml as reader_module
@@ -47,11 +46,11 @@ def test_every_reading_comes_in_base_units(host):
         temperature_celsius=48,
         power_watts=322,
         power_limit_watts=700,
-        energy_joules=approx(6 * 322),
+        energy_joules=pytest.approx(6 * 322),
         sm_clock_hertz=1980e6,
         fan_ratio=0.5,
-        sm_activity=approx(0.32),
-        tensor_activity=approx(0.2),
+        sm_activity=pytest.approx(0.32),
+        tensor_activity=pytest.approx(0.2),
         encoder_utilization=0.1,
         decoder_utilization=0.2,
         processes=(GpuProcess(pid=7, memory_bytes=GIB, utilization=0.4),),
@@ -71,7 +70,7 @@ def test_every_reading_comes_in_base_units(host):
     assert scrape.value("gpu_ecc_errors_total", error="uncorrected") == 1
     assert scrape.value("gpu_remapped_rows", error="corrected") == 3
     assert scrape.value("gpu_pcie_link_lanes") == 8
-    assert scrape.value("gpu_tensor_activity_ratio") == approx(0.2)
+    assert scrape.value("gpu_tensor_activity_ratio") == pytest.approx(0.2)
 
 
 def test_every_gpu_series_passes_promtool(host):
@@ -99,9 +98,9 @@ def test_a_gpu_busy_3_seconds_in_10_reports_30_percent_at_any_scrape_interval_an
                 taken.append(host.scrape())
         host.run(5)
     for taken in scrapes.values():
-        assert increase(taken, "gpu_observed_seconds_total") == approx(60)
-        assert increase(taken, "gpu_used_seconds_total") == approx(18)
-        assert increase(taken, "owner_used_seconds_total") == approx(18)
+        assert increase(taken, "gpu_observed_seconds_total") == pytest.approx(60)
+        assert increase(taken, "gpu_used_seconds_total") == pytest.approx(18)
+        assert increase(taken, "owner_used_seconds_total") == pytest.approx(18)
 
 
 @pytest.mark.parametrize("phase", [0, 0.5, 1.25])
@@ -110,8 +109,8 @@ def test_bursts_of_a_second_and_less_count_at_any_phase(host, phase, wave, busy)
     """nvidia_gpu_prometheus_exporter 12"""
     host = host(util=wave, procs="0:7:1024", start=1_700_000_000 + phase)
     host.run(60)
-    assert host.totals() == approx((60, 60, busy, 0))
-    assert sum(host.book.values(GPU_ENERGY).values()) == approx(70 * 60 + 630 * busy, abs=0.01)
+    assert host.totals() == pytest.approx((60, 60, busy, 0))
+    assert sum(host.book.values(GPU_ENERGY).values()) == pytest.approx(70 * 60 + 630 * busy, abs=0.01)
 
 
 def test_without_buffered_samples_the_plain_reading_counts(host):
@@ -125,7 +124,7 @@ def test_a_card_that_keeps_no_samples_while_idle_is_idle_and_not_unmeasured(host
     host.run(5)
     host.driver.set(util=60)
     host.run(5)
-    assert host.totals() == approx((10, 10, 3, 0))
+    assert host.totals() == pytest.approx((10, 10, 3, 0))
 
 
 def test_samples_go_on_counting_after_the_wall_clock_is_set_back(host):
@@ -133,9 +132,9 @@ def test_samples_go_on_counting_after_the_wall_clock_is_set_back(host):
     host.run(5)
     host.driver.set(util="100/0.2/1")
     host.driver.set_wall_clock(int(time.time()) - 60.5)
-    assert host.run(1).utilization == approx(0.2)
-    assert host.run(9).processes[0].utilization == approx(0.2)
-    assert host.totals() == approx((15, 15, 3, 0))
+    assert host.run(1).utilization == pytest.approx(0.2)
+    assert host.run(9).processes[0].utilization == pytest.approx(0.2)
+    assert host.totals() == pytest.approx((15, 15, 3, 0))
 
 
 def test_slow_readings_are_not_taken_every_second_and_still_follow(host):
@@ -267,7 +266,7 @@ def test_a_long_list_of_processes_is_read_whole_and_one_past_the_limit_is_unknow
     assert len(host.run(1).processes) == 1000
     host.driver.set(procs=",".join(f"0:{pid}:10" for pid in range(1, 1002)))
     assert host.run(1).processes is None
-    assert host.totals() == approx((2, 2, 2, 0))
+    assert host.totals() == pytest.approx((2, 2, 2, 0))
 
 
 def test_a_busy_a100_slice_is_unmeasured_and_never_idle(host):
@@ -275,7 +274,7 @@ def test_a_busy_a100_slice_is_unmeasured_and_never_idle(host):
     host = host(mig="0:1:3:100,0:2:2:0", procs="0:7:1024:c:1:1")
     host.holders = {7: user("ann")}
     host.run(7)
-    assert host.totals() == approx((7, 3, 0, 3))
+    assert host.totals() == pytest.approx((7, 3, 0, 3))
     assert host.owners(OWNER_UNMEASURED) == {"ann": 3}
     assert "utilization_ratio" not in host.look().text.replace("coder_utilization_ratio", "")
     assert "unmeasured" in host.reader.hints()[0]
@@ -290,11 +289,11 @@ def test_mig_instances_are_weighted_by_slices_and_measured_by_gpm(host, forbidde
     reading = host.run(14)
     assert host.owners(OWNER_ALLOCATED) == {"ml": 6, "ann": 4}
     assert host.owners(OWNER_USED) == {"ml": 3, "ann": 4}
-    assert host.totals() == approx((14, 10, 7, 0))
-    assert reading.utilization == approx(0.5)
+    assert host.totals() == pytest.approx((14, 10, 7, 0))
+    assert reading.utilization == pytest.approx(0.5)
     scrape, second = host.look(), {"mig_uuid": nvml.mig_uuid(0, 5), "profile": "2g.20gb"}
-    assert scrape.value("gpu_mig_weight_ratio", **second) == approx(2 / 7)
-    assert scrape.value("gpu_mig_sm_activity_ratio", **second) == approx(0.8)
+    assert scrape.value("gpu_mig_weight_ratio", **second) == pytest.approx(2 / 7)
+    assert scrape.value("gpu_mig_sm_activity_ratio", **second) == pytest.approx(0.8)
     assert scrape.value("gpu_mig_memory_used_bytes", **second) == GIB
 
 
@@ -325,6 +324,20 @@ def test_xids_are_heard_once_each_even_from_a_card_that_is_lost(host):
     host.discover()
     host.driver.set(xids="0:31,0:31,1:79" + ",1:13" * 1500)
     assert [len(host.reader.xids()) for _ in range(3)] == [1000, 500, 0]
+
+
+def test_the_xid_of_the_only_card_is_not_lost_when_we_start_the_driver_anew(host):
+    host = host()
+    host.read()
+    host.driver.set(xids="0:79", faults="lost 0")
+    host.run(1)
+    assert [device.identity.uuid for device in host.discover()] == [nvml.uuid(0)]
+    assert host.reader.xids() == [(nvml.uuid(0), 79)]
+
+
+def test_cards_past_the_limit_are_left_out(host, monkeypatch):
+    monkeypatch.setattr("gputally.sources.gpu.nvml.driver.MAX_GPUS", 60)
+    assert len(host(gpus=64).discover()) == 60
 
 
 def test_a_lost_gpu_reads_down_and_the_other_goes_on(host):
@@ -361,9 +374,9 @@ def test_a_reloaded_driver_is_picked_up_and_its_energy_counter_starts_again(host
     host.driver.set(loads=1)
     assert host.run(3) is None
     assert host.discover() == [before]
-    assert host.run(11).energy_joules == approx(14 * 385)
-    assert host.totals() == approx((110, 110, 55, 0))
-    assert sum(host.book.values(GPU_ENERGY).values()) == approx(110 * 385)
+    assert host.run(11).energy_joules == pytest.approx(14 * 385)
+    assert host.totals() == pytest.approx((110, 110, 55, 0))
+    assert sum(host.book.values(GPU_ENERGY).values()) == pytest.approx(110 * 385)
     host.driver.set(xids="0:48")
     assert host.reader.xids() == [(nvml.uuid(0), 48)]
 

@@ -4,7 +4,6 @@ import math
 import random
 
 import pytest
-from pytest import approx
 
 from gputally.config.owners import OwnersConfig
 from gputally.series import gpus
@@ -109,7 +108,7 @@ def test_the_books_balance_after_every_round(seed):
             true_time = step if reading and identity in answered and 0 <= step <= 5 else 0
             assert observed <= true_time + SLACK
             if reading and reading.processes is not None:
-                assert observed == approx(true_time, abs=SLACK)
+                assert observed == pytest.approx(true_time, abs=SLACK)
             free, idle = observed - allocated, allocated - used - unmeasured
             assert min(free, idle) >= -SLACK
             of_processes = [share for share in tally.shares if share.uuid == identity.uuid]
@@ -118,7 +117,7 @@ def test_the_books_balance_after_every_round(seed):
             if reading and not reading.instances:
                 booked = any(each.gpu_uuid == identity.uuid for each in tally.reservations)
                 if booked or any(not each.display and not each.gone for each in reading.processes or ()):
-                    assert allocated == approx(true_time, abs=SLACK)
+                    assert allocated == pytest.approx(true_time, abs=SLACK)
         answered = {identity for identity, reading in readings.items() if reading}
 
         for model in "AB":
@@ -126,10 +125,10 @@ def test_the_books_balance_after_every_round(seed):
             owners = [amounts for labels, amounts in of_owners.items() if labels[2] == model]
             for column in range(3):
                 expected = sum(amounts[column + 1] for amounts in cards)
-                assert sum(amounts[column] for amounts in owners) == approx(expected, abs=SLACK)
+                assert sum(amounts[column] for amounts in owners) == pytest.approx(expected, abs=SLACK)
             if step:
                 held_energy = sum(joules * held / seen for seen, held, _, _, joules in cards if seen)
-                assert sum(amounts[3] for amounts in owners) == approx(held_energy, abs=1e-5)
+                assert sum(amounts[3] for amounts in owners) == pytest.approx(held_energy, abs=1e-5)
         for allocated, used, unmeasured, _ in of_owners.values():
             assert used + unmeasured <= allocated + SLACK
         assert all(share.used_seconds <= share.allocated_seconds + SLACK for share in tally.shares)

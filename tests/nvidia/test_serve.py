@@ -5,7 +5,7 @@ import pwd
 import time
 
 import psutil
-from pytest import approx
+import pytest
 
 from tests.rigs import nvml
 from tests.rigs.scrapes import increase
@@ -71,7 +71,7 @@ def test_one_of_three_gpus_lost_or_hung_costs_only_itself_and_recovers(user):
     points = [(observed(each, 2), each.value("gpu_used_seconds_total", gpu=2)) for each in user.scrapes[1:]]
     used = [b[1] - a[1] for a in points for b in points if abs(b[0] - a[0] - 10) < 0.1]
     assert used
-    assert sorted(used)[len(used) // 2] == approx(3, abs=0.3)
+    assert sorted(used)[len(used) // 2] == pytest.approx(3, abs=0.3)
 
 
 def test_no_second_counts_twice_and_down_time_is_not_observed_across_kills(user):
@@ -91,9 +91,9 @@ def test_no_second_counts_twice_and_down_time_is_not_observed_across_kills(user)
     assert totals == sorted(totals)
     counted = increase(user.scrapes, OBSERVED)
     assert 3 <= seen <= counted + 1e-9 <= running
-    assert increase(user.scrapes, "owner_allocated_seconds_total") == approx(counted)
-    assert increase(user.scrapes, "owner_used_seconds_total") == approx(0.4 * counted)
-    assert increase(user.scrapes, "gpu_energy_joules_total") == approx(322 * counted, rel=0.1)
+    assert increase(user.scrapes, "owner_allocated_seconds_total") == pytest.approx(counted)
+    assert increase(user.scrapes, "owner_used_seconds_total") == pytest.approx(0.4 * counted)
+    assert increase(user.scrapes, "gpu_energy_joules_total") == pytest.approx(322 * counted, rel=0.1)
 
 
 def test_a_clean_stop_keeps_the_time_since_the_last_reading(user):
@@ -132,7 +132,7 @@ def test_a_driver_that_comes_late_fails_or_is_reloaded_is_picked_up_without_a_re
     exporter.scrape_until(lambda scrape: up(scrape) == [1, 1])
     driver.set(xids="1:31,1:31")
     last = exporter.scrape_until(lambda scrape: scrape.value("gpu_xid_errors_total", gpu=1, xid=31) == 2)
-    assert last.value("gpu_xid_last_timestamp_seconds", gpu=1, xid=31) == approx(time.time(), abs=120)
+    assert last.value("gpu_xid_last_timestamp_seconds", gpu=1, xid=31) == pytest.approx(time.time(), abs=120)
     assert increase(user.scrapes, "gpu_xid_errors_total") == 2
 
 

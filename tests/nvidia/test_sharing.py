@@ -1,12 +1,11 @@
 """Who gets which part of a GPU."""
 
 import pytest
-from pytest import approx
 
 from gputally.ledger.gpu_gauges import MAX_HOLDERS_SHOWN
 from gputally.series.gpus import OWNER_ALLOCATED, OWNER_ENERGY, OWNER_UNMEASURED, OWNER_USED
 from gputally.sources.gpu.readings import GpuInstance, GpuProcess, GpuReading
-from gputally.sources.owners.model import Reservation
+from gputally.sources.owners.model import UNNAMED_POD, Holder, Reservation
 from tests.rigs.gpu_ledger import GIB, MIB, Tally, card, pod, user
 
 UUID = card().uuid
@@ -39,7 +38,10 @@ def test_used_time_follows_the_kernels_and_idle_time_follows_memory(tally):
     assert tally.owners(OWNER_ALLOCATED) == {"ann": 5 + 1, "bob": 1 + 3}
     assert tally.owners(OWNER_ENERGY) == {"ann": 600, "bob": 400}
     assert [share[:4] for share in tally.shares] == [(pid, "0", UUID, "Test GPU") for pid in (1, 2)]
-    assert [share[4:] for share in tally.shares] == [approx((0.6, 0.5, 0, 60)), approx((0.4, 0.1, 0, 40))]
+    assert [share[4:] for share in tally.shares] == [
+        pytest.approx((0.6, 0.5, 0, 60)),
+        pytest.approx((0.4, 0.1, 0, 40)),
+    ]
 
 
 @pytest.mark.parametrize(("memory", "ann"), [((1, 3), 1), ((None, 3), 2), ((0, 0), 2)])
@@ -76,7 +78,7 @@ def test_time_without_a_utilisation_reading_is_unmeasured_and_has_no_energy_wher
 )
 def test_a_gpu_is_unknowns_when_no_listed_process_explains_its_work_or_memory(tally, seen, held):
     tally.steady(seen)
-    assert tally.totals()[:2] == (10, approx(10 * held))
+    assert tally.totals()[:2] == (10, pytest.approx(10 * held))
     assert tally.owners(OWNER_ALLOCATED) == ({"unknown": 10} if held else {})
     assert tally.look().value("gpu_holder_info", owner_kind="unknown", basis="activity") == (held or None)
 
@@ -100,7 +102,7 @@ def test_a_jobs_last_work_is_its_own_though_it_has_left_when_we_read(tally):
     tally.holders = {}
     tally.record(reading(0.4))
     assert tally.owners(OWNER_USED) == tally.owners(OWNER_ALLOCATED) == {"ann": 2.4}
-    assert tally.totals() == approx((3, 2.4, 2.4, 0))
+    assert tally.totals() == pytest.approx((3, 2.4, 2.4, 0))
     assert tally.look().samples("gpu_holder_info") == []
 
 
@@ -133,7 +135,7 @@ def test_pods_that_share_a_gpu_by_time_slices_all_appear_and_add_up_to_one(tally
     bases = {each.labels["owner"]: each.labels["basis"] for each in scrape.samples("gpu_holder_info")}
     assert bases == {"a": "both", "b": "reservation"}
     assert scrape.value("gpu_holder_memory_bytes", owner="a") == 5 * GIB
-    assert [(share.pid, share.allocated_seconds) for share in tally.shares] == [(1, approx(0.4))]
+    assert [(share.pid, share.allocated_seconds) for share in tally.shares] == [(1, pytest.approx(0.4))]
 
 
 def test_four_pods_on_a_60_watt_gpu_draw_60_watts_together(tally):
@@ -158,8 +160,11 @@ def test_a_reservation_and_the_processes_seen_are_kept_as_two_facts(tally):
     }
 
 
-@pytest.mark.parametrize("processes", [(), (process(77),)], ids=["none listed", "its pid is hidden"])
+@pytest.mark.parametrize(
+    "processes", [(), (process(77),), (process(3),)], ids=["none listed", "a hidden pid", "an unnamed pod"]
+)
 def test_work_that_nobody_can_be_named_for_belongs_to_who_booked_the_gpu(tally, processes):
+    tally.holders[3] = Holder(UNNAMED_POD, "python")
     tally.reservations = [Reservation(pod("ml"), UUID)]
     tally.steady(reading(0.9, *processes))
     assert (tally.owners(OWNER_ALLOCATED), tally.owners(OWNER_USED)) == ({"ml": 10}, {"ml": 9})
@@ -168,7 +173,7 @@ def test_work_that_nobody_can_be_named_for_belongs_to_who_booked_the_gpu(tally, 
 def test_whoever_books_a_whole_mig_card_holds_its_uncut_slices_too(tally):
     tally.reservations = [Reservation(pod("ml"), UUID)]
     tally.steady(reading(None, instances=(instance("a", 3, 1), instance("b", 2))), 7)
-    assert tally.totals() == approx((7, 7, 3, 2))
+    assert tally.totals() == pytest.approx((7, 7, 3, 2))
 
 
 def test_a_process_listed_without_its_instance_gets_the_one_that_is_in_use(tally):

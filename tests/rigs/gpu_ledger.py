@@ -1,4 +1,4 @@
-"""The GPU ledger on a clock that the test moves: fed by hand (`Tally`) or by the real NVML reader (`Host`)."""
+"""The GPU ledger on a clock that the test moves: fed by the test (`Tally`) or by NVML's reader (`Host`)."""
 
 import msgspec
 

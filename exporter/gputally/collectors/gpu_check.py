@@ -51,7 +51,8 @@ def _describe_card(card: Card, reading: GpuReading, parts: Sequence[Part]) -> Fi
     identity = card.device.identity
     facts = [f"{identity.model} ({identity.uuid}) through {card.source.reader.name}"]
     if reading.instances:
-        facts.append(f"MIG {', '.join(instance.profile for instance in reading.instances)}")
+        kind = "MIG" if identity.vendor == "nvidia" else "partitions"
+        facts.append(f"{kind} {', '.join(instance.profile for instance in reading.instances)}")
     held = ", ".join(map(_describe_holding, holdings(parts)))
     facts.append(f"held by {held}" if held else "nobody is seen to hold it")
     lacking = _lacking(reading)

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from gputally.sources.gpu.readings import GpuInstance, GpuProcess, GpuReading
-from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
+from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, Reservation
 
 # What a card must show, with no process visible, to count as held.
 REAL_MEMORY_BYTES = 256 << 20
@@ -129,7 +129,7 @@ def _split_reserved(unit: _Unit, work: list[Part], used: float | None, rest: flo
         work = [Part(NOBODY_KNOWN, None, used, used, "reservation")]
     parts = []
     for part in work:
-        if part.holder.owner != UNKNOWN:
+        if part.holder.owner not in (UNKNOWN, UNNAMED_POD):
             parts.append(part)
             continue
         for booking, share in bookings:

@@ -2,7 +2,7 @@
 
 A reading that a card or its driver lacks is absent. While a card does not answer it keeps only its
 counters, `gpu_info` and `gpu_up`. `gpu` is the vendor's own index, so two vendors' cards can share one:
-`uuid` tells them apart.
+`uuid` tells them apart. The `gpu_mig_` series also show AMD's partitions.
 """
 
 from gputally.series import counter, gauge
@@ -109,7 +109,7 @@ GPU_PCIE_MAX_GENERATION = gauge(
 GPU_PCIE_WIDTH = gauge("gpu_pcie_link_lanes", "The PCIe link's width now.", _GPU)
 GPU_PCIE_MAX_WIDTH = gauge("gpu_pcie_link_max_lanes", "The widest link that this GPU and slot allow.", _GPU)
 
-# MIG
+# MIG, and AMD's partitions
 MIG_WEIGHT = gauge("gpu_mig_weight_ratio", "The MIG instance's share of the card's compute slices.", _MIG)
 MIG_UTILIZATION = gauge(
     "gpu_mig_utilization_ratio", "Utilisation of the MIG instance (GPM: Hopper and newer).", _MIG

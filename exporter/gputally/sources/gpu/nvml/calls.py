@@ -28,7 +28,10 @@ _FATAL = {
     pynvml.NVML_ERROR_UNINITIALIZED: _NO_DRIVER,
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: _NO_DRIVER,
     pynvml.NVML_ERROR_GPU_IS_LOST: ("it has fallen off the bus", "see `dmesg`, then reset it or reboot"),
-    pynvml.NVML_ERROR_RESET_REQUIRED: ("it needs a reset", "run `nvidia-smi --gpu-reset`, or reboot"),
+    pynvml.NVML_ERROR_RESET_REQUIRED: (
+        "it needs a reset",
+        "stop all that use it, gputally too, for `nvidia-smi --gpu-reset`",
+    ),
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
         "NVIDIA's library and kernel driver are of different versions",
         "reboot or reload the driver, then restart gputally",

@@ -29,6 +29,7 @@ class Driver:
         self._events: Handle = None
         self._events_lock = threading.RLock()
         self._watched: dict[int | None, str] = {}  # each uuid, by its handle's address
+        self._heard: list[tuple[str, int]] = []
 
     def discover(self) -> Sequence[Card]:
         """Raises GpuUnavailable."""
@@ -53,13 +54,10 @@ class Driver:
         return list(dict.fromkeys(card for card in found if card))
 
     def xids(self) -> Sequence[tuple[str, int]]:
-        found = []
-        with self._events_lock, suppress(pynvml.NVMLError):  # the usual error says that none is waiting
-            for _ in range(MAX_XIDS_AT_ONCE if self._watched else 0):
-                event = pynvml.nvmlEventSetWait(self._events, 0)
-                if uuid := self._watched.get(_address(event.device)):
-                    found.append((uuid, event.eventData))
-        return found
+        with self._events_lock:
+            self._hear()
+            heard, self._heard = self._heard, []
+        return heard
 
     def hints(self) -> Sequence[str]:
         slots = list(self._slots.items())
@@ -80,11 +78,19 @@ class Driver:
             for card in self._cards.values():
                 card.detach(card.fault or GpuUnavailable("NVML was shut down"))
             if self._events:
+                self._hear()  # the error that took the last card down may still be waiting
                 with suppress(pynvml.NVMLError):
                     pynvml.nvmlEventSetFree(self._events)
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlShutdown()
             self._started, self._slots, self._events, self._watched = False, {}, None, {}
+
+    def _hear(self) -> None:
+        with suppress(pynvml.NVMLError):  # the usual error says that none is waiting
+            for _ in range(MAX_XIDS_AT_ONCE - len(self._heard) if self._watched else 0):
+                event = pynvml.nvmlEventSetWait(self._events, 0)
+                if uuid := self._watched.get(_address(event.device)):
+                    self._heard.append((uuid, event.eventData))
 
     def _start(self) -> None:
         pynvml.nvmlInit()

@@ -7,17 +7,10 @@ from typing import NamedTuple
 
 import pynvml
 
+from gputally.sources.gpu.desktop import only_draws
 from gputally.sources.gpu.nvml.calls import Caller, Handle, Rows, raw, valid_cursor
 from gputally.sources.gpu.readings import GpuProcess
 
-# A process that only draws holds the card all the same when it is this large or this busy: a renderer.
-RENDERER_MEMORY_BYTES = 2 << 30
-RENDERER_UTILIZATION = 0.5
-
-_DISPLAY_SERVERS = frozenset(
-    {"X", "Xorg", "Xwayland", "gnome-shell", "gnome-remote-desktop-daemon", "mutter", "kwin_wayland"}
-    | {"kwin_x11", "plasmashell", "cinnamon", "xfwm4", "sway", "Hyprland", "weston", "cosmic-comp"}
-)
 _MPS_SERVER = "nvidia-cuda-mps-server"
 
 _WITHOUT_INSTANCE = struct.Struct("=I4xQ")  # pid, memory
@@ -103,8 +96,9 @@ class Processes:
             if name == _MPS_SERVER:  # its clients' work is booked to it, so their own is unknown
                 continue
             share = None if work is None or (clients and pid in computing) else work.get(pid, 0.0)
-            light = (memory or 0) < RENDERER_MEMORY_BYTES and (share or 0) < RENDERER_UTILIZATION
-            display = name in _DISPLAY_SERVERS or (light and pid not in computing)
+            display = name is not None and only_draws(
+                name, computes=pid in computing, memory_bytes=memory, utilization=share
+            )
             instance = None if instance_id is None else instances.get(instance_id)
             processes.append(
                 GpuProcess(
