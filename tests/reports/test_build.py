@@ -5,6 +5,7 @@ import datetime
 import pytest
 from pytest import approx  # noqa: PT013
 
+from gputally.config.load import load_config
 from gputally.config.report import ReportConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.query.usage import ModelRow
@@ -275,3 +276,13 @@ def test_a_warning_is_shown_once_and_a_flood_is_cut():
 
     assert warnings[:-1] == [f"Fault {number}." for number in range(build.MAX_WARNINGS)]
     assert warnings[-1].startswith("10 more")
+
+
+def test_a_notice_is_one_short_line(tmp_path):
+    file = tmp_path / "config.yml"
+    file.write_text('report: {notice: " Draft,\\n not final "}')
+    assert load_config(file).report.notice == "Draft, not final"
+
+    file.write_text(f"report: {{notice: {'x' * 101}}}")
+    with pytest.raises(UsageFailure, match="100 characters"):
+        load_config(file)

@@ -30,8 +30,8 @@ def world():
         Job("=1+1", 1, utc("2025-10-10T18:00"), utc("2025-10-10T19:30"), use=0),
     ]
     node = Node("box", gpus=2, jobs=jobs, price=2.0, down=[(SPRING[1], AUTUMN[0])])
-    hourly = sorted({*scrapes(*SPRING, HOUR / 2), *scrapes(*AUTUMN, HOUR / 2)})
-    yield from node.series(hourly, cluster="lab")
+    times = [*scrapes(*SPRING, 300), *scrapes(*AUTUMN, 300)]
+    yield from node.series(times, cluster="lab")
     yield stored("temperature", {"room": "é"}, scrapes(utc("2025-10-10"), utc("2025-10-12"), 300), 1.234e-12)
 
 

@@ -14,14 +14,17 @@ import pytest
 import xlrd
 from rich.console import Console
 
+from gputally.config.report import ReportConfig
 from gputally.errors import Failure, UsageFailure
+from gputally.query.period import Period
 from gputally.query.usage import ModelRow
 from gputally.reports import output
+from gputally.reports.build import build_report
 from gputally.reports.formats import csv as csv_format
 from gputally.reports.output import write_report, write_table
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.terminal import print_report
-from tests.rigs.usage import Card, days, report_of
+from tests.rigs.usage import Card, days, days_of, report_of
 
 PERIOD = days("2025-11-03", "2025-11-04", "Asia/Kolkata")
 NAMES = ["=1+1", "{=A1}", "+1", "@SUM(A1)", "007", "<r>&</r>", "http://x.test", "[bold]b[/]", "研究", 'a"b,c']
@@ -285,3 +288,33 @@ def test_what_is_not_a_plain_file_is_not_replaced(tmp_path, make):
 
     with pytest.raises(Failure, match="not a plain file"):
         output.check_outputs([tmp_path / "r.csv"], output.REPORT_FORMATS)
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        ("used", "unmeasured"),
+        ("allocated", "unmeasured"),
+        ("observed",),
+        ("allocated", "used", "unmeasured"),
+        ("observed", "allocated", "used", "unmeasured"),
+    ],
+)
+def test_every_format_copes_with_a_source_that_knows_little(tmp_path, unknown):
+    period = Period(PERIOD.start, PERIOD.start + 30)
+    [day] = days_of(period, [Card("a", 0.5)], models=[ModelRow(pool="p", engine="e", model="m")])
+    day.gpus = []
+    for name in unknown:
+        setattr(day.timeline[0], f"{name}_gpu_seconds", None)
+        setattr(day.totals[0], f"{name}_gpu_hours", None)
+        if name != "observed":
+            setattr(day.owners[0], f"{name}_gpu_hours", None)
+    if len(unknown) == 4:  # a host with tokens and no GPU
+        day.totals, day.owners, day.timeline = [], [], []
+    report = build_report([day], period, 900, ReportConfig(prices={"default": 1}))
+
+    write_report(report, *(tmp_path / f"r.{name}" for name in output.REPORT_FORMATS))
+
+    lines = {row[2]: row for row in sheets_of(tmp_path / "r.xlsx")["Summary"]}
+    assert lines[unknown[0].capitalize()][3:7] == [None] * 4
+    assert re.search(rf"^{unknown[0].capitalize()} +\u2013", printed(report), re.MULTILINE)

@@ -111,7 +111,8 @@ class _Fold:
 
     def _shaped(self, row: Row, shape: Iterable[Column]) -> Row:
         shaped = {column.key: row[column.key] for column in shape}
-        shaped["unpriced_gpu_hours"] = (row["unpriced_gpu_hours"] or 0.0) if self._prices.in_use else None
+        priceable = self._prices.in_use and row["allocated_gpu_hours"] is not None
+        shaped["unpriced_gpu_hours"] = (row["unpriced_gpu_hours"] or 0.0) if priceable else None
         return shaped
 
     def _day_rows(self) -> Iterator[Row]:

@@ -35,6 +35,8 @@ class Report:
         return Table("Sheet 1", columns.TIMELINE, self.timeline, self.notice)
 
     def with_currency(self, column: Column) -> Column:
-        if self.currency and column.kind in (Kind.MONEY, Kind.PRICE):
-            return replace(column, title=f"{column.title} ({self.currency})")
-        return column
+        if column.kind not in (Kind.MONEY, Kind.PRICE):
+            return column
+        if self.currency is None:
+            return replace(column, optional=True)
+        return replace(column, title=f"{column.title} ({self.currency})")

@@ -5,7 +5,7 @@ import xlwt
 
 from gputally.reports.report import Report
 from gputally.reports.table import Table
-from gputally.reports.workbook.cells import PAGE_FOOTER, RULE, Style, Value
+from gputally.reports.workbook.cells import RULE, Style, Value
 from gputally.reports.workbook.layout import SUMMARY, lay_out
 from gputally.reports.workbook.tables import add_table
 
@@ -39,7 +39,7 @@ class _Book:
     def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_Sheet":
         worksheet = self.workbook.add_sheet(name)
         worksheet.portrait, worksheet.show_grid = not landscape, False
-        worksheet.header_str, worksheet.footer_str = header.encode(), PAGE_FOOTER.encode()
+        worksheet.header_str, worksheet.footer_str = header.encode(), b"&L&A"
         worksheet.fit_num_pages, worksheet.fit_width_to_pages, worksheet.fit_height_to_pages = 1, 1, 0
         worksheet.top_margin = worksheet.bottom_margin = 0.75
         worksheet.header_margin = worksheet.footer_margin = 0.3

@@ -12,7 +12,7 @@ from gputally.reports import summary
 from gputally.reports.report import Report
 from gputally.reports.table import Table
 from gputally.reports.workbook import charts
-from gputally.reports.workbook.cells import PAGE_FOOTER, RULE, Style, Value
+from gputally.reports.workbook.cells import RULE, Style, Value
 from gputally.reports.workbook.layout import CHART_COLUMN, CHART_WIDTH, SUMMARY, lay_out
 from gputally.reports.workbook.tables import add_table
 
@@ -87,7 +87,7 @@ class _Book:
         worksheet.set_margins(left=0.5, right=0.5, top=0.75, bottom=0.65)
         worksheet.fit_to_pages(1, 0)
         worksheet.set_header(header)
-        worksheet.set_footer(PAGE_FOOTER)
+        worksheet.set_footer("&L&A&RPage &P of &N")
         worksheet.hide_gridlines(2)
         # GPU indexes and numeric user names are text on purpose.
         worksheet.ignore_errors({"number_stored_as_text": "A1:Z1048576"})

@@ -4,16 +4,17 @@ import itertools
 from typing import NamedTuple
 
 from gputally.palette import STATES
-from gputally.reports.table import Column, Row, Table
+from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.wording import cell_text, column_decimals
 
 MAX_PAGE_ROWS = 1000
+_LONG_TEXT = 24
 _HOURS = " GPU-hours"
 
 
 class Cell(NamedTuple):
     text: str
-    numeric: bool
+    style: str  # its classes
 
 
 class Line(NamedTuple):
@@ -33,34 +34,28 @@ class Grid(NamedTuple):
 def grid_of(table: Table) -> Grid:
     rows, columns = list(table.rows), table.columns
     shown, places = rows[:MAX_PAGE_ROWS], column_decimals(columns, rows)
-    grouped = sum(column.title.endswith(_HOURS) for column in columns) > 1
-    groups = itertools.groupby(_HOURS.strip() if grouped and _in_group(column) else "" for column in columns)
+    hours = [column for column in columns if column.title.endswith(_HOURS) and not column.optional]
+    grouped = hours if len(hours) > 1 else []
+    groups = itertools.groupby(_HOURS.strip() if column in grouped else "" for column in columns)
+    titles = [column.title.removesuffix(_HOURS) if column in grouped else column.title for column in columns]
     splits = [{state: row.get(f"{state}_gpu_hours") or 0.0 for state in STATES} for row in shown]
     longest = max((sum(split.values()) for split in splits), default=0.0)
+
+    def line(row: Row, split: dict[str, float]) -> Line:
+        texts = (cell_text(row[column.key], column.kind, places.get(column.key, 0)) for column in columns)
+        widths = {state: 100 * part / longest for state, part in split.items() if part}
+        return Line(row, list(map(_cell, texts, columns)), widths)
+
     return Grid(
         title=table.title,
         groups=[(name, len(list(members))) for name, members in groups] if grouped else [],
-        heads=[
-            Cell(
-                column.title.removesuffix(_HOURS) if grouped and _in_group(column) else column.title,
-                column.numeric,
-            )
-            for column in columns
-        ],
-        lines=[
-            Line(
-                row,
-                [
-                    Cell(cell_text(row[each.key], each.kind, places.get(each.key, 0)), each.numeric)
-                    for each in columns
-                ],
-                {state: 100 * hours / longest for state, hours in split.items() if hours},
-            )
-            for row, split in zip(shown, splits, strict=True)
-        ],
+        heads=list(map(_cell, titles, columns)),
+        lines=list(map(line, shown, splits)),
         left_out=len(rows) - len(shown),
     )
 
 
-def _in_group(column: Column) -> bool:
-    return column.title.endswith(_HOURS) and not column.optional
+def _cell(text: str, column: Column) -> Cell:
+    if column.numeric:
+        return Cell(text, "n ratio" if column.kind is Kind.RATIO else "n")
+    return Cell(text, "long" if len(text) > _LONG_TEXT else "")

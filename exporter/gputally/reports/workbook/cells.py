@@ -9,7 +9,6 @@ from gputally.reports.table import Kind
 MAX_CELL_LENGTH = 32_767
 INK, MUTED, RULE, PAPER, WHITE = "#1B2733", "#5B6877", "#DDE2E8", "#F3F5F8", "#FFFFFF"
 WARNING_INK, WARNING_PAPER, NOTICE_PAPER = "#6B4100", "#FFF4DC", "#B3261E"
-PAGE_FOOTER = "&L&A&RPage &P of &N"
 
 Value = str | float | datetime.date | None
 

@@ -60,19 +60,14 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
                 "values_data": values,
                 "fill": {"color": STATES[state]},
                 "border": {"none": True},
-                "gap": 0
-                if plot.kind == "column" and len(values) > 40
-                else 15
-                if plot.kind == "column"
-                else 50,
+                "gap": _gap(plot),
             }
         )
     amounts = {"num_font": _FONT, "major_gridlines": _GRID, "line": {"none": True}, "min": 0}
     amounts["num_format"] = "#,##0" if _highest(plot) >= 10 else "General"
     names = {"num_font": _FONT, "line": {"color": RULE}, "major_tick_mark": "none", "text_axis": True}
     if plot.kind == "column":
-        upright = {"num_font": _FONT | {"rotation": 360}, "interval_unit": label_interval(len(plot.labels))}
-        chart.set_x_axis(names | upright)
+        chart.set_x_axis(names | {"interval_unit": label_interval(len(plot.labels))})
         chart.set_y_axis(amounts)
     else:
         chart.set_y_axis(names | {"reverse": True, "interval_unit": 1})
@@ -86,3 +81,10 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
 
 def _highest(plot: Plot) -> float:
     return max(sum(value or 0.0 for value in stack) for stack in zip(*plot.series.values(), strict=True))
+
+
+def _gap(plot: Plot) -> int:
+    """Between bars, in percent of their width."""
+    if plot.kind == "bar":
+        return max(50, 500 // len(plot.labels) - 50)  # a lone owner's is no slab
+    return 0 if len(plot.labels) > 40 else 15

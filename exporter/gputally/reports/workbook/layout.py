@@ -29,8 +29,8 @@ SUMMARY = "Summary"
 LINE = 20  # points
 # A margin, a strip of colour, a name, four figures, a gutter, and the room for charts.
 _STRIP, _NAME, CHART_COLUMN = 1, 2, 8
-_WIDTHS = (1.5, 1, 26, 21, 19, 19, 19, 2)
-CHART_WIDTH = 78
+_WIDTHS = (1.5, 1, 26, 21, 21, 21, 21, 2)
+CHART_WIDTH = 84
 _MUTED = Style(colour=MUTED)
 
 
