@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+import subprocess
 import time
 
 import pytest
@@ -8,8 +10,10 @@ import pytest
 from gputally.sources.owners import slurm_jobs
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.slurm import STALE_FILE_SECONDS
+from gputally.sources.small_files import MAX_FILE_BYTES
 from tests.owners.cards import BIG, MIG, PLAIN, SMALL, A, B, C, booked, card, poll_until, warnings
 from tests.rigs.machine import write
+from tests.rigs.programs import ROOT
 
 V2 = "system.slice/slurmstepd.scope"
 SLUID = "s5K1KKYAYG5D00"
@@ -158,3 +162,24 @@ def test_without_the_right_to_read_a_job_the_warning_says_what_would_help(
 def test_only_slurms_variables_are_kept_of_an_environment():
     data = b"HF_TOKEN=hunter2\0X=SLURM_JOB_ID=1\0SLURM_JOB_ID=42\0SLURM_JOB_GPUS=0,1\0"
     assert slurm_jobs.parse_environment(data) == {"SLURM_JOB_ID": "42", "SLURM_JOB_GPUS": "0,1"}
+
+
+def test_the_prolog_and_epilog_in_the_docs_book_and_free_a_jobs_gpus(machine, open_directory, expect):
+    def run(script):
+        variables = {"SLURM_JOB_ID": "42", "SLURM_JOB_UID": "1001", "CUDA_VISIBLE_DEVICES": "0,1"}
+        script = script.replace("/run/gpustat", str(machine.prolog))
+        subprocess.run(["sh", "-c", script], env=variables | {"PATH": os.defpath}, check=True)
+
+    prolog, epilog = re.findall(r"```sh\n(#!.*?)```", (ROOT / "docs/owners.md").read_text(), re.DOTALL)
+    run(prolog)
+    directory = open_directory()
+    expect(directory, {("ada", "job 42", A, 1), ("ada", "job 42", B, 1)})
+    run(epilog)
+    expect(directory, set())
+
+
+def test_a_prolog_file_or_an_environment_is_read_only_up_to_its_limit(machine, open_directory, expect):
+    write(machine.prolog, {"0": "41 1001" + "\n" * MAX_FILE_BYTES + "40 1001"})
+    environ = {"PADDING": "x" * slurm_jobs.MAX_ENVIRONMENT_BYTES, "SLURM_JOB_GPUS": "1"}
+    machine.slurm_task(100, f"{V2}/job_42/step_batch/user/task_0", environ=environ)
+    expect(open_directory(), {("ada", "job 41", A, 1)})

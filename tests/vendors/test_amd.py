@@ -132,6 +132,17 @@ def test_a_rocm_process_holds_only_the_cards_on_which_it_has_memory(machine, rea
     ]
 
 
+def test_partitions_stay_apart_on_a_kernel_that_gives_them_all_one_address(machine, reader):
+    machine.card(1, "amdgpu", ADDRESS, FILES)
+    for node in (9, 10):
+        machine.kfd_node(node, 700 + node, ADDRESS)
+        machine.kfd_process(node, {700 + node: GIB})
+    reading = reader.discover()[0].read()
+    first, second = (instance.uuid for instance in reading.instances)
+    assert first != second
+    assert {process.pid: process.instance for process in reading.processes} == {9: first, 10: second}
+
+
 def test_a_desktop_holds_nothing_while_a_compute_client_beside_it_does(machine, reader, clock):
     def show(seconds):
         for pid, (command, engine, share) in clients.items():

@@ -82,11 +82,11 @@ class AmdCard(DrmCard):
         # Kubernetes knows the first by the card's address, and the others as amdgpu_xcp_N.
         device = (self._sysfs / "class/drm" / node.render_node / "device").resolve().name
         return GpuInstance(
-            uuid=f"{self.identity.uuid}-part{node.function}",
-            instance_id=node.function,
+            uuid=f"{self.identity.uuid}-part{node.number}",
+            instance_id=node.number,
             profile=text_of(self.device / "current_compute_partition") or f"1/{count}",
             weight=1 / count,
-            aliases=(device.replace(".", "_") if node.function else self.pci.address,),
+            aliases=(device.replace(".", "_") if node.number else self.pci.address,),
         )
 
     def _measured(self, partitions: dict[kfd.Node, GpuInstance]) -> tuple[GpuInstance, ...]:
@@ -94,7 +94,7 @@ class AmdCard(DrmCard):
         cards = (self.supplements[0].cards() if self.host.may_run_tools() else None) or []
         measured = []
         for node, instance in partitions.items():
-            if card := find_card(cards, f"{self.pci.address[:-1]}{node.function}", alone=False):
+            if card := find_card(cards, f"{self.pci.address[:-1]}{node.number}", alone=False):
                 instance = replace(
                     instance,
                     utilization=card.reading.utilization,

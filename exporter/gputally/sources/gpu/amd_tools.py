@@ -14,7 +14,7 @@ _ROCM_FLAGS = ("--showbus", "--showproductname", "--showuse", "--showtemp", "--s
 
 
 def ask_amd_smi(tool: Tool) -> list[ToolCard]:
-    # The partitions can change between calls, and with them the numbers that join the two answers.
+    # Both each time: a change of partitions renumbers the GPUs, and their numbers join the two answers.
     return parse_amd_smi(tool.run("static", "--json"), tool.run("metric", "--json"))
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuReading
 from gputally.sources.gpu.supplements import ToolCard
-from gputally.sources.gpu.tools import Tool, below, decode_json, number, ratio, size
+from gputally.sources.gpu.tools import Tool, ToolExited, below, decode_json, number, ratio, size
 from gputally.sources.small_files import whole_number
 
 MAX_XPU_DEVICES = 64
@@ -30,14 +30,20 @@ class XpuSmi:
         found = []
         for device, card in cards.items():
             if card.address not in self._capacities:
-                self._capacities[card.address] = None  # asked once, as older versions may refuse
-                details = decode_json(tool.run("discovery", "-d", str(device), "-j"))
-                self._capacities[card.address] = size(below(details, "memory_physical_size_byte"), 1) or None
+                self._capacities[card.address] = _capacity(tool, device)
             reading = readings.get(device, GpuReading())
             found.append(
                 card._replace(reading=replace(reading, memory_capacity_bytes=self._capacities[card.address]))
             )
         return found
+
+
+def _capacity(tool: Tool, device: int) -> int | None:
+    try:
+        details = decode_json(tool.run("discovery", "-d", str(device), "-j"))
+    except (ToolExited, ValueError):  # the other readings are worth having without it
+        return None
+    return size(below(details, "memory_physical_size_byte"), 1) or None
 
 
 def parse_xpu_discovery(text: str) -> dict[int, ToolCard]:

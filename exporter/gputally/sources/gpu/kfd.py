@@ -10,21 +10,22 @@ class Node(NamedTuple):
     """A whole card, or one of its compute partitions."""
 
     gpu_id: int
-    function: int  # partitions count up in the last part of the card's address
+    number: int  # within its card
     render_node: str
 
 
 def nodes_of(sysfs: Path, address: str) -> list[Node]:
     domain, bus, slot = (int(part, 16) for part in address.partition(".")[0].split(":"))
-    topology, nodes = sysfs / "class/kfd/kfd/topology/nodes", []
-    for name in names_in(topology):
+    topology = sysfs / "class/kfd/kfd/topology/nodes"
+    nodes: list[Node] = []
+    for name in sorted(names_in(topology), key=lambda name: whole_number(name) or 0):
         lines = text_of(topology / name / "properties").splitlines()
         facts = {key: whole_number(value) or 0 for key, _, value in (line.partition(" ") for line in lines)}
-        location = facts.get("location_id", -1)
-        here = facts.get("domain", 0) == domain and location >> 3 == bus << 5 | slot
+        location = facts.get("location_id", -1) & 0xFFF8  # some kernels put the partition in its other bits
+        here = facts.get("domain", 0) == domain and location == bus << 8 | slot << 3
         if here and (gpu_id := integer_of(topology / name / "gpu_id")):  # a CPU's is 0
-            nodes.append(Node(gpu_id, location & 7, f"renderD{facts.get('drm_render_minor')}"))
-    return sorted(nodes, key=lambda node: node.function)
+            nodes.append(Node(gpu_id, len(nodes), f"renderD{facts.get('drm_render_minor')}"))
+    return nodes
 
 
 def memory_by_process(sysfs: Path, nodes: list[Node]) -> dict[tuple[int, Node], int]:

@@ -31,6 +31,7 @@ class Job:
     devices: dict[str, None] = field(default_factory=dict)  # kept between steps, for as long as the job lasts
     steps_read: set[str] = field(default_factory=set)
     steps_unread: bool = False
+    witness: str = ""  # a list of its processes that was not empty, to spare a walk next time
 
 
 def parse_environment(data: bytes) -> dict[str, str]:
@@ -59,9 +60,12 @@ class SlurmJobs:
         roots = self._roots()
         jobs = {}
         for key, uid, folder in (job for root in roots for job in _job_folders(root)):
-            if next(_pids_under(folder), None) is not None:  # an ended job's cgroup may linger
-                jobs[key] = self._jobs.get(key) or Job(key if key.isdigit() else "", uid)
-                self._read_steps(key, jobs[key], folder)
+            job = self._jobs.get(key) or Job(key if key.isdigit() else "", uid)
+            if not (job.witness and text_of(job.witness, 32)):
+                job.witness = next((path for path in _process_lists(folder) if text_of(path, 32)), "")
+            if job.witness:  # an ended job's cgroup may linger
+                jobs[key] = job
+                self._read_steps(key, job, folder)
         self._jobs = jobs
         return jobs if roots else None
 
@@ -117,10 +121,14 @@ def _job_folders(root: str) -> Iterator[tuple[str, int | None, str]]:
                 yield job[1] or job[2], int(user[1]) if user else None, path
 
 
+def _process_lists(cgroup: str) -> Iterator[str]:
+    return (f"{folder}/cgroup.procs" for folder, _, _ in os.walk(cgroup))
+
+
 def _pids_under(cgroup: str) -> Iterator[int]:
     """A process outside our PID namespace is listed as 0."""
-    for folder, _, _ in os.walk(cgroup):
-        for word in text_of(f"{folder}/cgroup.procs").split():
+    for path in _process_lists(cgroup):
+        for word in text_of(path).split():
             if (pid := whole_number(word)) is not None:
                 yield pid
 
