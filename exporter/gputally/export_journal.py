@@ -37,13 +37,15 @@ class Journal(msgspec.Struct, kw_only=True):
     card: str = ""  # checksum of the card when it was last the same here and on the Hub
 
     def samples(self) -> Iterator[tuple[Metric, tuple[()], float]]:
+        if self.succeeded is None:  # only a restore or a snapshot has run
+            return
         values = {
             series.UP: self.succeeded,
             series.LAST_SUCCESS: self.last_success,
             series.NEWEST_DAY: self.newest_day_end,
             series.PUSH_BACKLOG: len(self.unpushed) if self.repo else None,
         }
-        return ((metric, (), float(value)) for metric, value in values.items() if value is not None)
+        yield from ((metric, (), float(value)) for metric, value in values.items() if value is not None)
 
 
 def journal_path(config: ArchiveConfig) -> Path:

@@ -192,6 +192,18 @@ def test_a_host_with_an_empty_disk_does_not_swap_a_full_day_for_a_thin_one(site,
     assert ("this disk lacks" if hub_answers else "differs from ours, and stays") in site.said
 
 
+def test_the_demos_days_go_only_into_the_demos_own_archive(tmp_path):
+    with Prometheus(tmp_path / "prometheus") as server:
+        write(server, Node("one", gpus=1).series(scrapes(START, START + HOUR), cluster="simulated"))
+        site = Site(tmp_path / "archive", server.url, NOW)
+        with pytest.raises(Failure, match="the demo's simulated GPUs"):
+            site.export(date=FIRST)
+        assert site.files == {}
+        site.set_report(notice="Simulated data")
+        site.export(date=FIRST)
+    assert site.files.keys() == paths_of(FIRST)
+
+
 def test_a_renamed_site_does_not_archive_its_old_days_again(site):
     site.export(date=WHOLE)
     site.set(site="lab1")

@@ -1,5 +1,6 @@
 """The real client against the mock Hub."""
 
+import itertools
 import sys
 import time
 
@@ -14,6 +15,7 @@ from gputally.archive.push import push_query
 from gputally.errors import Failure
 from gputally.findings import Level
 from gputally.hub.dataset import Dataset
+from gputally.hub.messages import Refused
 from gputally.hub.names import parse_repo
 from gputally.query.period import ONE_DAY
 from tests.archive.sites import Site, march
@@ -169,6 +171,14 @@ def test_a_hub_that_never_answers_ends_at_the_deadline(site, hub):
     hub.fail("", "hang", times=-1, seconds=600)
     with pytest.raises(Failure, match=r"not done within 2s|did not answer in time"):
         site.push()
+
+
+def test_a_listing_that_never_ends_is_refused():
+    from gputally.hub.transport import bounded  # here, since it loads the client
+
+    assert len(list(bounded(range(1000), 1000))) == 1000
+    with pytest.raises(Refused, match="over 1,000 entries"):
+        list(bounded(itertools.count(), 1000))
 
 
 def test_cancelling_ends_a_call(hub, repo):

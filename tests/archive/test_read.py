@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import time
 from pathlib import Path
 
 import msgspec
@@ -17,11 +18,15 @@ from gputally.archive.check import check
 from gputally.archive.layout import Day, day_of
 from gputally.archive.read import report_from_archive
 from gputally.archive.usage_rows import COLUMNS, Damaged, encode_usage, read_usage
+from gputally.collectors import Context
+from gputally.collectors.archive import create
 from gputally.errors import Failure, UsageFailure
-from gputally.export_journal import read_journal
+from gputally.export_journal import MAX_JOURNAL_BYTES, read_journal
 from gputally.findings import Level
+from gputally.ledger.book import Book
 from gputally.query.period import Period
 from gputally.query.usage import GpuRow, ModelRow, OwnerRow, TotalRow
+from gputally.series import archive as series
 from tests.archive.sites import CARDS, Site, march
 from tests.rigs.usage import Card, days_of
 
@@ -148,6 +153,20 @@ def test_a_newer_format_is_refused_and_left_untouched(site, path, data):
         with pytest.raises(Failure, match=r"is in format 2, .*upgrade gputally"):
             command()
     assert (site.root / path).read_bytes() == data
+
+
+def test_a_damaged_journal_costs_no_day_and_the_exporter_shows_no_stale_outcome(site):
+    book = Book(time.monotonic)
+    collector = create(Context(site.config, book))
+    assert [finding.level for finding in collector.collect()] == [Level.ABSENT]
+    site.fill(march(1))
+    site.export(now=1.8e9, date=march(1))
+    assert (collector.collect()[0].level, book.gauges()[series.LAST_SUCCESS]) == (Level.OK, {(): 1.8e9})
+    site.write(".export.json", b" " * MAX_JOURNAL_BYTES + b'{"format": 1}')
+    assert (collector.collect()[0].level, book.gauges()) == (Level.WARNING, {})
+    site.export(now=1.8e9, date=march(1))
+    assert "is damaged, so it starts anew" in site.lines[0]
+    assert site.journal.succeeded
 
 
 def test_days_of_another_time_zone_count_whole_and_the_report_says_so(site):

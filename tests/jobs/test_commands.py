@@ -1,5 +1,6 @@
 import json
 import signal
+import subprocess
 import time
 
 import pytest
@@ -12,7 +13,7 @@ from gputally.findings import Level
 from gputally.ledger.book import Book
 from gputally.series import jobs as series
 from tests.jobs.fleet import CPU, L4, RUN, SECRET
-from tests.rigs.programs import Program
+from tests.rigs.programs import Program, require
 
 
 @pytest.fixture
@@ -93,6 +94,7 @@ def test_serve_exports_a_run_without_loading_the_hubs_client(user, fleet):
     assert scrape.value("run_gpu_utilization_ratio") == 0.45
     assert (scrape.value("run_workers", state="stale"), scrape.total("run_workers")) == (1, 4)
     assert scrape.value("run_eta_seconds") is None
+    subprocess.run([require("promtool"), "check", "metrics"], input=scrape.text.encode(), check=True)
     assert "gputally.sources.jobs.progress" in exporter.output
     assert "huggingface_hub" not in exporter.output
 

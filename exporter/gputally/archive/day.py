@@ -10,7 +10,7 @@ from gputally.archive.layout import Day
 from gputally.archive.store import Store
 from gputally.archive.usage_rows import STEP, Damaged, encode_usage, observed_hours, read_usage
 from gputally.config import Config
-from gputally.errors import UsageFailure
+from gputally.errors import Failure, UsageFailure
 from gputally.query import bundle
 from gputally.query.client import BadQuery, Client
 from gputally.query.measure import NoData, measure
@@ -33,6 +33,12 @@ class DayMaker:
             [usage] = measure(self._client, self._period(date), step=STEP, source=source, selector=selector)
         except NoData:
             return None
+        demo = any(row.cluster == "simulated" for row in usage.totals)
+        if demo and "simulated" not in self._config.report.notice.casefold():
+            raise Failure(
+                f"{self._client.address} holds the demo's simulated GPUs, which would stay in the archive for"
+                " ever: stop the demo, or set prometheus.url to your own server."
+            )
         return msgspec.structs.replace(usage, site=self._store.site) if usage.totals or usage.models else None
 
     def write(self, usage: DayUsage) -> None:

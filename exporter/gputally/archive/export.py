@@ -26,7 +26,6 @@ from gputally.values import format_duration, quoted
 
 # An empty day is asked for again until it is this old, in case its samples are only late.
 LATE_DATA_DAYS = 3
-MAX_HISTORY_DAYS = 3660
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +161,7 @@ class _Export:
             self._client, before=request.now, source=archive.source, selector=archive.selector
         )
         first = _date_of(self._config, request.now if oldest is None else oldest)
-        count = min((last - first).days + 1, MAX_HISTORY_DAYS)
+        count = (last - first).days + 1
         dates = sorted(({last - back * ONE_DAY for back in range(count)} | unfinished) - done)
         if not dates:
             why = (

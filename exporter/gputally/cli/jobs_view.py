@@ -25,6 +25,7 @@ from gputally.values import quoted
 WATCH_SECONDS = 10.0
 DESCRIBED_RUNS = 50  # older ones are listed by id alone
 
+_WIDTH_FOR_ALL = 115
 _UNKNOWN = "?"
 _COLOURS = {"done": "green", "stale": "yellow", "unknown": "yellow", "error": "red"}
 
@@ -39,7 +40,9 @@ def show(config: JobsConfig, run_id: str | None, *, watch: bool, as_json: bool) 
 
     def look() -> _View:
         with reader.one_pass():
-            return _one_run(reader, run_id, config.stale_after) if run_id else _all_runs(reader)
+            return (
+                _one_run(reader, run_id, config.stale_after, console.width) if run_id else _all_runs(reader)
+            )
 
     views = _watched(look, reader) if watch else [look()]
     if watch and console.is_terminal and not as_json:
@@ -85,7 +88,7 @@ def _all_runs(reader: RunReader) -> _View:
     return _View({"runs": runs, "problems": problems}, Group(picture, *_problem_lines(problems)))
 
 
-def _one_run(reader: RunReader, run_id: str, stale_after: float) -> _View:
+def _one_run(reader: RunReader, run_id: str, stale_after: float, width: int) -> _View:
     if "/" in run_id or not run_id.strip("."):
         raise UsageFailure(f"{quoted(run_id)} is not a run's id: `gputally jobs` lists them.")
     now = time.time()
@@ -95,7 +98,7 @@ def _one_run(reader: RunReader, run_id: str, stale_after: float) -> _View:
         if run_id not in reader.run_ids():
             raise Failure(f"{reader.bucket} has no run {quoted(run_id)}: `gputally jobs` lists them.")
         raise Failure(f"Nothing of {quoted(run_id)} can be read, since {run.problems[0]}: try again later.")
-    return _View(run, Group(_summary(run), _workers(run, now), *_problem_lines(run.problems)))
+    return _View(run, Group(_summary(run), "", _workers(run, now, width), *_problem_lines(run.problems)))
 
 
 def _summary(run: Run) -> Table:
@@ -122,33 +125,37 @@ def _summary(run: Run) -> Table:
     return grid
 
 
-def _workers(run: Run, now: float) -> Table:
-    table = _table(">Rank", "State", "Stage", ">Tries", ">Rows", ">Rows/s", ">GPU", ">Cost", ">Heard", "Job")
+def _workers(run: Run, now: float, width: int) -> Table:
+    titles = [">Rank", "State", "Stage", ">Tries", ">Rows", ">Rows/s", ">GPU", ">Cost", ">Silent", "Job"]
+    if width < _WIDTH_FOR_ALL:
+        titles = [title for title in titles if title not in ("Stage", "Job")]
+    table = _table(*titles)
     for worker in run.workers:
         # A figure that such a worker does not have is blank, not unknown.
         idle = worker.state in ("unstarted", "done", "error")
         quiet = worker.state in ("unstarted", "starting")
-        table.add_row(
-            str(worker.rank),
-            Text(worker.state, _COLOURS.get(worker.state, "")),
-            "" if worker.attempts == 0 else _text(worker.stage),
-            _number(worker.attempts),
-            "0" if quiet else f"{_number(worker.rows_done)}/{_number(worker.rows_total)}",
-            _number(worker.rows_per_sec) if worker.state in ("running", "unknown") else "",
-            "" if idle else _percent(worker.gpu_util),
-            _dollars(worker.cost_usd),
-            "" if worker.updated_at is None else f"{_span(max(0, now - worker.updated_at))} ago",
-            _text(worker.job_id or ""),
-        )
+        cells: dict[str, RenderableType] = {
+            "Rank": str(worker.rank),
+            "State": Text(worker.state, _COLOURS.get(worker.state, "")),
+            "Stage": "" if worker.attempts == 0 else _text(worker.stage),
+            "Tries": _number(worker.attempts),
+            "Rows": "0" if quiet else f"{_number(worker.rows_done)}/{_number(worker.rows_total)}",
+            "Rows/s": _number(worker.rows_per_sec) if worker.state in ("running", "unknown") else "",
+            "GPU": "" if idle else _percent(worker.gpu_util),
+            "Cost": _dollars(worker.cost_usd),
+            "Silent": "" if idle or worker.updated_at is None else _span(max(0, now - worker.updated_at)),
+            "Job": _text(worker.job_id or ""),
+        }
+        table.add_row(*(cells[title.lstrip(">")] for title in titles))
     return table
 
 
 def _table(*titles: str) -> Table:
-    """A title that starts with > is of numbers. On a narrow terminal only the last column gives way."""
-    table = Table(box=box.SIMPLE, pad_edge=False, collapse_padding=True)
+    """A title that starts with > is of numbers."""
+    table = Table(box=box.SIMPLE, show_edge=False, pad_edge=False, collapse_padding=True)
     for title in titles:
         justify: JustifyMethod = "right" if title.startswith(">") else "left"
-        table.add_column(title.lstrip(">"), justify=justify, no_wrap=title != titles[-1])
+        table.add_column(title.lstrip(">"), justify=justify, no_wrap=title != "Model")
     return table
 
 

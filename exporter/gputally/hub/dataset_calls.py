@@ -9,7 +9,7 @@ from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
 
 from gputally.files import replacing
 from gputally.hub.messages import Listing, Refused, RemoteFile, Trouble
-from gputally.hub.transport import streamed
+from gputally.hub.transport import bounded, streamed
 
 MAX_LISTED = 500_000
 DOWNLOAD_THREADS = 4
@@ -28,9 +28,7 @@ def listing(repo: str, folder: str) -> Listing | None:
     files = {}
     tree = api.list_repo_tree(repo, folder or None, recursive=True, revision=info.sha, repo_type="dataset")
     try:
-        for count, entry in enumerate(tree):
-            if count >= MAX_LISTED:
-                raise Refused(Trouble(f"it lists over {MAX_LISTED:,} files", mend="use another repo"))
+        for entry in bounded(tree, MAX_LISTED):
             if isinstance(entry, RepoFile):
                 files[entry.path] = RemoteFile(entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id)
     except EntryNotFoundError:

@@ -2,15 +2,17 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from huggingface_hub import constants, get_session, get_token, set_client_factory
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx  # type: ignore[attr-defined]
 
 from gputally.errors import reason
 from gputally.hub.messages import Refused, Trouble
+
+T = TypeVar("T")
 
 _PASSING = (408, 409, 412, 429)  # and every 5xx; 409 and 412 mean that another writer came first
 _LOG_IN = "set HF_TOKEN to a valid token, or run `hf auth login`"
@@ -46,6 +48,14 @@ def streamed(url: str) -> Iterator[Any]:
             response.read()
             hf_raise_for_status(response)
         yield response
+
+
+def bounded(entries: Iterable[T], limit: int) -> Iterator[T]:
+    """A listing's pages may lead on for ever."""
+    for count, entry in enumerate(entries):
+        if count >= limit:
+            raise Refused(Trouble(f"it lists over {limit:,} entries", mend="remove old ones"))
+        yield entry
 
 
 def trouble(error: BaseException) -> Trouble:

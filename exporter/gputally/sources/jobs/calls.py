@@ -3,17 +3,16 @@
 import datetime
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from huggingface_hub import HfApi, constants
 from huggingface_hub.errors import EntryNotFoundError
 
-from gputally.hub.messages import Refused, Trouble
-from gputally.hub.transport import streamed, trouble
+from gputally.hub.messages import Trouble
+from gputally.hub.transport import bounded, streamed, trouble
 from gputally.sources.jobs.readings import MAX_FILE_BYTES, Heartbeat, Job, Manifest, parse, parse_rank
 
 T = TypeVar("T")
@@ -86,7 +85,7 @@ def gpu_samples(namespace: str, job_ids: list[str], seconds: float) -> dict[str,
 
 def _tree(bucket: str, folder: str) -> list[Any]:
     try:
-        return list(_bounded(HfApi().list_bucket_tree(bucket, folder, recursive=False)))
+        return list(bounded(HfApi().list_bucket_tree(bucket, folder, recursive=False), MAX_LISTED))
     except EntryNotFoundError:
         return []
 
@@ -110,7 +109,11 @@ def _read_all(bucket: str, paths: list[str], kind: type[T]) -> list[T | None]:
 
 def _jobs(listed: Iterable[Any]) -> list[Job]:
     # By id: a job that starts during a paged listing pushes another onto the next page too.
-    return list({job.id: _job(job) for job in _bounded(listed) if _RUN_LABEL in (job.labels or {})}.values())
+    return list(
+        {
+            job.id: _job(job) for job in bounded(listed, MAX_LISTED) if _RUN_LABEL in (job.labels or {})
+        }.values()
+    )
 
 
 def _job(job: Any) -> Job:
@@ -128,10 +131,3 @@ def _job(job: Any) -> Job:
         finished_at=unix(job.finished_at),
         running_secs=job.durations.running_secs if job.durations else None,
     )
-
-
-def _bounded(entries: Iterable[T]) -> Iterator[T]:
-    remaining = iter(entries)
-    yield from islice(remaining, MAX_LISTED)
-    if next(remaining, None) is not None:
-        raise Refused(Trouble(f"it lists over {MAX_LISTED:,} entries"))
