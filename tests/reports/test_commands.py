@@ -5,6 +5,7 @@ import datetime
 import json
 import os
 import pty
+import resource
 import subprocess
 import time
 
@@ -30,8 +31,10 @@ def world():
         Job("=1+1", 1, utc("2025-10-10T18:00"), utc("2025-10-10T19:30"), use=0),
     ]
     node = Node("box", gpus=2, jobs=jobs, price=2.0, down=[(SPRING[1], AUTUMN[0])])
-    times = [*scrapes(*SPRING, 300), *scrapes(*AUTUMN, 300)]
+    times = [*scrapes(*SPRING, 60), *scrapes(*AUTUMN, 300)]
     yield from node.series(times, cluster="lab")
+    card = {"UUID": "GPU-box-0", "gpu": 0, "modelName": "NVIDIA H100", "Hostname": "box"}
+    yield stored("DCGM_FI_DEV_GPU_UTIL", card, scrapes(utc("2025-03-31"), utc("2025-03-31T02:00")), 50)
     yield stored("temperature", {"room": "é"}, scrapes(utc("2025-10-10"), utc("2025-10-12"), 300), 1.234e-12)
 
 
@@ -101,11 +104,40 @@ def test_days_follow_the_named_zone_through_the_files(reader, zone, period, hour
         assert owners["=1+1"] == 1
 
 
+def test_a_period_that_reaches_past_the_servers_data_says_so(reader):
+    document = report(reader, "--start", "2025-03-28T22:00", "--end", "2025-03-29T02:00")
+
+    assert "nothing before 2025-03-29 00:00" in document["warnings"][0]
+    assert document["totals"]["observed_gpu_hours"] == 4
+
+
 def test_half_a_minute_is_a_period(reader):
     document = report(reader, "--start", "2025-10-10T12:00:00Z", "--end", "2025-10-10T12:00:30Z")
 
     assert document["totals"]["used_gpu_hours"] == pytest.approx(15 / 3600)
     assert [row["used_gpus"] for row in document["timeline"]] == [pytest.approx(0.5)]
+
+
+def test_auto_says_which_source_it_took_and_which_others_it_saw(reader):
+    hour = ("--start", "2025-03-31T00:30", "--end", "2025-03-31T01:30")
+
+    assert "gputally (also seen, and not counted: dcgm)" in reader.succeeds("report", *hour).stdout
+    chosen = report(reader, *hour, "--source", "dcgm")
+    assert (chosen["source"], chosen["totals"]["observed_gpu_hours"]) == ("dcgm", 1)
+
+
+def test_a_full_disk_is_one_sentence_and_leaves_the_old_file(reader):
+    (reader.home / "old.xlsx").write_text("old")
+
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (15_000, 15_000))
+
+    error = reader.fails(
+        "report", *PLAIN, "--step", "1d", "-o", "old.xlsx", "-o", "r.xls", preexec_fn=small_files
+    )
+
+    assert "file too large" in error
+    assert files_in(reader) == {"old.xlsx": b"old"}
 
 
 def test_a_selector_narrows_the_report_and_is_named_in_it(reader):

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gputally.config import Config
     from gputally.reports.report import Report
 
+_A_SCRAPE = 120  # seconds; a first sample that comes no later than this has missed nothing
+
 
 @click.command(
     "report",
@@ -76,7 +78,7 @@ def command(
 
 def _from_prometheus(config: "Config", asked: Asked, step: int, source: str, selector: str) -> "Report":
     from gputally.query.client import Client
-    from gputally.query.measure import NoData, measure
+    from gputally.query.measure import NoData, measure, oldest_data
     from gputally.query.progress import shown
     from gputally.reports.build import build_report
 
@@ -88,4 +90,12 @@ def _from_prometheus(config: "Config", asked: Asked, step: int, source: str, sel
             report = build_report(days, period, step, config.report, warnings=asked.warnings)
         except NoData as error:
             raise Failure(asked.no_data(str(error))) from None
+        if next(iter(report.timeline))["share_with_data"] < 1:
+            oldest = oldest_data(client, period.end, source=measured.source, selector=selector)
+            if oldest is not None and oldest > period.start + _A_SCRAPE:
+                report.warnings.insert(
+                    0,
+                    f"Prometheus has nothing before {period.local(oldest):%F %R}: the period reaches past its "
+                    "retention, or to before collecting began.",
+                )
     return replace(report, other_sources=measured.others, selector=selector)

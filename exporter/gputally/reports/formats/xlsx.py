@@ -1,5 +1,6 @@
 import contextlib
 import datetime
+import io
 import tempfile
 from collections.abc import Iterator
 from functools import cache
@@ -60,10 +61,12 @@ def _add_charts(book: "_Book", report: Report, first_row: int) -> None:
 @contextlib.contextmanager
 def _workbook(file: BinaryIO) -> Iterator["_Book"]:
     with tempfile.TemporaryDirectory(prefix="gputally-") as scratch:
-        workbook = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch})
+        packed = io.BytesIO()  # after a failed write, the zip would print a traceback when it is collected
+        workbook = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch})
         try:
             yield _Book(workbook)
             workbook.close()
+            file.write(packed.getbuffer())
         except FileCreateError as error:
             raise error.args[0] from None
         finally:
