@@ -95,7 +95,7 @@ def _from_prometheus(config: "Config", asked: Asked, step: int, source: str, sel
             if oldest is not None and oldest > period.start + _A_SCRAPE:
                 report.warnings.insert(
                     0,
-                    f"Prometheus has nothing before {period.local(oldest):%F %R}: the period reaches past its "
-                    "retention, or to before collecting began.",
+                    f"Prometheus has nothing before {period.local(oldest):%F %R}: the period reaches past "
+                    "its retention, or to before collecting began.",
                 )
     return replace(report, other_sources=measured.others, selector=selector)
