@@ -7,10 +7,13 @@ import sys
 import pytest
 
 from gputally.collectors import llm
+from gputally.config.llm import MAX_BACKENDS
 from gputally.sources.llm import discovery, processes
-from gputally.sources.llm.discovery import Discovery
+from gputally.sources.llm.discovery import Discovery, Server
+from gputally.sources.llm.engine import Command
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.processes import ProcessTable
+from gputally.sources.llm.targets import make_plan
 from gputally.values import Address
 from tests.rigs.backends import Procfs, backend
 from tests.rigs.llama import Tokens, llama_command
@@ -220,3 +223,11 @@ def test_servers_are_told_by_their_command_lines(line, expected):
         (engine.name, command.port) for engine in ENGINES if (command := engine.command(words, environment))
     ]
     assert found == ([expected] if expected else [])
+
+
+def test_discovered_servers_are_bounded():
+    servers = [
+        Server(str(port), "vllm", Command(port), port, (Address("127.0.0.1", port),))
+        for port in range(1, 2 * MAX_BACKENDS)
+    ]
+    assert len(make_plan([], servers, lambda name: [], discover=True).targets) == MAX_BACKENDS

@@ -47,23 +47,22 @@ def test_two_servers_on_one_gpu_give_the_joules_and_cost_per_token_worked_out_by
     processes = f"0:{servers['big'].pid}:8000:c:3,0:{servers['small'].pid}:8000:c:1"
     prometheus = user.enter_context(Prometheus(tmp_path / "prometheus", targets=[f"127.0.0.1:{user.port}"]))
     prometheus.wait_until(lambda: prometheus.query("up"))
+    start = int(time.time())
     exporter = user.serve(env=nvml.simulated(gpus=1, util=50, procs=processes))
 
     def stored(query):
         return prometheus.wait_until(lambda: prometheus.query(query), query, every=0.3)
 
     stored("count(gputally_llm_energy_joules_total > 0) == 2")
-    start = int(time.time()) + 1
-    stored(f"timestamp(up) > {start}")
     for name, server in servers.items():
         server.complete(tokens[name])
     stored("sum(gputally_llm_generated_tokens_total) == 600")
-    end = max(int(time.time()) + 1, start + 30)
-    stored(f"timestamp(up) > {end + 1}")
+    stored("sum(gputally_llm_gpu_allocated_seconds_total) > 8")
 
     scrape = exporter.scrape()
     seconds = scrape.total("llm_gpu_allocated_seconds_total")
-    assert 0 <= scrape.value("gpu_allocated_seconds_total") - seconds < 10
+    assert seconds <= time.time() - start
+    assert -0.001 < scrape.value("gpu_allocated_seconds_total") - seconds < 5  # the join is a poll behind
     for name, server in servers.items():
         assert scrape.value("llm_gpu_info", backend=server.address, gpu=0, uuid=nvml.uuid(0)) == 1
         for series, rate in (
@@ -75,16 +74,21 @@ def test_two_servers_on_one_gpu_give_the_joules_and_cost_per_token_worked_out_by
                 rate * seconds, rel=0.02
             )
 
+    exporter.stop()
+    stored("up == 0")
+    [(_, seconds)] = stored("sum(max_over_time(gputally_llm_gpu_allocated_seconds_total[1h]))")
+    start, end = start - 60, int(time.time()) + 1
+    stored(f"timestamp(up) > {end}")
     user.succeeds(
         "report", "--prometheus", prometheus.url, "--start", start, "--end", end, "-o", "report.json"
     )
     rows = {row["model"]: row for row in json.loads((user.home / "report.json").read_text())["models"]}
     for name, row in rows.items():
-        gpu_seconds = held[name] * (end - start)  # give or take a poll; at 3.60 an hour, each costs 0.001
+        gpu_seconds = held[name] * seconds  # at 3.60 an hour, each costs 0.001
         assert row["generated_tokens"] == tokens[name]
-        assert row["joules_per_token"] == pytest.approx(385 * gpu_seconds / tokens[name], rel=0.12)
+        assert row["joules_per_token"] == pytest.approx(385 * gpu_seconds / tokens[name], rel=0.02)
         assert row["cost_per_million_tokens"] == pytest.approx(
-            0.001 * gpu_seconds / tokens[name] * 1e6, rel=0.12
+            0.001 * gpu_seconds / tokens[name] * 1e6, rel=0.02
         )
     assert rows.keys() == servers.keys()
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputally.ledger.slots import Progress, advance
-from gputally.ledger.tokens import MAX_COUNTERS, Cursor, tally
+from gputally.ledger.tokens import MAX_COUNTERS, Cursor, Speedometer, tally
 from gputally.sources.llm.readings import MAX_MODELS, ModelReading, Reading, Slot, State
 
 CLOSED = Reading(State.DOWN, stopped=True)
@@ -68,6 +68,15 @@ def test_models_and_counters_that_are_remembered_are_bounded():
         cursor = tally(cursor, Reading(State.UP, models=models)).cursor
         assert len(cursor.meters) <= MAX_MODELS
     assert len(cursor.meters["m"].counted) == MAX_COUNTERS
+
+
+def test_a_rate_is_spread_over_the_time_since_the_last_read_and_unknown_in_between():
+    meter = Speedometer()
+    assert meter.rates(serving(0), {"m": {"generated_tokens": 9000}}, 0) == (None, None)
+    assert meter.rates(serving(0), {"m": {"prompt_tokens": 10, "generated_tokens": 452}}, 2) == (5, 226)
+    assert meter.rates(serving(), {}, 4) == (None, None)
+    assert meter.rates(serving(0), {"m": {"generated_tokens": 2260}}, 12) == (0, 226)
+    assert meter.rates(serving(loaded=False), {}, 14) == (0, 0)
 
 
 class SimulatedSlots:

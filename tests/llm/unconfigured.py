@@ -15,16 +15,16 @@ def main(folder):
         user = stack.enter_context(User(folder / "home"))
         user.config_file.unlink()
 
-        def start(name):
+        def start(name, host):
             llama = stack.enter_context(LlamaServer(folder / name))
             llama.complete(50)
-            return llama, stack.enter_context(Ollama(folder / name))
+            return llama, stack.enter_context(Ollama(folder / name, host))
 
-        before = start("before")
+        before = start("before", "127.0.0.1")
         before[1].load("tiny")
         exporter = user.serve()
         exporter.scrape_until(lambda scrape: scrape.value("pool_backends_up") == 2, timeout=30)
-        after = start("after")
+        after = start("after", "0.0.0.0")  # for which Ollama listens on `::`
         scrape = exporter.scrape_until(lambda scrape: scrape.value("pool_backends_up") == 4, timeout=30)
 
         engines = {sample.labels["backend"]: sample.labels["engine"] for sample in scrape.samples("llm_up")}

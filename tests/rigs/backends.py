@@ -1,6 +1,7 @@
 """The LLM collector inside the test's process, and stand-ins for what no real server can be made to do."""
 
 import contextlib
+import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -118,11 +119,18 @@ class StandIn(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"{'https' if tls else 'http'}://{self.address}"
         self.closing = threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        """Unlike `serve_forever`, this costs nothing while it waits and ends at once."""
+        while not self.closing.is_set():
+            with contextlib.suppress(OSError):
+                self.process_request(*self.get_request())
 
     def server_close(self):
         self.closing.set()
-        self.shutdown()
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         super().server_close()
 
 

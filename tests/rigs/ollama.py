@@ -13,15 +13,16 @@ from tests.rigs.user import http
 class Ollama(Program):
     """Ready when made, with no model."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, host="127.0.0.1"):
         self._folder = Path(folder) / "ollama"
         self._folder.mkdir(parents=True, exist_ok=True)
-        self.address = f"127.0.0.1:{free_port()}"
+        port = free_port()
+        self.address = f"127.0.0.1:{port}"
         self.url = f"http://{self.address}"
         self._env = {
             "PATH": os.environ["PATH"],
             "HOME": str(self._folder),
-            "OLLAMA_HOST": self.address,
+            "OLLAMA_HOST": f"{host}:{port}",
             "OLLAMA_NO_CLOUD": "1",
         }
         super().__init__([require("ollama"), "serve"], self._folder / "log", env=self._env)

@@ -3,17 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
 
 import msgspec
 
 from gputally.errors import reason
 from gputally.ledger.book import Book
 from gputally.ledger.llm_series import BackendStatus, counter_samples
-from gputally.ledger.tokens import Cursor, Growth, Tally, tally
+from gputally.ledger.tokens import Cursor, Speedometer, Tally, tally
 from gputally.sources.llm.engine import Hints, Reader
 from gputally.sources.llm.engines import Unrecognised, detect
-from gputally.sources.llm.readings import UNKNOWN, Count, Reading, State, Unreadable
+from gputally.sources.llm.readings import UNKNOWN, Reading, State, Unreadable
 from gputally.sources.llm.targets import Target
 
 log = logging.getLogger(__name__)
@@ -44,7 +43,7 @@ class Backend:
         self._engine = target.server.engine if target.server else self._saved.engine
         self._reader: Reader | None = None
         self._stranger_until = self._touch_at = 0.0
-        self._counted_at: dict[str, float] = {}  # by model
+        self._speedometer = Speedometer()
         self._alternates = False
         self._thread: threading.Thread | None = None
         self._closed = threading.Event()
@@ -71,7 +70,7 @@ class Backend:
         """Makes a port of a range a gap again."""
         self._engine, self.up_at = UNKNOWN, time.monotonic()
 
-    def poll(self) -> BackendStatus:
+    def _poll(self) -> BackendStatus:
         reading = self._read()
         now = time.monotonic()
         result = tally(self._saved.cursor, reading)
@@ -81,7 +80,7 @@ class Backend:
             reading = msgspec.structs.replace(
                 reading, problem=problem, mend="name each one, not their balancer"
             )
-        rates = self._rates(reading, result.growth, now)
+        rates = self._speedometer.rates(reading, result.growth, now)
         status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
         with self._booking:
             if not self._closed.is_set():
@@ -93,7 +92,7 @@ class Backend:
 
     def _run(self) -> None:
         while True:
-            look_again = self.poll().reading.look_again
+            look_again = self._poll().reading.look_again
             self.polled.set()
             pause = POLL_SECONDS if look_again is None else look_again - time.monotonic()
             if pause >= POLL_SECONDS or self._closed.wait(max(pause, 0.05)):
@@ -132,28 +131,6 @@ class Backend:
                     entry.add(*sample)
                 entry.set_cursor(self._key, saved)
             self._saved, self._touch_at = saved, now + TOUCH_SECONDS
-
-    def _rates(
-        self, reading: Reading, growth: Mapping[str, Growth], now: float
-    ) -> tuple[float | None, float | None]:
-        rates = []
-        counted_at = {}
-        for model in reading.models:
-            last = self._counted_at.get(model.name)
-            if model.name in growth and last and now > last:
-                amounts = growth[model.name]
-                rates.append(
-                    [
-                        amounts.get(key, 0) / (now - last)
-                        for key in (Count.PROMPT_TOKENS, Count.GENERATED_TOKENS)
-                    ]
-                )
-            elif not model.loaded:
-                rates.append([0, 0])
-            if moment := now if model.name in growth or not model.loaded else last:
-                counted_at[model.name] = moment
-        self._counted_at = counted_at
-        return (sum(rate[0] for rate in rates), sum(rate[1] for rate in rates)) if rates else (None, None)
 
 
 def _alive(reading: Reading) -> set[str]:

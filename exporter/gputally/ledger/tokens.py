@@ -101,3 +101,28 @@ def _since_first_look(lifetime: Growth, model: ModelReading, *, asleep: bool) ->
     if new and new >= lifetime.get(Count.GENERATED_TOKENS, 0):
         return lifetime
     return {key: new if key == Count.GENERATED_TOKENS else 0 for key in lifetime}
+
+
+class Speedometer:
+    def __init__(self) -> None:
+        self._counted_at: dict[str, float] = {}  # by model
+
+    def rates(self, reading: Reading, growth: Mapping[str, Growth], now: float) -> tuple[float | None, ...]:
+        """Prompt and generated tokens a second since each model was last read. None if none says."""
+        before, self._counted_at = self._counted_at, {}
+        spells: list[tuple[Growth, float]] = []
+        for model in reading.models:
+            since = before.get(model.name)
+            if not model.loaded:
+                spells.append(({}, 1))
+                since = now
+            elif model.name in growth:
+                if since is not None and now > since:
+                    spells.append((growth[model.name], now - since))
+                since = now
+            if since is not None:
+                self._counted_at[model.name] = since
+        return tuple(
+            sum(amounts.get(key, 0) / seconds for amounts, seconds in spells) if spells else None
+            for key in (Count.PROMPT_TOKENS, Count.GENERATED_TOKENS)
+        )
