@@ -13,7 +13,7 @@ from gputally.config.document import parse_document
 from gputally.errors import UsageFailure
 from gputally.findings import Finding, Level
 from gputally.ledger.book import Book
-from gputally.series.gpus import GPU_OBSERVED, GPU_UP
+from gputally.series.gpus import GPU_OBSERVED, GPU_UP, OWNER_USED
 from gputally.sources.gpu.readings import GpuProcess, GpuReading, GpuUnavailable, LibraryMissing
 from tests.rigs import gpu_ledger
 from tests.rigs.programs import wait_until
@@ -49,9 +49,11 @@ class Reader:
 
 
 class Owners:
+    name = "ann"
+
     def holders(self, pids):
         self.asked = set(pids)
-        return dict.fromkeys(pids, gpu_ledger.user("ann"))
+        return dict.fromkeys(pids, gpu_ledger.user(self.name))
 
     def reservations(self, cards):
         return ()
@@ -110,6 +112,18 @@ def test_each_round_tells_the_listeners_the_share_of_each_process_that_holds_a_c
     shares = [share for shares in rig.rounds for share in shares if share.gpu == "1"]
     assert {share.pid for share in shares} == {7}
     assert sum(share.used_seconds for share in shares) == pytest.approx(rig.observed(1) / 2)
+
+
+def test_a_new_process_is_named_at_once_and_a_settled_one_is_still_followed(rig, monkeypatch):
+    monkeypatch.setattr(gpu_sampler, "SETTLED_SECONDS", 0.1)
+    device = Device(0)
+    rig = rig(Reader([device]))
+    rig.until(lambda: rig.observed(0) > 0.3)
+    rig.owners.name = "bob"
+    rig.until(lambda: ("user", "bob", "Test GPU") in rig.book.values(OWNER_USED))
+    device.read.answer = GpuReading(utilization=1, processes=(GpuProcess(pid=9),))
+    rig.until(lambda: [share.pid for share in rig.rounds[-1]] == [9])
+    assert {labels[1] for labels in rig.book.values(OWNER_USED)} == {"ann", "bob"}
 
 
 def test_many_hung_cards_cost_only_themselves_and_one_thread_each(rig):

@@ -8,6 +8,7 @@ from gputally.config.report import ReportConfig
 from gputally.series import MAX_LABEL_LENGTH
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_USED
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
+from gputally.sources.owners.model import Reservation
 from tests.rigs.gpu_ledger import Tally, card, user
 from tests.rigs.scrapes import increase
 
@@ -41,6 +42,16 @@ def test_time_around_a_failed_reading_is_not_observed_and_its_gauges_vanish():
     assert (gauges, scrape.value("gpu_up")) == ({"gputally_gpu_info", "gputally_gpu_up"}, 0)
     tally.record(job())
     assert tally.totals() == (3, 3, 1.5, 0)
+
+
+def test_a_change_of_holder_or_reservation_counts_though_the_reading_is_the_same():
+    tally = Tally()
+    run_as(tally, "ann")
+    tally.holders[1] = user("bob")
+    tally.record(job())
+    tally.reservations = [Reservation(user("cy"), card().uuid)]
+    tally.record(job())
+    assert tally.owners(OWNER_ALLOCATED) == {"ann": 2, "bob": 1.5, "cy": 0.5}
 
 
 def test_gauges_do_not_outlive_a_collector_that_is_stuck():

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from gputally.collectors import Context
-from gputally.collectors.gpu_sampler import Sampler, find_holders
+from gputally.collectors.gpu_sampler import Roster, Sampler
 from gputally.config import Config
 from gputally.findings import Finding, Level
 from gputally.ledger.gpus import GpuLedger
@@ -21,6 +21,7 @@ class GpuCollector:
         self.interval = context.config.gpus.interval
         self._sampler, self._owners = Sampler(readers, self.interval), owners
         self._ledger, self._xids = GpuLedger(context.book, context.config), XidLedger(context.book)
+        self._roster = Roster(self._sampler, owners)
         self._listeners = context.share_listeners
 
     def collect(self) -> Sequence[Finding]:
@@ -28,7 +29,7 @@ class GpuCollector:
         observations = sampler.sample()
         if sampler.slept():
             self._ledger.interrupt()
-        shares = self._ledger.record(observations, *find_holders(sampler, self._owners))
+        shares = self._ledger.record(observations, *self._roster.take())
         self._xids.record(sampler.xids(), time.time())
         for listener in self._listeners:
             listener(shares)

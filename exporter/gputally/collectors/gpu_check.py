@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from gputally.collectors.gpu_sampler import Card, Sampler, find_holders
+from gputally.collectors.gpu_sampler import Card, Roster, Sampler
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu_gauges import Holding, holdings
 from gputally.ledger.gpu_split import Part, split
@@ -23,11 +23,12 @@ _BASES = {
 
 def describe(readers: Sequence[GpuReader], owners: OwnerDirectory) -> Iterator[Finding]:
     sampler = Sampler(readers, ROUND_SECONDS)
+    roster = Roster(sampler, owners)
     try:
         rounds = 0
         while True:
             complete = len(sampler.sample()) == len(sampler.cards)
-            holders, reservations = find_holders(sampler, owners)
+            holders, reservations = roster.take()
             rounds += sampler.settled
             if sampler.settled and complete and (rounds >= ROUNDS or not sampler.cards):
                 break

@@ -32,6 +32,9 @@ DISCOVERY_HUNG_SECONDS = 20.0  # a driver that is not kept loaded takes seconds 
 DISCOVERY_SECONDS = (10.0, 2.5)  # between two searches for cards: when all is well, and when not
 FIRST_DISCOVERY_SECONDS = 2.2
 SUSPEND_SECONDS = 0.5
+SETTLED_SECONDS = (
+    5.0  # once the processes and their holders have stood this long, they are checked this often
+)
 
 
 class Fault(NamedTuple):
@@ -167,20 +170,33 @@ class Sampler:
                 self.cards[uuid] = Card(source, device)
 
 
-def find_holders(sampler: Sampler, owners: OwnerDirectory) -> tuple[dict[int, Holder], Sequence[Reservation]]:
+class Roster:
     """Who is on the cards as they were last read, and who has booked them."""
-    cards = sampler.cards.values()
-    if not cards:
-        return {}, ()
-    pids = {
-        process.pid
-        for card in cards
-        if card.reading and not card.fault
-        for process in card.reading.processes or ()
-        if not process.display
-    }
-    layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
-    return owners.holders(pids), owners.reservations(layout)
+
+    def __init__(self, sampler: Sampler, owners: OwnerDirectory) -> None:
+        self._sampler, self._owners = sampler, owners
+        self._holders: dict[int, Holder] = {}
+        self._changed_at = self._asked_at = -math.inf
+
+    def take(self) -> tuple[dict[int, Holder], Sequence[Reservation]]:
+        cards, now = self._sampler.cards.values(), time.monotonic()
+        if not cards:
+            return {}, ()
+        pids = {
+            process.pid
+            for card in cards
+            if card.reading and not card.fault
+            for process in card.reading.processes or ()
+            if not process.display
+        }
+        if pids != self._holders.keys():
+            self._changed_at = now
+        if now - self._changed_at < SETTLED_SECONDS or now - self._asked_at >= SETTLED_SECONDS:
+            holders, self._asked_at = self._owners.holders(pids), now
+            if holders != self._holders:
+                self._holders, self._changed_at = holders, now
+        layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
+        return self._holders, self._owners.reservations(layout)
 
 
 def _observe(card: Card) -> Observation | None:

@@ -68,23 +68,17 @@ def gpu_labels(identity: GpuIdentity) -> Labels:
     return str(identity.index), clean_label(identity.uuid), clean_label(identity.model)
 
 
-def card_samples(
-    identity: GpuIdentity, reading: GpuReading | None, parts: Sequence[Part] = ()
-) -> list[Sample]:
+def card_samples(identity: GpuIdentity, reading: GpuReading | None) -> list[Sample]:
     """With no reading, the card is down."""
-    labels = gpu_labels(identity)
-    about = (identity.vendor, clean_label(identity.driver), clean_label(identity.pci_bus_id))
-    samples: list[Sample] = [(gpus.GPU_INFO, labels + about, 1), (gpus.GPU_UP, labels, float(bool(reading)))]
+    samples = list(_steady_samples(identity, reading and (reading.slowed, reading.health)))
     if reading is None:
         return samples
+    labels = gpu_labels(identity)
     samples += [
         (metric, labels, value)
         for metric, value in zip(_OF_READING.values(), _values_of_reading(reading), strict=True)
         if value is not None
     ]
-    samples += [(gpus.GPU_SLOWED, (*labels, why), float(holds)) for why, holds in reading.slowed]
-    if reading.health:
-        samples += _health_samples(labels, reading.health)
     for instance in reading.instances:
         of_instance = (*labels, clean_label(instance.uuid), clean_label(instance.profile))
         samples += [
@@ -92,6 +86,11 @@ def card_samples(
             for name, metric in _OF_INSTANCE.items()
             if (value := getattr(instance, name)) is not None
         ]
+    return samples
+
+
+def holder_samples(labels: Labels, parts: Sequence[Part]) -> list[Sample]:
+    samples: list[Sample] = []
     for holding in holdings(parts):
         (kind, name), workload = holding.holder
         of_holder = (*labels, kind, clean_label(name), clean_label(workload))
@@ -129,8 +128,23 @@ def _merged(parts: Sequence[Part]) -> list[Holding]:
     return list(found.values())
 
 
-@lru_cache(maxsize=1024)
-def _health_samples(labels: Labels, health: GpuHealth) -> tuple[Sample, ...]:
+@lru_cache(maxsize=256)
+def _steady_samples(
+    identity: GpuIdentity, state: tuple[tuple[tuple[str, bool], ...], GpuHealth | None] | None
+) -> tuple[Sample, ...]:
+    """Those that seldom change. `state` is a reading's `slowed` and `health`."""
+    labels = gpu_labels(identity)
+    about = (identity.vendor, clean_label(identity.driver), clean_label(identity.pci_bus_id))
+    slowed, health = state or ((), None)
+    return (
+        (gpus.GPU_INFO, labels + about, 1),
+        (gpus.GPU_UP, labels, float(state is not None)),
+        *((gpus.GPU_SLOWED, (*labels, why), float(holds)) for why, holds in slowed),
+        *(_health_samples(labels, health) if health else ()),
+    )
+
+
+def _health_samples(labels: Labels, health: GpuHealth) -> list[Sample]:
     samples: list[Sample] = [
         (metric, labels, float(value))
         for name, metric in _OF_HEALTH.items()
@@ -140,4 +154,4 @@ def _health_samples(labels: Labels, health: GpuHealth) -> tuple[Sample, ...]:
         if counts := getattr(health, name):
             samples.append((metric, (*labels, "corrected"), counts.corrected))
             samples.append((metric, (*labels, "uncorrected"), counts.uncorrected))
-    return tuple(samples)
+    return samples

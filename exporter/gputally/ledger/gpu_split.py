@@ -1,6 +1,7 @@
 """Who gets which part of one GPU, for one reading. Parts are fractions of the whole card."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -18,6 +19,11 @@ NOBODY_KNOWN = Holder(UNKNOWN)
 OTHERS = Owner("unknown", "others")  # everyone past a limit
 
 Basis = Literal["reservation", "process", "activity"]
+
+# All that `split` reads of a reading.
+deciding_fields = attrgetter(
+    "utilization", "memory_used_bytes", "memory_reserved_bytes", "processes", "instances"
+)
 
 
 class Part(msgspec.Struct, gc=False):

@@ -1,6 +1,7 @@
 """The GPU ledger: readings in, counters and gauges out. docs/numbers.md gives its rules."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import msgspec
 
 from gputally.config import Config
 from gputally.ledger.book import Book, Entry
-from gputally.ledger.gpu_gauges import card_samples, gpu_labels
-from gputally.ledger.gpu_split import OTHERS, Part, is_blind, split
+from gputally.ledger.gpu_gauges import card_samples, gpu_labels, holder_samples
+from gputally.ledger.gpu_split import OTHERS, Part, deciding_fields, is_blind, split
 from gputally.ledger.shares import ProcessShare
 from gputally.series import Labels, clean_label, gpus
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading
@@ -27,10 +28,44 @@ class Observation(NamedTuple):
     at: float  # on a monotonic clock
 
 
-class _Previous(NamedTuple):
+class _Tally(msgspec.Struct, gc=False):
+    """Parts added up, as fractions of the card."""
+
+    allocated: float = 0.0
+    used: float = 0.0
+    unmeasured: float = 0.0
+
+    def add(self, part: Part) -> None:
+        self.allocated += part.allocated
+        if part.used is None:
+            self.unmeasured += part.allocated
+        else:
+            self.used += part.used
+
+
+class _Division:
+    """How a card is divided. It is worked out again only when its `facts` change."""
+
+    def __init__(self, facts: object, labels: Labels, parts: Sequence[Part]) -> None:
+        self.facts, self.labels = facts, labels
+        self.samples = holder_samples(labels, parts)
+        self.owners: dict[Owner, _Tally] = defaultdict(_Tally)
+        self.pids: dict[int, _Tally] = defaultdict(_Tally)
+        total = _Tally()
+        for part in parts:
+            total.add(part)
+            self.owners[part.holder.owner].add(part)
+            if part.pid is not None:
+                self.pids[part.pid].add(part)
+        allocated = min(total.allocated, 1.0)  # rounding must not make free or idle time negative
+        self.total = _Tally(allocated, min(total.used, allocated), min(total.unmeasured, allocated))
+
+
+class _Previous(msgspec.Struct, gc=False):
     reading: GpuReading
     at: float
     holders: Mapping[int, Holder]
+    division: _Division
 
 
 class GpuLedger:
@@ -57,69 +92,66 @@ class GpuLedger:
             self._owners.recount(observations[0].at)
         shares: list[ProcessShare] = []
         with self._book.entry() as entry:
-            owed: dict[tuple[Owner, str], _Amounts] = {}
             for identity, reading, at in observations:
                 previous = self._previous.pop(identity.uuid, None)
-                parts: Sequence[Part] = ()
+                if previous and not 0 <= at - previous.at <= self._longest_step:
+                    previous = None
+                samples = card_samples(identity, reading)
                 if reading:
-                    self._previous[identity.uuid] = _Previous(reading, at, holders)
-                    if previous and not 0 <= at - previous.at <= self._longest_step:
-                        previous = None
-                    parts = _split(reading, previous, holders, booked.get(identity.uuid, ()))
-                    if parts or not is_blind(reading):
+                    division = _divide(identity, reading, previous, holders, booked.get(identity.uuid, ()))
+                    self._previous[identity.uuid] = _Previous(reading, at, holders, division)
+                    samples += division.samples
+                    if division.owners or not is_blind(reading):
                         seconds = at - previous.at if previous else 0.0
                         joules = _joules(previous.reading if previous else reading, reading, seconds)
-                        labels = gpu_labels(identity)
-                        _add_card(entry, labels, parts, seconds, joules)
-                        self._owe(owed, labels[2], parts, seconds, joules)
-                        shares += _process_shares(labels, parts, seconds, joules)
-                samples = card_samples(identity, reading, parts)
+                        shares += self._add(entry, division, seconds, joules)
                 self._book.show(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
-                self._show_price(identity)
-            for (owner, model), amounts in owed.items():
-                _add_owner(entry, (*owner, model), amounts)
+                if identity.model not in self._models:
+                    self._show_price(identity.model)
         return shares
 
     def interrupt(self) -> None:
         """The time since each card's last reading is not observed, as after a suspend."""
         self._previous.clear()
 
-    def _owe(
-        self,
-        owed: dict[tuple[Owner, str], "_Amounts"],
-        model: str,
-        parts: Sequence[Part],
-        seconds: float,
-        joules: float | None,
-    ) -> None:
-        for part in parts:
-            key = self._owners.admit(part.holder.owner), model
-            if (amounts := owed.get(key)) is None:
-                amounts = owed[key] = _Amounts()
-            amounts.add(part, seconds, joules)
-
-    def _show_price(self, identity: GpuIdentity) -> None:
-        if identity.model not in self._models:
-            self._models.add(identity.model)
-            if (price := self._report.price_of(identity.model)) is not None:
-                labels = clean_label(identity.model), clean_label(self._report.currency)
-                self._book.show(f"price {identity.model}", [(gpus.GPU_PRICE, labels, price)])
-
-
-class _Amounts(msgspec.Struct, gc=False):
-    allocated: float = 0.0
-    used: float = 0.0
-    unmeasured: float = 0.0
-    joules: float | None = None
-
-    def add(self, part: Part, seconds: float, joules: float | None) -> None:
-        self.allocated += part.allocated * seconds
-        if part.used is None:
-            self.unmeasured += part.allocated * seconds
-        else:
-            self.used += part.used * seconds
+    def _add(
+        self, entry: Entry, division: _Division, seconds: float, joules: float | None
+    ) -> list[ProcessShare]:
+        """Zeros too, so that a card's or an owner's counters start together and expire together."""
+        labels, total = division.labels, division.total
+        gpu, uuid, model = labels
+        entry.add(gpus.GPU_OBSERVED, labels, seconds)
+        entry.add(gpus.GPU_ALLOCATED, labels, total.allocated * seconds)
+        entry.add(gpus.GPU_USED, labels, total.used * seconds)
+        entry.add(gpus.GPU_UNMEASURED, labels, total.unmeasured * seconds)
         if joules is not None:
-            self.joules = (self.joules or 0.0) + part.allocated * joules
+            entry.add(gpus.GPU_ENERGY, labels, joules)
+        for owner, part in division.owners.items():
+            labels = (*self._owners.admit(owner), model)
+            entry.add(gpus.OWNER_ALLOCATED, labels, part.allocated * seconds)
+            entry.add(gpus.OWNER_USED, labels, part.used * seconds)
+            entry.add(gpus.OWNER_UNMEASURED, labels, part.unmeasured * seconds)
+            if joules is not None:
+                entry.add(gpus.OWNER_ENERGY, labels, part.allocated * joules)
+        return [
+            ProcessShare(
+                pid,
+                gpu,
+                uuid,
+                model,
+                part.allocated * seconds,
+                part.used * seconds,
+                part.unmeasured * seconds,
+                None if joules is None else part.allocated * joules,
+            )
+            for pid, part in division.pids.items()
+        ]
+
+    def _show_price(self, model: str) -> None:
+        self._models.add(model)
+        if (price := self._report.price_of(model)) is not None:
+            labels = clean_label(model), clean_label(self._report.currency)
+            self._book.show(f"price {model}", [(gpus.GPU_PRICE, labels, price)])
 
 
 class _OwnerCap:
@@ -147,28 +179,37 @@ class _OwnerCap:
         return {Owner(*labels[:2]) for labels in self._book.values(gpus.OWNER_ALLOCATED)} - {UNKNOWN, OTHERS}
 
 
-def _split(
+def _divide(
+    identity: GpuIdentity,
     reading: GpuReading,
     previous: _Previous | None,
     holders: Mapping[int, Holder],
     reservations: Sequence[Reservation],
-) -> list[Part]:
+) -> _Division:
+    if previous and reading.processes != previous.reading.processes:
+        reading, holders = _with_leavers(reading, previous, holders)
+    named = [holders.get(process.pid) for process in reading.processes or ()]
+    facts = identity, deciding_fields(reading), named, reservations
+    if previous and previous.division.facts == facts:
+        return previous.division
+    return _Division(facts, gpu_labels(identity), split(reading, holders, reservations))
+
+
+def _with_leavers(
+    reading: GpuReading, previous: _Previous, holders: Mapping[int, Holder]
+) -> tuple[GpuReading, Mapping[int, Holder]]:
     """A job's last work shows in the reading after it has left, when its pid can no longer be looked up."""
-    if previous:
-        processes = reading.processes
-        if processes is not None and all(process.display for process in processes):
-            left = tuple(
-                msgspec.structs.replace(process, gone=True, utilization=None)
-                for process in previous.reading.processes or ()
-                if not process.display and not process.gone
-            )
-            if left:
-                processes += left
-                reading = msgspec.structs.replace(reading, processes=processes)
-        known = previous.holders
-        if gone := {each.pid: known[each.pid] for each in processes or () if each.gone and each.pid in known}:
-            holders = {**holders, **gone}
-    return split(reading, holders, reservations)
+    processes = reading.processes
+    if processes is not None and all(process.display for process in processes):
+        processes += tuple(
+            msgspec.structs.replace(process, gone=True, utilization=None)
+            for process in previous.reading.processes or ()
+            if not process.display and not process.gone
+        )
+        reading = msgspec.structs.replace(reading, processes=processes)
+    known = previous.holders
+    gone = {each.pid: known[each.pid] for each in processes or () if each.gone and each.pid in known}
+    return reading, {**holders, **gone} if gone else holders
 
 
 def _joules(before: GpuReading, after: GpuReading, seconds: float) -> float | None:
@@ -180,41 +221,3 @@ def _joules(before: GpuReading, after: GpuReading, seconds: float) -> float | No
             return grown
     watts = [w for w in (before.power_watts, after.power_watts) if w is not None and 0 <= w <= MAX_WATTS]
     return seconds * sum(watts) / len(watts) if watts else None
-
-
-def _add_card(
-    entry: Entry, labels: Labels, parts: Sequence[Part], seconds: float, joules: float | None
-) -> None:
-    total = _Amounts()
-    for part in parts:
-        total.add(part, seconds, None)
-    allocated = min(total.allocated, seconds)  # rounding must not make free time negative
-    entry.add(gpus.GPU_OBSERVED, labels, seconds)
-    entry.add(gpus.GPU_ALLOCATED, labels, allocated)
-    entry.add(gpus.GPU_USED, labels, min(total.used, allocated))
-    entry.add(gpus.GPU_UNMEASURED, labels, min(total.unmeasured, allocated))
-    if joules is not None:
-        entry.add(gpus.GPU_ENERGY, labels, joules)
-
-
-def _add_owner(entry: Entry, labels: Labels, amounts: _Amounts) -> None:
-    """Zeros too, so that an owner's counters start together and expire together."""
-    entry.add(gpus.OWNER_ALLOCATED, labels, amounts.allocated)
-    entry.add(gpus.OWNER_USED, labels, amounts.used)
-    entry.add(gpus.OWNER_UNMEASURED, labels, amounts.unmeasured)
-    if amounts.joules is not None:
-        entry.add(gpus.OWNER_ENERGY, labels, amounts.joules)
-
-
-def _process_shares(
-    labels: Labels, parts: Sequence[Part], seconds: float, joules: float | None
-) -> list[ProcessShare]:
-    by_pid: dict[int, _Amounts] = {}
-    for part in parts:
-        if part.pid is not None:
-            by_pid.setdefault(part.pid, _Amounts()).add(part, seconds, joules)
-    gpu, uuid, model = labels
-    return [
-        ProcessShare(pid, gpu, uuid, model, each.allocated, each.used, each.unmeasured, each.joules)
-        for pid, each in by_pid.items()
-    ]

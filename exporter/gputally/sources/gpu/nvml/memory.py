@@ -1,17 +1,16 @@
 """The memory of a card or of a MIG instance."""
 
 import ctypes
-import struct
-from typing import NamedTuple
 
+import msgspec
 import pynvml
 
-from gputally.sources.gpu.nvml.calls import Caller, Handle
+from gputally.sources.gpu.nvml.calls import Caller, Handle, raw
 
-_SECOND_VERSION = struct.Struct("=8xQQ8xQ")  # total, reserved, used
+_SecondVersion = ctypes.c_ulonglong * 5  # version, total, reserved, free, used
 
 
-class Memory(NamedTuple):
+class Memory(msgspec.Struct, frozen=True):
     capacity: int | None = None
     reserved: int | None = None
     used: int | None = None
@@ -26,6 +25,8 @@ def read_memory(call: Caller) -> Memory:
 
 
 def _with_reserve(handle: Handle) -> Memory:
-    # Unpacked whole: pynvml's structures run Python code for each field that is read.
-    answer: ctypes.Structure = pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
-    return Memory(*_SECOND_VERSION.unpack(answer))
+    # Not pynvml's structure, which runs Python code for each field that is set or read.
+    answer = _SecondVersion(pynvml.nvmlMemory_v2)
+    if status := raw("nvmlDeviceGetMemoryInfo_v2")(handle, answer):
+        raise pynvml.NVMLError(status)
+    return Memory(answer[1], answer[2], answer[4])

@@ -67,6 +67,7 @@ class Processes:
         self._work_rows = Rows(_WORK.size, 128)
         self._work_until = 0
         self._before: tuple[GpuProcess, ...] | None = None
+        self._facts: object = None  # what that was made from
         self._only_compute = False
         self._names: dict[int, str] = {}
 
@@ -79,16 +80,27 @@ class Processes:
         if compute is None:
             self._before = None
             return None
-        listed = {each.pid for each in compute}
         graphics: list[Listed] = []
         clients: list[Listed] = []
-        if changed or not self._only_compute or not listed.issuperset(work or ()):
+        if changed or not self._only_compute or not {each.pid for each in compute}.issuperset(work or ()):
             graphics, clients = self._call(self._graphics) or [], self._call(self._mps) or []
             self._only_compute = not graphics and not clients
+        facts = compute, graphics, clients, work, instances
+        if self._before is None or facts != self._facts:
+            self._before, self._facts = self._merge(*facts), facts
+        return self._before
 
+    def _merge(
+        self,
+        compute: list[Listed],
+        graphics: list[Listed],
+        clients: list[Listed],
+        work: dict[int, float] | None,
+        instances: Mapping[int, str],
+    ) -> tuple[GpuProcess, ...]:
         # By pid and instance, as a process can be in several lists.
         found = {(each.pid, each.instance_id): each for each in (*graphics, *clients, *compute)}
-        computing = listed.union(each.pid for each in clients)
+        computing = {each.pid for each in (*compute, *clients)}
         names = self._name(graphics + (compute if clients else []))
         processes = []
         for pid, memory, instance_id in found.values():
@@ -111,22 +123,23 @@ class Processes:
                 GpuProcess(pid=pid, utilization=work[pid], display=pid in drew, gone=True)
                 for pid in sorted(left)
             ]
-        self._before = tuple(processes)
-        return self._before
+        return tuple(processes)
 
     def _work(self, handle: Handle) -> dict[int, float]:
         """The utilisation of each process that did anything since the previous call."""
         function, rows = raw("nvmlDeviceGetProcessUtilization"), self._work_rows
         since = self._work_until = valid_cursor(self._work_until)
         stamp = ctypes.c_ulonglong(since)
-        samples: dict[int, list[int]] = {}
+        work: dict[int, float] = {}
+        counts: dict[int, int] = {}
         count = rows.fill(lambda: function(handle, rows.buffer, rows.count, stamp))
         for pid, taken, percent in rows.unpack(_WORK, count):
             if pid and 0 < percent <= 100 and taken > since:  # a zombie's entry can be garbage
-                samples.setdefault(pid, []).append(percent)
+                work[pid] = work.get(pid, 0.0) + percent / 100
+                counts[pid] = counts.get(pid, 0) + 1
                 self._work_until = max(taken, self._work_until)
-        periods = max(map(len, samples.values()), default=1)  # a period without work leaves no sample
-        return {pid: sum(percents) / periods / 100 for pid, percents in samples.items()}
+        periods = max(counts.values(), default=1)  # a period without work leaves no sample
+        return work if periods == 1 else {pid: total / periods for pid, total in work.items()}
 
     def _name(self, processes: list[Listed]) -> dict[int, str]:
         self._names = {each.pid: self._names.get(each.pid) or _program(each.pid) for each in processes}
