@@ -6,7 +6,8 @@ async function refresh() {
       const page = new DOMParser().parseFromString(await reply.text(), "text/html");
       for (const part of document.querySelectorAll("[data-live]")) {
         const fresh = page.getElementById(part.id);
-        if (fresh.innerHTML !== part.innerHTML) part.replaceChildren(...fresh.childNodes);
+        // By text, so that a list of reports which the reader has opened stays open.
+        if (fresh.textContent !== part.textContent) part.replaceChildren(...fresh.childNodes);
       }
       document.body.classList.remove("stale");
     } catch {
