@@ -1,4 +1,4 @@
-"""Log lines per CPU-second through `serve`, beside mtail counting the same requests and latencies."""
+"""Log lines per CPU-second through `serve`, beside mtail counting the same requests, times and bytes."""
 
 import json
 import os

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,6 +48,7 @@ class Reader(threading.Thread):
 
     def run(self):
         while not self.stopping:
+            time.sleep(0.002)  # the other tests need the processor too
             with suppress(FileNotFoundError):
                 for path in list(self._folder.glob("[!.]*")):
                     self._read(path, path.read_text())
@@ -75,7 +77,7 @@ def test_after_a_wipe_the_hub_has_every_row_once_and_no_reader_sees_half_a_file(
         outputs={"files": {"directory": out}},
     )
     env = {"METRICS_REPO": REPO, "METRICS_INTERVAL": "0.2", "GPU_INTERVAL": "0.2"}
-    env |= hub.env() | nvml.simulated(gpus=2, util="40,0", hidden="0:1024")
+    env |= {"PYTHONPROFILEIMPORTTIME": "1"} | hub.env() | nvml.simulated(gpus=2, util="40,0", hidden="0:1024")
     reader = Reader(out)
     reader.start()
     user.callback(setattr, reader, "stopping", True)
@@ -118,6 +120,8 @@ def test_after_a_wipe_the_hub_has_every_row_once_and_no_reader_sees_half_a_file(
     gpu = strict_json((out / "gpu-stats.json").read_text())["gpus"][0]
     assert (gpu["name"], gpu["util_gpu"], gpu["mem_used_mib"], gpu["power_w"]) == (nvml.MODEL, 40, 1024, 322)
     assert exporter.stop() == 0
+    assert "gputally.hub.dataset" in exporter.output
+    assert "huggingface_hub" not in exporter.output
     before = rows()
     assert reader.generated == sorted(reader.generated)
 

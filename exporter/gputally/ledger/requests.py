@@ -8,51 +8,52 @@ with book.entry() as entry:
 
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat, zip_longest
 from typing import Any
 
 from gputally.ledger.book import Book, Entry
 from gputally.series import Labels, Metric, clean_label, http
-from gputally.sources.nginx.requests import Requests, method_and_path, number, numbers, split_attempts
+from gputally.sources.nginx.requests import Requests, number, numbers, split_attempts
 from gputally.sources.nginx.routes import OTHER, Routes, method_label, status_label
 
 MAX_REQUEST_SERIES = 5000
 MAX_UPSTREAM_SERIES = 2000
-_REMEMBERED_LINES = 2000
-_REMEMBERED_LENGTH = 200
+_REMEMBERED_KEYS = 5000
 _NOTHING = ("", "-")
 
 
-class _Kind:
-    """The requests of one method, route and status, since the last entry."""
+class _Kind(list[float | None]):
+    """The requests of one method, route and status: each one's seconds, size and first byte, in turn."""
 
-    __slots__ = ("first_bytes", "seconds", "sizes", "unfinished")
-
-    def __init__(self) -> None:
-        self.seconds: list[float | None] = []  # one for each request
-        self.first_bytes: list[float | None] = []
-        self.sizes: list[float | None] = []
-        self.unfinished = 0
+    unfinished = 0
 
 
-class _Kinds(dict[tuple[str | None, str, str], _Kind]):
+class _Kinds(dict[Hashable, _Kind]):
     """Finds a request's kind by its text in the log. Only text that is new reaches Python code."""
 
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
         self.by_labels: defaultdict[tuple[str, str, str], _Kind] = defaultdict(_Kind)
 
-    def __missing__(self, key: tuple[str | None, str, str]) -> _Kind:
-        method, path = method_and_path(key[0], key[1])
-        kind = self.by_labels[method_label(method), self._routes.label(path), status_label(key[2])]
-        if len(self) < _REMEMBERED_LINES and len(key[1]) + len(method) < _REMEMBERED_LENGTH:
-            self[key] = kind
+    def of(self, requests: Requests) -> list[_Kind]:
+        if len(self) > _REMEMBERED_KEYS:
+            self.clear()
+        self._describe = requests.describe
+        return list(map(self.__getitem__, requests.keys()))
+
+    def __missing__(self, key: Hashable) -> _Kind:
+        method, path, status = self._describe(key)
+        labels = (method, self._routes.label(path), status)
+        kind = self.by_labels.get(labels)  # most new text has only a new query or a junk path
+        if kind is None:
+            kind = self.by_labels[method_label(method), labels[1], status_label(status)]
+        self[key] = kind
         return kind
 
 
 class RequestTally:
-    """Holds a few numbers for each request until `enter`, so call that every few thousand."""
+    """Holds on to a little of each request until `enter`, so call that every few thousand."""
 
     def __init__(self, pool: str, routes: Sequence[str] = ()) -> None:
         self._pool = clean_label(pool)
@@ -61,20 +62,17 @@ class RequestTally:
         self._upstreams: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
     def add(self, requests: Requests) -> None:
-        keys = zip(requests.methods or repeat(None), requests.targets, requests.statuses, strict=False)
-        kinds = list(map(self._kinds.__getitem__, keys))
-        _append_each([kind.seconds for kind in kinds], requests.seconds or repeat(None))
-        if requests.sizes:
-            _append_each([kind.sizes for kind in kinds], requests.sizes)
-        if requests.first_byte_seconds:
-            _append_each([kind.first_bytes for kind in kinds], requests.first_byte_seconds)
+        kinds = self._kinds.of(requests)
+        columns = (requests.seconds, requests.sizes, requests.first_byte_seconds)
+        _run(map(list.extend, kinds, zip(*(column or repeat(None) for column in columns), strict=False)))
         if requests.completions:
             for kind, completion in zip(kinds, requests.completions, strict=True):
                 if completion != "OK":
                     kind.unfinished += 1
         if requests.backends:
             tried = zip(requests.backends, requests.backend_statuses or repeat(""), strict=False)
-            _append_each(map(self._upstreams.__getitem__, tried), requests.backend_seconds or repeat(""))
+            times = map(self._upstreams.__getitem__, tried)
+            _run(map(list.append, times, requests.backend_seconds or repeat("")))
 
     def enter(self, entry: Entry, book: Book) -> None:
         """Move what was added into `entry`. `book` tells which series exist, for their limits."""
@@ -86,17 +84,20 @@ class RequestTally:
             self._enter_attempts(entry, _Room(book, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams)
 
     def _enter_requests(self, entry: Entry, room: "_Room", kinds: dict[tuple[str, str, str], _Kind]) -> None:
+        by_route: defaultdict[Labels, list[float | None]] = defaultdict(list)
         for (method, route, status), kind in kinds.items():
             if not room.admits((self._pool, method, route, status)):
                 method = route = OTHER
-            count, labels = len(kind.seconds), (self._pool, route)
+            count = len(kind) // 3
             entry.add(http.REQUESTS, (self._pool, method, route, status), count)
             abandoned = count if status == "499" else kind.unfinished if status.startswith("2") else 0
-            entry.add(http.ABANDONED, labels, abandoned)
-            _observe(entry, http.REQUEST_DURATION, labels, _known(kind.seconds))
-            _observe(entry, http.FIRST_BYTE, labels, _known(kind.first_bytes))
-            if sizes := _known(kind.sizes):
+            entry.add(http.ABANDONED, (self._pool, route), abandoned)
+            by_route[self._pool, route] += kind
+        for labels, figures in by_route.items():
+            _observe(entry, http.REQUEST_DURATION, labels, _known(figures[0::3]))
+            if sizes := _known(figures[1::3]):
                 entry.add(http.RESPONSE_BYTES, labels, sum(sizes))
+            _observe(entry, http.FIRST_BYTE, labels, _known(figures[2::3]))
 
     def _enter_attempts(
         self, entry: Entry, room: "_Room", upstreams: dict[tuple[str, str], list[str]]
@@ -140,13 +141,16 @@ def _attempts(
                 yield address, status, count, None if each is None else each * count
 
 
-def _append_each(lists: Iterable[list[Any]], values: Iterable[Any]) -> None:
-    deque(map(list.append, lists, values), maxlen=0)
+def _run(calls: Iterable[None]) -> None:
+    deque(calls, maxlen=0)
 
 
 def _known(values: Sequence[Any]) -> Sequence[float]:
+    """A column is nearly always full or empty, and both are found out without a loop of ours."""
+    if values[0] is None and values.count(None) == len(values):
+        return ()
     try:
-        sum(values)  # several times quicker than looking for None
+        sum(values)
     except TypeError:
         return [value for value in values if value is not None]
     return values

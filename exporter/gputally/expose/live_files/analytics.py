@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from gputally.expose.live_files.figures import iso_time
-from gputally.sources.nginx.requests import Requests, method_and_path, number
+from gputally.sources.nginx.requests import Requests, number
 
 HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
 LATENCY_SECONDS = 300
@@ -47,21 +47,14 @@ class Analytics:
 
     def add(self, requests: Requests, now: float) -> None:
         """It shows in `counts` after `settle`."""
-        for method, target, status, text, seconds in zip(
-            requests.methods or repeat(None),
-            requests.targets,
-            requests.statuses,
-            requests.times or repeat(""),
-            requests.seconds or repeat(None),
-            strict=False,
-        ):
-            if status.startswith("2"):
-                method, path = method_and_path(method, target)
-                if method == "POST" and path.startswith("/v1/"):
-                    second = _unix_time(text[:40]) or int(now)
-                    self._new[second] += 1
-                    if seconds is not None and now - LATENCY_SECONDS < second < now + HOUR:
-                        self._new_latencies.append((second, seconds))
+        counted = {key for key in set(requests.keys()) if _is_counted(*requests.describe(key))}
+        times, durations = requests.times or repeat(""), requests.seconds or repeat(None)
+        for key, text, seconds in zip(requests.keys(), times, durations, strict=False):
+            if key in counted:
+                second = _unix_time(text[:40]) or int(now)
+                self._new[second] += 1
+                if seconds is not None and now - LATENCY_SECONDS < second < now + HOUR:
+                    self._new_latencies.append((second, seconds))
 
     def settle(self, now: float) -> None:
         if not self._new:
@@ -74,7 +67,9 @@ class Analytics:
                 if start not in changed:
                     changed[start] = hours[start].seconds() if start in hours else array("I", [0]) * HOUR
                 changed[start][second - start] += count
-        hours |= {start: Hour(start, sum(each), zlib.compress(each.tobytes())) for start, each in changed.items()}
+        hours |= {
+            start: Hour(start, sum(each), zlib.compress(each.tobytes())) for start, each in changed.items()
+        }
         recent = (pair for pair in self.counts.latencies if pair[0] > now - LATENCY_SECONDS)
         latencies = heapq.nlargest(
             MAX_LATENCY_SAMPLES, (*self._new_latencies, *recent), key=lambda pair: pair[0]
@@ -106,6 +101,10 @@ def summarise(counts: Counts | None, now: float) -> dict[str, Any]:
         "top_users": [],
         "latency_5m": _latency(counts or Counts(), now),
     }
+
+
+def _is_counted(method: str, path: str, status: str) -> bool:
+    return method == "POST" and path.startswith("/v1/") and len(status) == 3 and status.startswith("2")
 
 
 def _window(counts: Counts, now: float, length: int) -> Iterator[tuple[int, int]]:

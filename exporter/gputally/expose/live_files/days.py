@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from gputally.files import replacing
+from gputally.files import replacing, write_whole
 
 NAME = re.compile(r"metrics-[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl")
 MAX_ROW_BYTES = 1 << 20
@@ -45,22 +45,12 @@ class Days:
         """Returns the name of the file that took it."""
         path = self.directory / f"metrics-{row['ts'][:10]}.jsonl"
         line = msgspec.json.encode(row) + b"\n"
-        with self._lock, open(path, "a+b", buffering=0, opener=_no_link) as file:
-            size = file.seek(0, os.SEEK_END)
-            room = _PAGE - size % _PAGE
-            ends_well = not size or os.pread(file.fileno(), 1, size - 1) == b"\n"
-            if ends_well and len(line) <= room:
-                # Spaces fill a page that has no room for another row, which saves the copy below.
-                file.write(
-                    line[:-1].ljust(room - 1) + b"\n" if room < 2 * len(line) + _ROOM_TO_GROW else line
-                )
-            else:
-                with replacing(path, durable=False) as copy, open(path, "rb", opener=_no_link) as old:
-                    if ends_well:
-                        shutil.copyfileobj(old, copy)
-                    else:
-                        copy.writelines(text for text, _ in _rows(old))
-                    copy.write(line)
+        with self._lock:
+            try:
+                with open(path, "r+b", buffering=0, opener=_no_link) as file:
+                    _append(path, file.fileno(), line)
+            except FileNotFoundError:
+                write_whole(path, line, durable=False)
         return path.name
 
     def merge(self, name: str, other: Path, columns: Columns) -> os.stat_result:
@@ -89,9 +79,26 @@ class Days:
             return path.stat()
 
 
+def _append(path: Path, descriptor: int, line: bytes) -> None:
+    size = os.fstat(descriptor).st_size
+    room = _PAGE - size % _PAGE
+    ends_well = not size or os.pread(descriptor, 1, size - 1) == b"\n"
+    if ends_well and len(line) <= room:
+        if room < 2 * len(line) + _ROOM_TO_GROW:
+            line = line[:-1].ljust(room - 1) + b"\n"  # the next row gets a new page, and needs no copy
+        os.pwrite(descriptor, line, size)
+        return
+    with replacing(path, durable=False) as copy, open(descriptor, "rb", closefd=False) as old:
+        if ends_well:
+            shutil.copyfileobj(old, copy)
+        else:
+            copy.writelines(text for text, _ in _rows(old))
+        copy.write(line)
+
+
 def _no_link(path: str, flags: int) -> int:
     """The directory may be /tmp, where anyone can leave a link or a pipe under our name."""
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _rows(file: BinaryIO) -> Iterator[tuple[bytes, dict[str, Any]]]:

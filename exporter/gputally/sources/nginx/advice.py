@@ -73,8 +73,8 @@ def _unreadable(path: str, error: OSError) -> Finding:
 
 def _last_lines(path: str) -> bytes:
     with closing(LogFile(path)) as file:
-        start = max(0, file.status().st_size - 4 * CHUNK_BYTES)
-        data = file.read(start, 4 * CHUNK_BYTES)
+        start = max(0, file.status().st_size - CHUNK_BYTES)
+        data = file.read(start, CHUNK_BYTES)
     return data[data.find(b"\n") + 1 if start else 0 : data.rfind(b"\n") + 1]
 
 

@@ -1,6 +1,6 @@
 """One JSON object on each line, whose keys are nginx's variable names, in any order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Annotated, Any
@@ -16,8 +16,19 @@ _SHORT_KEYS = {
     "completion": ("completion",),
 }
 _NUMBER = Annotated[float, msgspec.Meta(ge=0, lt=MAX_NUMBER)]
-_TYPES: dict[str, Any] = {"seconds": _NUMBER, "size": _NUMBER, "status": int}
-_STATUSES = {status: f"{status:03}" for status in range(1000)}
+_TYPES: dict[str, Any] = {
+    "seconds": _NUMBER,
+    "size": _NUMBER,
+    "status": Annotated[int, msgspec.Meta(ge=0, le=999)],
+}
+# The usual columns are spelt out, which takes them from the rows in half of attrgetter's time.
+_TAKE: dict[str, Callable[[list[Any]], list[Any]]] = {
+    "method": lambda rows: [row.method for row in rows],
+    "uri": lambda rows: [row.uri for row in rows],
+    "status": lambda rows: [row.status for row in rows],
+    "seconds": lambda rows: [row.seconds for row in rows],
+    "size": lambda rows: [row.size for row in rows],
+}
 _UNREADABLE = (ValueError, RecursionError)
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -31,39 +42,49 @@ class JsonLayout:
         self._decoder = lru_cache(16)(self._make_decoder)
 
     def parse_all(self, data: bytes, lines: int) -> Requests | None:
-        """Only for lines that all have the first one's keys."""
+        """Only for lines that all fill the first one's columns."""
         try:
-            keys = self._known.intersection(_decode_object(data[: data.index(b"\n")]))
-            rows = self._decoder(keys).decode_lines(data)
-            columns = {name: list(map(attrgetter(name), rows)) for name in self._columns(keys).values()}
-            columns["status"] = list(map(_STATUSES.__getitem__, columns["status"]))
-        except (*_UNREADABLE, KeyError):
+            keys = tuple(filter(self._known.__contains__, _decode_object(data[: data.index(b"\n")])))
+            columns = self._columns(keys).values()
+            rows = self._decoder(keys).decode_lines(data) if columns else []
+        except _UNREADABLE:
             return None
-        return from_columns(columns) if len(rows) == lines else None
+        if len(rows) != lines:
+            return None
+        return from_columns(
+            {
+                name: _TAKE[name](rows) if name in _TAKE else list(map(attrgetter(name), rows))
+                for name in columns
+            }
+        )
 
     def parse_line(self, line: str) -> dict[str, Any] | None:
         # Without escape=json, nginx writes a quote as \x22, which JSON does not have.
         fields = _object(line) or _object(line.replace("\\x", "\\u00")) or {}
-        columns = self._columns(self._known.intersection(fields))
+        columns = self._columns(tuple(filter(self._known.__contains__, fields)))
         row = {column: _text(fields[key]) for key, column in columns.items()}
         status = row.get("status", "")
-        if not (status.isascii() and status.isdigit() and len(status) <= 3):
-            return None
-        return row | {"status": status.zfill(3)}
+        return row if status.isascii() and status.isdigit() and len(status) <= 3 else None
 
-    def _choose_columns(self, keys: frozenset[str]) -> dict[str, str]:
-        """Nothing for an object that names no path: it is some other program's."""
-        columns = choose_variables(list(keys), self._keys)
-        return columns if {"uri", "request"} & set(columns.values()) else {}
+    def _choose_columns(self, keys: tuple[str, ...]) -> dict[str, str]:
+        """Nothing for an object that lacks a status or a path: it is some other program's."""
+        columns = choose_variables(keys, self._keys)
+        filled = set(columns.values())
+        return columns if "status" in filled and {"uri", "request"} & filled else {}
 
-    def _make_decoder(self, keys: frozenset[str]) -> msgspec.json.Decoder[Any]:
+    def _make_decoder(self, keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
         columns = self._columns(keys)
-        absent = {key: f"absent_{number}" for number, key in enumerate(self._known - keys)}
-        fields: list[Any] = [(column, _TYPES.get(column, str)) for column in columns.values()]
-        # A line with a further key that we know must fail here, to be read on its own.
-        fields += [(name, None, None) for name in absent.values()]
-        rename = {name: key for key, name in (columns | absent).items()}
-        return msgspec.json.Decoder(msgspec.defstruct("Line", fields, rename=rename, gc=False), strict=False)
+        # In the line's own order, each key is found at the first try.
+        names = {columns[key]: key for key in keys if key in columns}
+        fields: list[Any] = [(column, _TYPES.get(column, str)) for column in names]
+        # A line that could fill a further column must fail here, to be read on its own.
+        unfilled = [others for others in self._keys.values() if set(others).isdisjoint(keys)]
+        absent = {
+            f"absent_{place}": key for place, key in enumerate(key for each in unfilled for key in each)
+        }
+        fields += [(name, None, None) for name in absent]
+        line = msgspec.defstruct("Line", fields, rename=names | absent, gc=False)
+        return msgspec.json.Decoder(line, strict=False)
 
 
 def _object(line: str) -> dict[str, Any] | None:

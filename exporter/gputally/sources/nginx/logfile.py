@@ -6,7 +6,7 @@ import zlib
 
 import msgspec
 
-CHUNK_BYTES = 1 << 16
+CHUNK_BYTES = 1 << 17
 MAX_LINE_BYTES = 1 << 20
 _FIRST_BYTES = 1024
 _TAIL_BYTES = 1024

@@ -10,6 +10,7 @@ from gputally.sources.nginx.follower import Cursor, Follower
 from gputally.sources.nginx.parser import Parsed, Parser
 
 BATCH_LINES = 20_000
+_BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.5
 # Python hands its lock to a waiting thread only if we stay away for long enough for that one to wake.
 _PAUSE_SECONDS = 0.0002
@@ -31,7 +32,7 @@ class LogReader:
         """What is new, by configured path. Save `cursor()` with what it counted."""
         self._follower.look()
         self.behind = self.fleeting = False
-        lines, until = 0, time.monotonic() + _BATCH_SECONDS
+        lines, size, until = 0, 0, time.monotonic() + _BATCH_SECONDS
         for chunk in self._follower.read():
             parsed = self._parsers[chunk.pattern].parse(chunk.data)
             parsed.lines += chunk.too_long
@@ -40,8 +41,8 @@ class LogReader:
                 self._misfits.add(chunk.pattern)
             self.fleeting |= chunk.fleeting
             yield chunk.pattern, parsed
-            lines += parsed.lines
-            if lines >= BATCH_LINES or time.monotonic() > until:
+            lines, size = lines + parsed.lines, size + len(chunk.data)
+            if lines >= BATCH_LINES or size >= _BATCH_BYTES or time.monotonic() > until:
                 self.behind = True
                 return
             time.sleep(_PAUSE_SECONDS)

@@ -1,12 +1,15 @@
 """Parsed requests. They are kept in columns, so that the work for each line is done in C."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import msgspec
+
+Unpack = Callable[[str], tuple[str | None, str, str]]
 
 # For each column, the nginx variables that fill it, best first.
 VARIABLES = {
@@ -34,9 +37,11 @@ _decode_numbers = msgspec.json.Decoder(list[float]).decode
 class Requests:
     """Columns of one length. A column that the log lacks is None, and so is a number that a line lacks."""
 
-    methods: Sequence[str] | None  # None where each target is a whole request line
+    methods: Sequence[str] | None = None  # None where each target is a whole request line
     targets: Sequence[str]
-    statuses: Sequence[str]
+    statuses: Sequence[str | int] = ()
+    # Where those three stand together in a log, `targets` has them as one text, which this takes apart.
+    unpack: Unpack | None = None
     seconds: Sequence[float | None] | None = None
     first_byte_seconds: Sequence[float | None] | None = None
     sizes: Sequence[float | None] | None = None
@@ -46,6 +51,23 @@ class Requests:
     backends: Sequence[str] | None = None
     backend_statuses: Sequence[str] | None = None
     backend_seconds: Sequence[str] | None = None
+
+    def keys(self) -> Iterable[Hashable]:
+        """One for each request. They repeat, so remember what `describe` says of them."""
+        if self.unpack:
+            return self.targets
+        return zip(self.methods or repeat(None), self.targets, self.statuses, strict=False)
+
+    def describe(self, key: Any) -> tuple[str, str, str]:
+        """The method, the path and the status."""
+        method, target, status = self.unpack(key) if self.unpack else key
+        if method is None:
+            method, _, target = target.partition(" ")
+            target = target.lstrip(" ").partition(" ")[0]
+        path = target.partition("?")[0]
+        if "://" in path and path.startswith(("http://", "https://")):  # as a client writes it for a proxy
+            path = "/" + path.partition("://")[2].partition("/")[2]
+        return method, path, str(status)
 
 
 def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[str]]) -> dict[str, str]:
@@ -61,14 +83,15 @@ def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[st
     return {name: column for column, name in chosen.items()}
 
 
-def from_columns(columns: Mapping[str, Sequence[Any]]) -> Requests:
+def from_columns(columns: Mapping[str, Sequence[Any]], unpack: Unpack | None = None) -> Requests:
     """From a log's own text, under the names in VARIABLES. Numbers may have been read already."""
-    unknown = [""] * len(columns["status"])
+    unknown = [""] * len(next(iter(columns.values())))
     headers, backend_seconds = columns.get("header_seconds"), columns.get("backend_seconds")
     return Requests(
         methods=None if "request" in columns else columns.get("method", unknown),
         targets=columns.get("request") or columns.get("uri", unknown),
-        statuses=columns["status"],
+        statuses=columns.get("status", ()),
+        unpack=unpack,
         seconds=numbers(columns["seconds"]) if "seconds" in columns else None,
         first_byte_seconds=_first_bytes(headers, backend_seconds or unknown) if headers else None,
         sizes=numbers(columns["size"]) if "size" in columns else None,
@@ -78,16 +101,6 @@ def from_columns(columns: Mapping[str, Sequence[Any]]) -> Requests:
         backend_statuses=columns.get("backend_status"),
         backend_seconds=backend_seconds,
     )
-
-
-def method_and_path(method: str | None, target: str) -> tuple[str, str]:
-    if method is None:
-        method, _, target = target.partition(" ")
-        target = target.lstrip(" ").partition(" ")[0]
-    path = target.partition("?")[0]
-    if path.startswith(("http://", "https://")):  # as a client writes it for a proxy
-        path = "/" + path.partition("://")[2].partition("/")[2]
-    return method, path
 
 
 def numbers(column: Sequence[Any]) -> Sequence[float | None]:

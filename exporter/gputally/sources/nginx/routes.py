@@ -37,16 +37,15 @@ class Routes:
     def __init__(self, own: Sequence[str] = ()) -> None:
         routes = [*own, *_LLM_PATHS.split()]
         self._exact = frozenset(route for route in routes if "*" not in route)
-        self._patterns = [
-            (route, re.compile(fnmatch.translate(route.replace("[", "[[]"))).match)
-            for route in routes
-            if "*" in route
-        ]
+        self._patterns = {f"route{place}": route for place, route in enumerate(routes) if "*" in route}
+        choices = (
+            f"(?P<{name}>{fnmatch.translate(route.replace('[', '[[]'))})"
+            for name, route in self._patterns.items()
+        )
+        self._fits = re.compile("|".join(choices)).match
 
     def label(self, path: str) -> str:
         if path in self._exact:
             return path
-        for route, fits in self._patterns:
-            if fits(path):
-                return route
-        return OTHER
+        found = self._fits(path)
+        return self._patterns[found.lastgroup or ""] if found else OTHER

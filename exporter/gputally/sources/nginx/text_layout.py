@@ -7,9 +7,9 @@ The patient one ends it at the first place where the fields after it fit, and ne
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from gputally.sources.nginx.requests import Requests, choose_variables, from_columns
+from gputally.sources.nginx.requests import Requests, Unpack, choose_variables, from_columns
 
 
 def _attempts(item: str) -> str:
@@ -38,6 +38,17 @@ _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))", re.ASCII)
 _PATHS = ("request_uri", "uri", "document_uri")
 
 
+class _Field(NamedTuple):
+    column: str | None
+    literal: str  # the format's text after it
+    shape: str
+    lazy: str = ""  # in the patient pattern, for a field that may hold anything
+
+    def pattern(self, shape: str = "") -> str:
+        shape = shape or self.shape
+        return (f"(?P<{self.column}>{shape})" if self.column else shape) + re.escape(self.literal)
+
+
 class TextLayout:
     def __init__(
         self,
@@ -53,36 +64,55 @@ class TextLayout:
         literals = parts[::3]
         columns = choose_variables(names, variables)
         shapes = {**_SHAPES, **(shapes or {})}
-        quick = re.escape(literals[0])
-        patient = f"(?>{quick}"
-        for name, literal, following in zip(names, literals[1:], [*names[1:], None], strict=True):
-            column = columns.pop(name, None)
-            if name in shapes:
-                quick += _field(column, shapes[name], literal)
-                patient += _field(column, shapes[name], literal)
-            else:
-                strict, lazy = _free_text(literal, following)
-                quick += _field(column, strict, literal)
-                patient += ")(?>" + _field(column, lazy, literal)
+        fields = [
+            _Field(columns.pop(name, None), literal, shapes[name])
+            if name in shapes
+            else _Field(columns.pop(name, None), literal, *_free_text(literal, following))
+            for name, literal, following in zip(names, literals[1:], [*names[1:], None], strict=True)
+        ]
+        start = re.escape(literals[0])
+        patient = "".join(")(?>" * bool(field.lazy) + field.pattern(field.lazy) for field in fields)
+        self._patient = re.compile(rf"(?>{start}{patient}{ending}\Z)", re.ASCII)
+        fields, self._unpack = _pack(fields)
+        quick = "".join(field.pattern() for field in fields)
         # The second choice takes all that is left, so that a bad line ends the attempt at once.
-        self._quick = re.compile(rf"{quick}{ending}\n|(?s:.+)", re.ASCII)
-        self._patient = re.compile(rf"{patient}{ending}\Z)", re.ASCII)
+        self._quick = re.compile(rf"{start}{quick}{ending}\n|(?s:.+)", re.ASCII)
 
     def parse_all(self, data: bytes, lines: int) -> Requests | None:
         parts = self._quick.split(data.decode(errors="replace"))
-        step, places = self._quick.groups + 1, self._quick.groupindex
-        # A field that ran on into the next line shows as too few matches.
-        if len(parts) != lines * step + 1 or parts[places["status"] - step - 1] is None:
+        step = self._quick.groups + 1
+        # A field that ran on into the next line shows as too few matches, and the second choice as None.
+        if len(parts) != lines * step + 1 or parts[-step] is None:
             return None
-        return from_columns({column: parts[place::step] for column, place in places.items()})
+        columns = {column: parts[place::step] for column, place in self._quick.groupindex.items()}
+        return from_columns(columns, self._unpack)
 
     def parse_line(self, line: str) -> dict[str, Any] | None:
         found = self._patient.match(line)
         return found.groupdict() if found else None
 
 
-def _field(column: str | None, pattern: str, literal: str) -> str:
-    return (f"(?P<{column}>{pattern})" if column else pattern) + re.escape(literal)
+def _pack(fields: list[_Field]) -> tuple[list[_Field], Unpack | None]:
+    """Take method, URI and status as one text where they are neighbours. It is a quarter quicker."""
+    places = [
+        place for place, field in enumerate(fields) if field.column in ("method", "uri", "request", "status")
+    ]
+    *leading, last = fields[places[0] : places[-1] + 1]
+    columns = {field.column for field in (*leading, last)}
+    if columns not in ({"request", "status"}, {"method", "uri", "status"}):
+        return fields, None
+    span = [*leading, last._replace(literal="")]
+    match: Any = re.compile("".join(field.pattern() for field in span), re.ASCII).fullmatch
+
+    def from_request(text: str) -> Any:
+        return None, *match(text).group("request", "status")
+
+    def from_method_and_uri(text: str) -> Any:
+        return match(text).group("method", "uri", "status")
+
+    unpack = from_request if "request" in columns else from_method_and_uri
+    packed = _Field("request", last.literal, "".join(field._replace(column=None).pattern() for field in span))
+    return [*fields[: places[0]], packed, *fields[places[-1] + 1 :]], unpack
 
 
 def _free_text(literal: str, following: str | None) -> tuple[str, str]:
