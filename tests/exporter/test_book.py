@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from gputally.errors import Failure
 from gputally.expose.keeper import Keeper
-from gputally.expose.scrape import Scraper
+from gputally.expose.scrape import render
 from gputally.expose.state import StateFile
+from gputally.ledger.audience import Audience
 from gputally.ledger.book import Book
 from gputally.series.gpus import GPU_POWER, OWNER_USED
 from gputally.series.http import REQUEST_DURATION
@@ -46,9 +47,10 @@ class Process:
             entry.add(OWNER_USED, ADA, 0 if cursor is None else self.events - cursor)
             entry.set_cursor("source", self.events)
 
-    def scrape(self):
-        scraper = Scraper(lambda: self.keeper.counters_to_show() | self.book.gauges())
-        self.scrapes.append(Scrape(scraper.text().decode()))
+    def scrape(self, server=None):
+        self.scrapes.append(
+            Scrape(render(self.keeper.counters_to_show(server) | self.book.gauges()).decode())
+        )
         return self.scrapes[-1]
 
     def shown(self):
@@ -82,6 +84,35 @@ def test_a_new_counter_is_zero_in_its_first_scrape_and_true_from_the_next(proces
     assert process.shown() == 0
     process.restart()
     assert process.shown() == 5
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(["event", "10.0.0.1", "10.0.0.2", None]), max_size=12))
+def test_neither_an_ha_copy_nor_a_curl_takes_a_new_counters_zero_from_a_prometheus(tmp_path_factory, steps):
+    process = Process(tmp_path_factory.mktemp("state"))
+    seen = {"10.0.0.1": [], "10.0.0.2": [], None: []}
+    for step in [*seen, *steps, *seen, *seen]:
+        if step == "event":
+            with process.book.entry() as entry:
+                entry.add(OWNER_USED, ADA, 7)
+        else:
+            seen[step].append(process.scrape(step))
+    # In the order taken, as one server with two addresses sees them.
+    either = [scrape for scrape in process.scrapes if scrape not in seen[None]]
+    for scrapes in (seen["10.0.0.1"], seen["10.0.0.2"], either):
+        assert increase(scrapes, "owner_used_seconds_total") == 7 * steps.count("event")
+
+
+def test_a_prometheus_that_has_gone_holds_no_counter_at_zero_for_long():
+    book, audience = Book(lambda: 0), Audience()
+    audience.view(book.scrape(), "gone", now=0)
+    with book.entry() as entry:
+        entry.add(OWNER_USED, ADA, 7)
+    shown = []
+    for now in (15, 30, 165):
+        book.mark_shown(scrape := book.scrape())
+        shown.append(audience.view(scrape, "here", now)[OWNER_USED][ADA])
+    assert shown == [0, 0, 7]
 
 
 def test_an_exporter_that_ran_unscraped_for_days_does_not_pour_them_into_one_interval(process):

@@ -14,7 +14,7 @@ from gputally.config import Config
 from gputally.config.host import HostConfig
 from gputally.config.llm import BackendConfig, LlmConfig, parse_endpoints
 from gputally.expose.runner import Runner
-from gputally.expose.scrape import Scraper
+from gputally.expose.scrape import render
 from gputally.ledger.book import Book
 from tests.rigs.llama import Tokens
 from tests.rigs.programs import ROOT, free_port, wait_until
@@ -70,7 +70,7 @@ class Watcher(contextlib.ExitStack):
 
     def scrape(self):
         self.book.mark_shown(self.book.scrape())
-        return Scrape(Scraper(lambda: self.book.scrape().counters | self.book.gauges()).text().decode())
+        return Scrape(render(self.book.scrape().counters | self.book.gauges()).decode())
 
     def until(self, condition, what="a scrape to match", **options):
         scrapes = [None]

@@ -3,7 +3,7 @@
 import msgspec
 
 from gputally.config import Config
-from gputally.expose.scrape import Scraper
+from gputally.expose.scrape import render
 from gputally.ledger.book import Book, Contents
 from gputally.ledger.gpus import GpuLedger, Observation
 from gputally.ledger.xids import XidLedger
@@ -66,13 +66,13 @@ class Tally:
 
     def scrape(self):
         """As Prometheus would see it, so a new counter reads 0."""
-        self.scrapes.append(Scrape(Scraper(self._families).text().decode()))
+        self.scrapes.append(Scrape(render(self._families()).decode()))
         return self.scrapes[-1]
 
     def look(self):
         """A scrape with the true value of every counter."""
         self._families()
-        return Scrape(Scraper(self._families).text().decode())
+        return Scrape(render(self._families()).decode())
 
     def totals(self):
         """Observed, allocated, used and unmeasured seconds, of all cards."""

@@ -19,7 +19,7 @@ class GpuCollector:
 
     def __init__(self, context: Context, readers: Sequence[GpuReader], owners: OwnerDirectory) -> None:
         self.interval = context.config.gpus.interval
-        self._sampler, self._owners = Sampler(readers, self.interval), owners
+        self._sampler, self._owners = Sampler(readers, self.interval, context.config.gpus.ignore), owners
         self._ledger, self._xids = GpuLedger(context.book, context.config), XidLedger(context.book)
         self._roster = Roster(self._sampler, owners)
         self._listeners = context.share_listeners
@@ -57,4 +57,4 @@ def create(context: Context) -> GpuCollector:
 def check(config: Config) -> Iterable[Finding]:
     from gputally.collectors.gpu_check import describe
 
-    return describe(open_readers(config), OwnerDirectory(config))
+    return describe(open_readers(config), OwnerDirectory(config), config.gpus.ignore)

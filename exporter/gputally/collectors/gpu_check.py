@@ -21,8 +21,10 @@ _BASES = {
 }
 
 
-def describe(readers: Sequence[GpuReader], owners: OwnerDirectory) -> Iterator[Finding]:
-    sampler = Sampler(readers, ROUND_SECONDS)
+def describe(
+    readers: Sequence[GpuReader], owners: OwnerDirectory, ignore: Sequence[str]
+) -> Iterator[Finding]:
+    sampler = Sampler(readers, ROUND_SECONDS, ignore)
     roster = Roster(sampler, owners)
     try:
         rounds = 0

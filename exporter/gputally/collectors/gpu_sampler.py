@@ -67,7 +67,7 @@ class Card:
 
 
 class Sampler:
-    def __init__(self, readers: Sequence[GpuReader], interval: float) -> None:
+    def __init__(self, readers: Sequence[GpuReader], interval: float, ignore: Sequence[str]) -> None:
         self.sources = [Source(reader) for reader in readers]
         self.cards: dict[str, Card] = {}  # by uuid
         self._patience = max(0.3, min(interval / 2, HUNG_SECONDS))

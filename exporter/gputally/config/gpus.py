@@ -19,3 +19,8 @@ class GpusConfig:
     interval: Annotated[float, _parse_interval] = setting(
         "How often each GPU is read, from 10ms to 1m. A longer one misses more of short jobs.", default=1.0
     )
+    ignore: tuple[str, ...] = setting(
+        "Cards to leave out, such as integrated graphics: a vendor, or a `gpu_model` or `uuid` with `*` as a "
+        "wildcard.",
+        default=(),
+    )

@@ -73,19 +73,19 @@ class Exporter:
         watchers = (health for health in self._healths if health.name in ("gpu", "llm", "nginx", "jobs"))
         return any(finding.level is not Level.ABSENT for health in watchers for finding in health.findings())
 
-    def metrics(self) -> Response:
-        text = self._scraper.text()
+    def metrics(self, request: Request) -> Response:
+        text = self._scraper.text(request.prometheus)
         self._keeper.flush_soon()
         return Response(text, CONTENT_TYPE)
 
-    def _families(self) -> Families:
-        counters = self._keeper.counters_to_show()
+    def _families(self, server: str | None) -> Families:
+        counters = self._keeper.counters_to_show(server)
         self._book.show("health", (sample for health in self._healths for sample in health.samples()))
         return counters | self._book.gauges()
 
     def _answer(self, request: Request) -> Response:
         if request.path == "/metrics":
-            return self.metrics()
+            return self.metrics(request)
         if request.path == "/-/healthy":
             return Response(b"OK\n")
         if request.path == "/":

@@ -12,6 +12,7 @@ from gputally.errors import reason
 from gputally.expose.runner import Health
 from gputally.expose.state import StateFile
 from gputally.findings import Finding, Level
+from gputally.ledger.audience import Audience
 from gputally.ledger.book import Book, Contents, Families
 
 SAVE_SECONDS = 5.0  # the most GPU time that a `kill -9` can leave unobserved
@@ -23,6 +24,7 @@ class Keeper:
         self.health = Health("state")
         self._book, self._file = book, file
         self._lock = threading.Lock()  # held from a snapshot until it is written, so that they land in order
+        self._audience = Audience()
         self._saved_revision = -1
         self._saved_at = time.monotonic()
         self._flush_wanted = False
@@ -38,7 +40,7 @@ class Keeper:
         self._book.wants_saving.set()
         self._thread.join(DISK_PATIENCE_SECONDS)
 
-    def counters_to_show(self) -> Families:
+    def counters_to_show(self, server: str | None = None) -> Families:
         """Nothing while the disk fails: that is a gap, which the counters fill when they are back."""
         if not self._lock.acquire(timeout=DISK_PATIENCE_SECONDS):
             return {}
@@ -48,9 +50,9 @@ class Keeper:
             if not self._save(scrape.contents, revision):
                 return {}
             self._book.mark_shown(scrape)
+            return self._audience.view(scrape, server, time.monotonic())
         finally:
             self._lock.release()
-        return scrape.counters
 
     def flush_soon(self) -> None:
         """A busy disk can take seconds to flush, so the scrape does not wait for it."""

@@ -1,5 +1,6 @@
 """The custom collector: the book, as Prometheus' text."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,11 +18,11 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class BookCollector:
-    def __init__(self, families: Callable[[], Families]) -> None:
+    def __init__(self, families: Families) -> None:
         self._families = families
 
     def collect(self) -> Iterator[Family]:
-        for metric, values in sorted(self._families().items(), key=lambda item: item[0].name):
+        for metric, values in sorted(self._families.items(), key=lambda item: item[0].name):
             if values:
                 name = metric.name.removesuffix("_total") if metric.kind == "counter" else metric.name
                 family = Family(name, metric.help, metric.kind)
@@ -57,20 +58,23 @@ def _histograms(metric: Metric, values: dict[Labels, Value]) -> dict[Labels, dic
     return series
 
 
+def render(families: Families) -> bytes:
+    return generate_latest(BookCollector(families))
+
+
 class Scraper:
     """Renders one scrape at a time. Those who wait meanwhile share the next, so a crowd costs little."""
 
-    def __init__(self, families: Callable[[], Families]) -> None:
-        self._collector = BookCollector(families)
+    def __init__(self, families: Callable[[str | None], Families]) -> None:
+        self._families = families
         self._lock = threading.Lock()
-        self._taken_at = -1.0
-        self._text = b""
+        self._last: tuple[str | None, float, bytes] = None, -math.inf, b""
 
-    def text(self) -> bytes:
+    def text(self, server: str | None) -> bytes:
+        """`server` is as for `Audience.view`."""
         asked_at = time.monotonic()
         with self._lock:
-            if self._taken_at <= asked_at:
-                taken_at = time.monotonic()
-                self._text = generate_latest(self._collector)
-                self._taken_at = taken_at
-            return self._text
+            last_server, taken_at, _ = self._last
+            if taken_at <= asked_at or last_server != server:
+                self._last = server, time.monotonic(), render(self._families(server))
+            return self._last[2]

@@ -35,6 +35,7 @@ class Response(NamedTuple):
 class Request(NamedTuple):
     path: str
     authorization: str
+    prometheus: str | None  # the client's address, if it is a Prometheus or one of its kin
 
 
 App = Callable[[Request], Response]
@@ -152,7 +153,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.mark(self.connection, busy=True)
         try:
             path = unquote(self.path.partition("?")[0])
-            response = self.server.app(Request(path, self.headers.get("Authorization", "")))
+            server = self.client_address[0] if "X-Prometheus-Scrape-Timeout-Seconds" in self.headers else None
+            response = self.server.app(Request(path, self.headers.get("Authorization", ""), server))
         finally:
             # Before the answer is sent: a client that never reads it must not hold its place.
             self.server.mark(self.connection, busy=False)

@@ -49,6 +49,7 @@ class Scrape(NamedTuple):
 
     contents: Contents
     counters: Families
+    new: list[tuple[Metric, Labels]]  # those that read 0 this once
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,18 +165,20 @@ class Book:
             zero_first = self._scraped or self._age() < NEW_FOR_SECONDS
             contents = self._copy()
         contents.scraped = True
-        counters: Families = {}
+        scrape = Scrape(contents, {}, [])
         for name, cells in contents.counters.items():
             # The counters of a collector that is not running stay saved, and are not shown.
             if metric := DECLARED.get(name):
-                counters[metric] = {
-                    cell.labels: _zero(cell.value) if zero_first and not cell.shown else cell.value
-                    for cell in cells
-                    if _fits(metric, cell)
-                }
+                values = scrape.counters[metric] = {}
                 for cell in cells:
+                    if not _fits(metric, cell):
+                        continue
+                    values[cell.labels] = cell.value
+                    if zero_first and not cell.shown:
+                        values[cell.labels] = zero_like(cell.value)
+                        scrape.new.append((metric, cell.labels))
                     cell.shown = True
-        return Scrape(contents, counters)
+        return scrape
 
     def mark_shown(self, scrape: Scrape) -> None:
         with self._lock:
@@ -217,7 +220,7 @@ class Book:
         return Contents(age, self._scraped, counters, dict(self._cursors))
 
 
-def _zero(value: Value) -> Value:
+def zero_like(value: Value) -> Value:
     return (0.0,) * len(value) if isinstance(value, tuple) else 0.0
 
 

@@ -65,7 +65,7 @@ def _scrape_target(exporter: Exporter) -> Iterator[tuple[Address, str | None]]:
 
     def answer(request: Request) -> Response:
         allowed = hmac.compare_digest(request.authorization.encode(), f"Bearer {token}".encode())
-        return exporter.metrics() if allowed else NOT_FOUND
+        return exporter.metrics(request) if allowed else NOT_FOUND
 
     server = WebServer(Address("127.0.0.1", 0), answer)
     server.start()
