@@ -12,6 +12,7 @@ import pytest
 from gputally.query.period import ONE_DAY, midnight
 from tests.rigs.history import DAY, HOUR, Job, Node, Prometheus, scrapes, write
 from tests.rigs.hub import files_under
+from tests.rigs.programs import Program
 
 FIRST = datetime.datetime.now(datetime.UTC).date() - 31 * ONE_DAY
 START = midnight(FIRST, "UTC")
@@ -47,6 +48,7 @@ def rounded(report):
     }
 
 
+@pytest.mark.timeout(600)
 def test_killed_runs_archive_what_a_clean_one_does_and_the_month_outlives_prometheus(
     user, hub, repo, tmp_path
 ):
@@ -61,17 +63,19 @@ def test_killed_runs_archive_what_a_clean_one_does_and_the_month_outlives_promet
         prices = {"prices": {"H100": 2.5}, "teams": {"research": ["alice"]}}
         user.configure(prometheus={"url": server.url}, report=prices)
         user.succeeds("report", *MONTH, "-o", "before.json")
-        user.succeeds("export", env={"GPUTALLY_ARCHIVE_DIRECTORY": "clean"}, timeout=280)
-        clean = files_under(user.home / "clean")
-        assert len(clean) == 1 + 30 * 3
+        beside = user.env | {"GPUTALLY_ARCHIVE_DIRECTORY": str(user.home / "clean")}
+        clean_run = user.enter_context(Program([*user.command, "export"], user.home / "log", env=beside))
 
         plain, user.command = user.command, [sys.executable, "-c", DOOMED]
-        chance, kills = random.Random(2), 0
+        chance, left_by_kills = random.Random(2), []
         while (run := user.run("export", env={"STEPS": str(chance.randint(1, 80))})).returncode:
             assert run.returncode == -signal.SIGKILL, run.stderr
-            assert files_under(user.archive).items() <= clean.items()
-            kills += 1
-        assert kills >= 8
+            left_by_kills.append(files_under(user.archive))
+        assert clean_run.process.wait() == 0, clean_run.output
+        clean = files_under(user.home / "clean")
+        assert len(clean) == 1 + 30 * 3
+        assert len(left_by_kills) >= 8
+        assert all(files.items() <= clean.items() for files in left_by_kills)
         assert files_under(user.archive) == clean
         assert not list(user.archive.rglob("*.partial"))
 
