@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gputally.collectors.gpu_watchdog import Call, Watchdog
@@ -70,6 +71,7 @@ class Sampler:
     def __init__(self, readers: Sequence[GpuReader], interval: float, ignore: Sequence[str]) -> None:
         self.sources = [Source(reader) for reader in readers]
         self.cards: dict[str, Card] = {}  # by uuid
+        self._ignore = ignore
         self._patience = max(0.3, min(interval / 2, HUNG_SECONDS))
         self._watchdog = Watchdog()
         self._discovered_at = -math.inf
@@ -155,7 +157,9 @@ class Sampler:
                 source.fault = _HUNG
 
     def _list(self, source: Source, devices: Sequence[GpuDevice], now: float) -> None:
-        listed = {device.identity.uuid: device for device in devices}
+        listed = {
+            device.identity.uuid: device for device in devices if not _matches(device.identity, self._ignore)
+        }
         for uuid, card in list(self.cards.items()):
             if card.source is source and uuid not in listed:
                 card.unlisted_at = now if card.unlisted_at is None else card.unlisted_at
@@ -197,6 +201,14 @@ class Roster:
                 self._holders, self._changed_at = holders, now
         layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
         return self._holders, self._owners.reservations(layout)
+
+
+def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
+    names = (identity.vendor, identity.model, identity.uuid)
+    # Brackets stay text: models have names like "Navi 22 [Radeon RX 6700]".
+    return any(
+        fnmatchcase(name.lower(), each.lower().replace("[", "[[]")) for each in patterns for name in names
+    )
 
 
 def _observe(card: Card) -> Observation | None:
