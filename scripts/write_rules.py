@@ -1,9 +1,12 @@
-"""Write the recording rules in rules/ from the PromQL that the report uses."""
+"""Write the recording rules from the PromQL that the report uses, then all rules as a PrometheusRule."""
 
 from pathlib import Path
 
-from gputally.query.bundle import generated_files
+from gputally.query.bundle import OWN_SOURCE, generated_files, prometheus_rule, rule_files
+
+ROOT = Path(__file__).parents[1]
 
 if __name__ == "__main__":
     for name, text in generated_files().items():
-        (Path(__file__).parents[1] / "rules" / name).write_text(text)
+        (ROOT / "rules" / name).write_text(text)
+    (ROOT / "deploy/kubernetes/prometheusrule.yaml").write_text(prometheus_rule(rule_files(OWN_SOURCE)))

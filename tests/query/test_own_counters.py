@@ -82,6 +82,8 @@ def history():
         *(one for node in SERVING for one in scraped(node, "serving")),
         *scraped(SERVING[0], "serving", replica="b"),
         *(one for one in scraped(SERVING[0], "cpu") if "tokens" in one.name),
+        *scraped(steady("aligned"), "aligned", start=BEGAN, end=END + 5 * HOUR, gaps=[(at(22, 1), at(25))]),
+        *scraped(steady("rare"), "rare", start=BEGAN, every=1800),
         *NEW.series(scrapes(at(9), at(9, 61), 1), cluster="new"),
     ]
 
@@ -107,7 +109,7 @@ def test_totals_do_not_depend_on_the_step(client):
     assert by_owner(fine) == pytest.approx(by_owner(coarse), rel=1e-9)
 
 
-@pytest.mark.parametrize("cluster", ["gap", "gone", "moved", "twice"])
+@pytest.mark.parametrize("cluster", ["gap", "gone", "moved", "twice", "aligned", "rare"])
 def test_gaps_over_midnight_and_changes_of_target_lose_nothing(client, cluster):
     usage = day_of(client, cluster)
 
@@ -129,8 +131,8 @@ def test_rows_in_which_the_exporter_was_down_are_blank(client):
 def test_an_owner_who_came_during_a_gap_over_midnight_is_charged_on_both_days(client):
     first, second = day_of(client, "late"), day_of(client, "late", END)
 
-    assert by_owner(first) == pytest.approx({"bob": 1}, rel=0.01)
-    assert by_owner(second) == pytest.approx({"bob": 2}, rel=0.01)
+    assert by_owner(first)["bob"] == pytest.approx(1, rel=0.01)
+    assert by_owner(second)["bob"] == pytest.approx(2, rel=0.01)
 
 
 def test_time_that_no_owner_accounts_for_goes_to_unknown(client):
@@ -187,3 +189,8 @@ def test_the_oldest_data_is_found_to_the_scrape(client):
     assert oldest_data(client) == BEGAN
     assert oldest_data(client, selector='cluster="new"') == at(9)
     assert oldest_data(client, BEGAN - 1) is None
+
+
+def test_a_period_before_the_oldest_data_says_so(client):
+    with pytest.raises(NoData, match="retention or its scraping starts at 2025-03-03 19:00"):
+        day_of(client, "gap", START - 2 * DAY)

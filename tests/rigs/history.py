@@ -11,7 +11,6 @@ Call `write` once for a Prometheus: it refuses samples that are an hour older th
 import datetime
 import math
 import struct
-from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,21 +96,21 @@ def stored(name, labels, times, values, *, present=None, markers=False):
 def write(server, series):
     """Send the series by remote write, and return when they can be queried."""
     series = [one for one in series if len(one.times)]
-    encoded = [(_labels(one), one.times.tolist(), _samples(one)) for one in series]
-    start, end = min(one.times[0] for one in series), max(one.times[-1] for one in series)
+    labels = [_labels(one) for one in series]
+    start = min(one.times[0] for one in series)
     span = DAY if isinstance(server, VictoriaMetrics) else HOUR - 60
-    while start <= end:
-        request = bytearray()
-        for labels, times, samples in encoded:
-            if part := samples[bisect_left(times, start) : bisect_left(times, start + span)].tobytes():
-                request += _field(1, labels + part)
-                if len(request) > 8 << 20:
-                    _send(server, request)
+    while start < math.inf:
+        request, following = bytearray(), math.inf
+        for one, encoded in zip(series, labels, strict=True):
+            first, last = one.times.searchsorted((start, start + span))
+            if first < last:
+                request += _field(1, encoded + _samples(one.times[first:last], one.values[first:last]))
+            if last < len(one.times):
+                following = min(following, one.times[last])
+            if len(request) > 8 << 20:
+                _send(server, request)
         _send(server, request)
-        later = (
-            times[bisect_left(times, start + span)] for _, times, _ in encoded if times[-1] >= start + span
-        )
-        start = min(later, default=math.inf)
+        start = following
     if isinstance(server, VictoriaMetrics):
         _flush(server, sum(len(one.times) for one in series))
 
@@ -147,15 +146,14 @@ def _labels(series):
     return b"".join(_field(1, pair) for pair in pairs)
 
 
-def _samples(series):
-    """A row of protobuf for each sample. Any time in milliseconds from 1971 to 2109 takes six bytes."""
-    rows = np.empty((len(series.times), 18), np.uint8)
+def _samples(times, values):
+    """Protobuf, 18 bytes a sample: any time in milliseconds from 1971 to 2109 takes six."""
+    rows = np.empty((len(times), 18), np.uint8)
     rows[:, :3], rows[:, 11] = (0x12, 16, 0x09), 0x10
-    rows[:, 3:11] = np.ascontiguousarray(series.values, "<f8").view(np.uint8).reshape(-1, 8)
-    milliseconds = np.round(series.times * 1000).astype(np.int64)
-    for byte in range(6):
-        rows[:, 12 + byte] = (milliseconds >> 7 * byte) & 0x7F | (0x80 if byte < 5 else 0)
-    return rows
+    rows[:, 3:11] = np.ascontiguousarray(values, "<f8").view(np.uint8).reshape(-1, 8)
+    rows[:, 12:] = np.round(times * 1000).astype(np.int64)[:, None] >> np.arange(0, 42, 7) & 0x7F | 0x80
+    rows[:, 17] &= 0x7F
+    return rows.tobytes()
 
 
 def _field(number, payload):

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import yaml
 
+from gputally.errors import UsageFailure
 from gputally.files import bundled
 from gputally.query import serving, sources
-from gputally.query.promql import Scope, laid_out, relabel
+from gputally.query.promql import Relabel, Scope, compact, laid_out, relabel
 from gputally.query.tables import UNKNOWN
+from gputally.values import quoted
 
 OWN_SOURCE = "gputally"
 # The one file of alerts that reads recorded series alone, and so works for any source.
@@ -24,24 +26,32 @@ def queries(source_names: Iterable[str], selector: str = "") -> dict[str, str]:
     parts: dict[str, list[str]] = {}
     for source in source_names:
         for name, (_, query) in source_rules(source, selector).items():
-            parts.setdefault(name, []).append(relabel(query, "source", source))
+            parts.setdefault(name, []).append(relabel(query, Relabel("source", source)))
         if source == OWN_SOURCE:
             parts |= {name: [query] for name, (_, query) in serving.rules(selector).items()}
-    return {name: " or ".join(alternatives) for name, alternatives in parts.items()}
+    return {name: compact(" or ".join(alternatives)) for name, alternatives in parts.items()}
 
 
 def source_rules(name: str, selector: str = "") -> Rules:
     source = sources.load(name)
     given = source.expressions(Scope(selector, source.rule_window))
 
+    owners = given.of_owners or (given.allocated, given.used, given.unmeasured)
+    nameless = [
+        Relabel(label, UNKNOWN, label, "") for label in ("owner_kind", "owner") if not given.of_owners
+    ]
+
+    def summed(query: str, labels: str, how: str = "sum") -> str:
+        naming = (step for step in (*given.naming, *nameless) if step.target in labels.split(", "))
+        return f"{how} by ({labels}) ({relabel(query, *naming)})"
+
     def of_clusters(query: str, zero_where: str = "") -> str:
-        summed = f"sum by ({_GROUP}) ({query})"
-        return f"{summed} or (0 * group by ({_GROUP}) ({zero_where}))" if zero_where else summed
+        return summed(query, _GROUP) + (
+            f" or (0 * {summed(zero_where, _GROUP, 'group')})" if zero_where else ""
+        )
 
     def of_owners(query: str) -> str:
-        for label in ("owner_kind", "owner"):
-            query = relabel(query, label, UNKNOWN, label, "")
-        return f"sum by ({_GROUP}, owner_kind, owner) ({query})"
+        return summed(query, f"{_GROUP}, owner_kind, owner")
 
     return {
         "cluster:gputally_gpus_observed:sum": ("GPUs that answer.", of_clusters(given.observed)),
@@ -56,15 +66,15 @@ def source_rules(name: str, selector: str = "") -> Rules:
         ),
         "owner:gputally_gpus_allocated:sum": (
             "Each owner's part of the allocated GPUs.",
-            of_owners(given.owner_allocated or given.allocated),
+            of_owners(owners[0]),
         ),
         "owner:gputally_gpus_used:sum": (
             "Each owner's part of the used GPUs.",
-            of_owners(given.owner_used or given.used),
+            of_owners(owners[1]),
         ),
         "owner:gputally_gpus_unmeasured:sum": (
             "Each owner's part of the unmeasured GPUs.",
-            of_owners(given.owner_unmeasured or given.unmeasured),
+            of_owners(owners[2]),
         ),
     }
 
@@ -82,6 +92,8 @@ def rule_files(source: str | None) -> list[Path]:
     files = sorted(bundled("rules").glob("*.yml"))
     if source is None:
         return files
+    if source not in sources.NAMES:
+        raise UsageFailure(f"There is no source {quoted(source)}: choose from {', '.join(sources.NAMES)}.")
     if source == OWN_SOURCE:
         return [file for file in files if file.stem == source or file.stem not in sources.NAMES]
     return [file for file in files if file.stem == source or file.name == _ALERTS_FOR_ANY_SOURCE]

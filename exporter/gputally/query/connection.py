@@ -71,7 +71,9 @@ class Connection:
         self._session.headers.update({name: value.encode() for name, value in headers.items()})
         # Proxies and authorities come from the environment, but ~/.netrc must not replace our header.
         self._session.auth = lambda request: request
-        self._session.trust_env = not _is_loopback(parts.hostname or "")
+        if _is_loopback(parts.hostname or ""):
+            self._session.trust_env = False
+            self._session.headers["Accept-Encoding"] = "identity"  # packing would cost more than it saves
         self._session.cert = _client_certificate(config)
         self._verify = _authority(config)
 

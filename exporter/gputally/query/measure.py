@@ -16,7 +16,7 @@ from gputally.query.usage import DayUsage, Slice
 MAX_HISTORY_SECONDS = 5 * 366 * 86400  # how far back `oldest_data` looks
 _DAY = 86400
 _PROBES = 48  # the moments at which `auto` counts each source's GPUs
-_PROBE_WINDOW = 180
+_PROBE_WINDOW = 330
 _TIE = 0.95  # two exporters of the same GPUs never agree to the scrape
 _INDEX_MARGIN = 7 * _DAY  # counters fill a period that lies inside a gap
 
@@ -45,7 +45,7 @@ def measure(
         # Counters tell of a gap from its two sides.
         around = (period.start - _INDEX_MARGIN, period.end + _INDEX_MARGIN)
         if not client.label_sets(asked[0].markers(Scope(selector)), *around):
-            raise _no_data(client, period, asked, selector)
+            raise _no_data(client, period, source, selector)
         seen = [asked[0].name]
 
     def days() -> Iterator[DayUsage]:
@@ -54,7 +54,7 @@ def measure(
             found = found or bool(usage.totals or usage.models)
             yield usage
         if not found:
-            raise _no_data(client, period, asked, selector)
+            raise _no_data(client, period, source, selector)
 
     return Measurement(days(), seen[0], seen[1:])
 
@@ -112,6 +112,10 @@ def _days(client: Client, source: Source, period: Period, step: float, selector:
         yield usage
 
 
+def _shown(period: Period, moment: float) -> str:
+    return f"{period.local(moment):%Y-%m-%d %H:%M}"
+
+
 def _has_samples(client: Client, source: Source, start: float, end: float, selector: str) -> bool:
     markers = source.markers(Scope(selector))
     if not client.label_sets(markers, start, end):
@@ -126,11 +130,11 @@ def _has_samples(client: Client, source: Source, start: float, end: float, selec
 
 
 def _mean_gpus(client: Client, source: Source, start: float, end: float, selector: str) -> float:
-    observed = source.expressions(Scope(selector, _PROBE_WINDOW)).observed
+    given = source.expressions(Scope(selector, _PROBE_WINDOW))
     probes = min(_PROBES, math.ceil((end - start) / _PROBE_WINDOW))
     # Single moments: VictoriaMetrics would read every sample between the points of a range.
     moments = (end - (end - start) * number / probes for number in range(probes))
-    found = (client.instant(f"sum({observed})", moment) for moment in moments)
+    found = (client.instant(f"sum({given.scraped or given.observed})", moment) for moment in moments)
     return sum(series.values[0] for some in found for series in some if series.values[0] < math.inf) / probes
 
 
@@ -153,11 +157,13 @@ def _checked(selector: str) -> str:
         raise UsageFailure(f"--selector: {error}.") from None
 
 
-def _no_data(client: Client, period: Period, asked: list[Source], selector: str) -> NoData:
-    start, end = (f"{period.local(moment):%Y-%m-%d %H:%M}" for moment in (period.start, period.end))
-    names = ", ".join(name for source in asked for name in source.series)
+def _no_data(client: Client, period: Period, source: str, selector: str) -> NoData:
+    names = ", ".join(name for one in _named(source) for name in one.series)
+    mend = f"check the period{', the selector' if selector else ''} and that the exporter is scraped"
+    if (oldest := oldest_data(client, source=source, selector=selector)) and oldest >= period.end:
+        mend = f"its retention or its scraping starts at {_shown(period, oldest)}, so ask for a later period"
     return NoData(
-        f"Prometheus at {client.address} has no data from {start} to {end} {period.timezone}"
-        f" (looked for {names}{f' with {selector}' if selector else ''}):"
-        f" check the period{', the selector' if selector else ''} and that the exporter is scraped."
+        f"Prometheus at {client.address} has no data from {_shown(period, period.start)} to"
+        f" {_shown(period, period.end)} {period.timezone}"
+        f" (looked for {names}{f' with {selector}' if selector else ''}): {mend}."
     )

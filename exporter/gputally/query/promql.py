@@ -2,16 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gputally.values import format_duration, quoted
 
 MAX_SELECTOR_LENGTH = 10_000
-_LINE_WIDTH = 100
+_LINE_WIDTH = 120
+
+# Several names are read one by one: a function drops the name, and then refuses two series that are alike.
+Name = str | tuple[str, ...]
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 _MATCHER = re.compile(rf"""\s*([A-Za-z_]\w*)\s*(=~|!~|!=|=)\s*({_STRING}|[\w.:/-]+)\s*(?:,|\Z)""")
+_JOINT = re.compile(
+    r" (?:or|and|unless|[-+*/]|[<>]=?|==)(?: bool)?(?: (?:on|ignoring) \(_*\))?(?: group_\w+ \(_*\))? "
+)
 
 
 def parse_selector(text: str) -> str:
@@ -43,16 +50,57 @@ def one_of(label: str, values: Iterable[str]) -> str:
     return f"{label}=~{string('|'.join(escaped))}"
 
 
-def relabel(query: str, target: str, value: str, source: str = "", pattern: str = "") -> str:
-    """Set `target` where `source` matches the pattern, or everywhere."""
-    return f"label_replace({query}, {', '.join(map(string, (target, value, source, pattern)))})"
+class Relabel(NamedTuple):
+    """Set `target` where all of `source` matches the pattern. `$1` in the value is its first group."""
+
+    target: str
+    value: str
+    source: str = ""
+    pattern: str = ""
+
+    @classmethod
+    def copy(cls, target: str, source: str) -> "Relabel":
+        return cls(target, "$1", source, "(.+)")
 
 
-def copy_label(query: str, target: str, *sources: str) -> str:
-    """Set `target` to the last of `sources` that a series has."""
-    for source in sources:
-        query = relabel(query, target, "$1", source, "(.+)")
+def relabel(query: str, *steps: Relabel) -> str:
+    for step in steps:
+        query = f"label_replace({query}, {', '.join(map(string, step))})"
     return query
+
+
+def relabelled(labels: dict[str, str], steps: Iterable[Relabel]) -> dict[str, str]:
+    """The same on our side, where it is done once for a series and not at each of its points."""
+    labels = dict(labels)
+    for step in steps:
+        if found := re.fullmatch(step.pattern, labels.get(step.source, ""), re.DOTALL):
+            labels[step.target] = step.value.replace("$1", found[1]) if "$1" in step.value else step.value
+    return labels
+
+
+def compact(query: str) -> str:
+    """The same with fewer spaces: VictoriaMetrics refuses a query of over 16 KiB."""
+    return re.sub(rf"({_STRING})|(?<=[,)]) | (?=\()", lambda found: found[1] or "", query)
+
+
+def first_of(*alternatives: str) -> str:
+    """Each alternative fills in the series that those before it lack. Empty ones are left out."""
+    given = [_operand(one) for one in alternatives if one]
+    return f"({' or '.join(given)})" if len(given) > 1 else "".join(given)
+
+
+def unless(query: str, on: str, *others: str) -> str:
+    """The series that share these labels with none of the others.
+
+    Use it in place of `or on`, with which VictoriaMetrics gives one series' values to another.
+    """
+    if not query or not (found := first_of(*others)):
+        return query
+    return f"({_operand(query)} unless on ({on}) {found})"
+
+
+def _operand(query: str) -> str:
+    return f"({query})" if _outer_joint(query) else query
 
 
 @dataclass(frozen=True)
@@ -61,6 +109,19 @@ class Scope:
 
     selector: str = ""
     window: float = 180.0  # holds two scrapes a minute apart, even when one is late
+    offset: float = 0.0
+    probe: "Callable[[Callable[[Scope], str]], bool] | None" = None
+
+    def finds(self, query: "Callable[[Scope], str]") -> bool:
+        """Whether a query may have any result. A report asks the server, and so skips empty branches."""
+        return self.probe(query) if self.probe else True
+
+    def has(self, name: Name, *matchers: str) -> bool:
+        return self.finds(lambda scope: scope.over("count", name, *matchers))
+
+    @property
+    def earlier(self) -> "Scope":
+        return replace(self, offset=self.offset + self.window)
 
     def series(self, name: str, *matchers: str) -> str:
         """`name` may be a regular expression."""
@@ -70,15 +131,23 @@ class Scope:
         )
         return (name if plain else "") + (f"{{{inside}}}" if inside else "")
 
-    def over(self, function: str, name: str, *matchers: str) -> str:
+    def over(self, function: str, name: Name, *matchers: str) -> str:
         """`over("max", name)` is the largest sample in the window."""
-        return f"{function}_over_time({self._range(name, *matchers)})"
+        names = (name,) if isinstance(name, str) else name
+        return first_of(*(f"{function}_over_time({self._range(one, *matchers)})" for one in names))
 
     def rate(self, name: str, *matchers: str) -> str:
         return f"rate({self._range(name, *matchers)})"
 
+    def timestamp(self, name: str, *matchers: str) -> str:
+        return f"timestamp({self.series(name, *matchers)}{self._shift})"
+
     def _range(self, name: str, *matchers: str) -> str:
-        return f"{self.series(name, *matchers)}[{format_duration(self.window)}]"
+        return f"{self.series(name, *matchers)}[{format_duration(self.window)}]{self._shift}"
+
+    @property
+    def _shift(self) -> str:
+        return f" offset {format_duration(self.offset)}" if self.offset else ""
 
 
 def laid_out(query: str, indent: str = "") -> str:
@@ -86,21 +155,30 @@ def laid_out(query: str, indent: str = "") -> str:
     query = query.strip()
     if len(indent + query) <= _LINE_WIDTH:
         return indent + query
-    # With strings and nested parts blanked, what is left are this level's own operators.
-    level, depth = "", 0
-    for letter in re.sub(_STRING, lambda found: "_" * len(found[0]), query):
-        depth -= letter in ")}"
-        level += "_" if depth else letter
-        depth += letter in "({"
-    joints = (
-        r" (?:or|and|unless|[-+*/]|[<>]=?|==)(?: bool)?(?: (?:on|ignoring) \(_*\))?(?: group_\w+ \(_*\))? "
-    )
-    if joint := re.search(joints, level):
-        lines = laid_out(query[: joint.start()], indent), indent + query[joint.start() : joint.end()].strip()
-        return "\n".join((*lines, laid_out(query[joint.end() :], indent)))
+    if joint := _outer_joint(query):
+        before, after = laid_out(query[: joint.start()], indent), laid_out(query[joint.end() :], indent)
+        return f"{before}\n{indent}{query[joint.start() + 1 : joint.end()]}{after.lstrip()}"
+    level = _outer_level(query)
     if comma := re.search(", ", level):
-        return f"{laid_out(query[: comma.start()], indent)},\n{laid_out(query[comma.end() :], indent)}"
+        return f"{laid_out(query[: comma.start()], indent)},\n{indent}{query[comma.end() :]}"
     if not level.endswith(")"):
         return indent + query
     opening = level.rindex("(") + 1
-    return f"{indent}{query[:opening]}\n{laid_out(query[opening:-1], indent + '  ')}\n{indent})"
+    inside = query[opening:-1]
+    if inside.startswith(("(", "label_")) and not _outer_joint(inside):  # a chain would run off the page
+        return f"{indent}{query[:opening]}{laid_out(inside, indent).lstrip()})"
+    return f"{indent}{query[:opening]}\n{laid_out(inside, indent + '  ')})"
+
+
+def _outer_joint(query: str) -> re.Match[str] | None:
+    return _JOINT.search(_outer_level(query))
+
+
+def _outer_level(query: str) -> str:
+    """The query with its strings and nested parts blanked out."""
+    level, depth = [], 0
+    for letter in re.sub(_STRING, lambda found: "_" * len(found[0]), query):
+        depth -= letter in ")}"
+        level.append("_" if depth else letter)
+        depth += letter in "({"
+    return "".join(level)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gputally.query.client import Client
 from gputally.query.period import Period
-from gputally.query.promql import Scope
+from gputally.query.promql import Relabel, Scope
 from gputally.query.usage import DayUsage
 
 
@@ -21,17 +21,23 @@ class Request(NamedTuple):
 class Expressions(NamedTuple):
     """PromQL, in GPUs. Series may be as fine as the source likes: rules and report add them up.
 
-    They are labelled `cluster`, `gpu_model`, `uuid`, `owner_kind` and `owner`, as far as the data says.
+    After `naming` they have `cluster`, `gpu_model`, `uuid`, `node`, `gpu`, `owner_kind` and `owner`, as far
+    as the data says. An empty expression has no series.
     """
 
     observed: str
     allocated: str
     used: str
     unmeasured: str
-    allocation_known: str  # where this has a series, no allocation means none, not unknown
-    owner_used: str = ""  # where the owners' use has other series than `used`
-    owner_allocated: str = ""
-    owner_unmeasured: str = ""
+    allocation_known: str = ""  # where this has a series, no allocation means none, not unknown
+    naming: tuple[Relabel, ...] = ()
+    of_owners: tuple[str, str, str] | None = None  # allocated, used and unmeasured, if they have own series
+    # The rest is for the report alone.
+    scraped: str = ""  # 1 for each GPU with a sample, where `observed` needs more than one
+    watts: str = ""  # of each card
+    cautions: tuple[
+        tuple[str, str], ...
+    ] = ()  # a query, and the warning if it has series; `{hours}` is their sum
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from gputally.query.usage import DayUsage, Hours, OwnerRow, TotalRow
 
 HOUR = 3600.0
 JOULES_PER_KWH = 3.6e6
+MAX_WATTS = 10_000  # of one GPU; more is an impossible reading
 UNKNOWN = "unknown"
 NEGLIGIBLE_HOURS = 1e-7  # what floats leave over
 TIMES = ("allocated_gpu_hours", "used_gpu_hours", "unmeasured_gpu_hours")

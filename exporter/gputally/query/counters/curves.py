@@ -43,7 +43,7 @@ def is_possible(growth: float, seconds: float, max_rate: float) -> bool:
 
 def curve_of(times: Sequence[float], readings: Sequence[float], max_rate: float) -> Curve | None:
     """One series' curve. A fall is a restart from 0, and what no counter could do adds nothing."""
-    if is_steady(readings, max_rate):
+    if readings and is_steady(readings, max_rate):
         return Curve(times, readings, readings)
     points = [point for point in zip(times, readings, strict=True) if 0 <= point[1] < math.inf]
     if not points:

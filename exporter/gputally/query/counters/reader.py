@@ -7,7 +7,7 @@ day's two ends, around each gap, reset and leap, and on the far side of a gap th
 import math
 import time
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -23,6 +23,7 @@ BLOCK_SECONDS = 300  # stored samples are fetched in whole blocks
 ALL_SAMPLES_UP_TO_SECONDS = 3600
 _HOUR = 3600
 _MAX_NAMED_INSTANCES = 100
+_MAX_SPANS = 24
 
 OWN_LABELS = (
     "__name__",
@@ -49,6 +50,9 @@ class _Span(NamedTuple):
     start: float
     end: float
     instances: frozenset[str] | None = None  # None for all
+
+    def covers(self, labels: Labels) -> bool:
+        return self.instances is None or labels.get("instance", "") in self.instances
 
 
 class DayReader:
@@ -81,15 +85,16 @@ class DayReader:
         if name == self._clock:
             self._troubled = blocks
         spans = [*self._ends, *(self._spans_of(blocks) if coarse else ())]
-        stored: dict[Target, list[Series]] = defaultdict(list)
+        stored: dict[Target, dict[_Span, Series]] = defaultdict(dict)
         for span in spans:
             selector = self._scope.series(name, _among(span.instances))
             for series in self._client.samples(selector, span.start, span.end):
-                stored[_key(series.labels)].append(series)
+                if span.covers(series.labels):
+                    stored[_key(series.labels)][span] = series
         for series in coarse:
-            yield self._merged(series, stored.pop(_key(series.labels), []))
-        for pieces in stored.values():
-            yield self._merged(Series(pieces[0].labels, (), ()), pieces)
+            yield self._merged(series, spans, stored.pop(_key(series.labels), {}))
+        for key, pieces in stored.items():
+            yield self._merged(Series(dict(key), (), ()), spans, pieces)
 
     def _on_grid(self, query: str) -> list[Series]:
         if not self._grid:
@@ -129,26 +134,32 @@ class DayReader:
     def _cell_of(self, point: float) -> int:
         return round((point - self._grid[0]) / self._cell)
 
-    def _spans_of(self, blocks: dict[str, set[int]]) -> Iterator[_Span]:
-        instances: dict[int, set[str]] = defaultdict(set)
-        for instance, numbers in blocks.items():
-            for number in numbers:
-                instances[number].add(instance)
-        for named, run in groupby(range(self._blocks), instances.get):
-            if named:
-                starts = [self._inner[0] + number * BLOCK_SECONDS for number in run]
-                yield _Span(starts[0], starts[-1] + BLOCK_SECONDS, frozenset(named))
+    def _spans_of(self, blocks: dict[str, set[int]]) -> list[_Span]:
+        """Where there is trouble all day, a few long requests cost less than hundreds of short ones."""
+        for size in (1, 12, 72):
+            instances: dict[int, set[str]] = defaultdict(set)
+            for instance, numbers in blocks.items():
+                for number in numbers:
+                    instances[number // size].add(instance)
+            spans = []
+            for named, run in groupby(range(self._blocks), instances.get):
+                if named:
+                    starts = [self._inner[0] + number * size * BLOCK_SECONDS for number in run]
+                    end = min(starts[-1] + size * BLOCK_SECONDS, self._inner[1])
+                    spans.append(_Span(starts[0], end, frozenset(named)))
+            if len(spans) <= _MAX_SPANS:
+                break
+        return spans
 
-    def _merged(self, coarse: Series, pieces: list[Series]) -> Series:
-        """The grid's points at their scrapes' times, with stored samples in their place where we have any."""
+    def _merged(self, coarse: Series, spans: list[_Span], pieces: dict[_Span, Series]) -> Series:
+        """The grid's points at their scrapes' times, with stored samples in their place in each span."""
         scrapes = self._scrapes.get(target_of(coarse.labels), {})
         times, values = array("d", map(scrapes.get, coarse.times, coarse.times)), array("d", coarse.values)
-        for piece in pieces:
-            # The last piece's last sample is also the value of the grid's next point.
-            first = bisect_left(times, piece.times[0] - 1e-3)
-            until = self._start + math.ceil((piece.times[-1] - self._start) / self._cell - 1e-7) * self._cell
-            last = bisect_right(times, until + 1e-4)
-            times[first:last], values[first:last] = array("d", piece.times), array("d", piece.values)
+        for span in spans:
+            if span.covers(coarse.labels):
+                _, new_times, new_values = pieces.get(span, ({}, (), ()))
+                inside = slice(*(bisect_right(times, edge + 0.0005) for edge in (span.start, span.end)))
+                times[inside], values[inside] = array("d", new_times), array("d", new_values)
         return Series(coarse.labels, times, values)
 
     def _near_spans(self) -> list[_Span]:

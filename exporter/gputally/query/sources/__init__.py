@@ -9,6 +9,11 @@ if TYPE_CHECKING:
 # Each module has a `SOURCE`. Between two that observed as much, `auto` takes the earlier.
 _MODULES = {
     "gputally": "own",
+    "dcgm": "dcgm",
+    "runai": "runai",
+    "kubernetes": "kubernetes",
+    "nvidia-smi": "nvidia_smi",
+    "amd": "amd",
 }
 NAMES = tuple(_MODULES)
 

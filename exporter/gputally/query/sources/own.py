@@ -7,12 +7,14 @@ from itertools import pairwise
 
 import msgspec
 
+from gputally.query.counters.curves import MAX_GAP_SECONDS
 from gputally.query.counters.exporters import Counter, Fleet, gpu_key, growth_by_slice
 from gputally.query.promql import Scope
 from gputally.query.source import Expressions, Request, Source
 from gputally.query.tables import (
     HOUR,
     JOULES_PER_KWH,
+    MAX_WATTS,
     TIMES,
     UNKNOWN,
     Group,
@@ -24,8 +26,6 @@ from gputally.query.tables import (
 )
 from gputally.query.usage import DayUsage, GpuRow, ModelRow, OwnerRow, TotalRow
 from gputally.series import gpus, llm
-
-MAX_WATTS = 10_000.0  # of one GPU; growth beyond it is an impossible reading
 
 _ANCHORS = (gpus.GPU_OBSERVED.name, llm.GENERATED_TOKENS.name)
 # Each column, its unit in the counters' own, the most that it grows in a second, and its counters.
@@ -62,10 +62,12 @@ def _expressions(scope: Scope) -> Expressions:
         allocated=of_gpus(gpus.GPU_ALLOCATED.name),
         used=of_gpus(gpus.GPU_USED.name),
         unmeasured=of_gpus(gpus.GPU_UNMEASURED.name),
-        allocation_known="",
-        owner_allocated=of_owners(gpus.OWNER_ALLOCATED.name),
-        owner_used=of_owners(gpus.OWNER_USED.name),
-        owner_unmeasured=of_owners(gpus.OWNER_UNMEASURED.name),
+        scraped=f"group by (cluster, uuid) ({scope.over('count', gpus.GPU_OBSERVED.name)})",
+        of_owners=(
+            of_owners(gpus.OWNER_ALLOCATED.name),
+            of_owners(gpus.OWNER_USED.name),
+            of_owners(gpus.OWNER_UNMEASURED.name),
+        ),
     )
 
 
@@ -75,7 +77,11 @@ def _fill(request: Request, usage: DayUsage) -> None:
     if usage.gpus:
         _fill_totals(request, usage)
         _fill_owners(fleet, usage)
-    _fill_models(fleet, usage)
+    served = [
+        Scope(request.selector).series(metric.name) for metric in (llm.GPU_ALLOCATED, *_TOKENS.values())
+    ]
+    if request.client.label_sets(served, usage.start - MAX_GAP_SECONDS, usage.end):
+        _fill_models(fleet, usage)
 
 
 def _in_day(counter: Counter, usage: DayUsage) -> bool:

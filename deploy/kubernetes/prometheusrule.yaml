@@ -1,0 +1,419 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: gputally
+  labels:
+    app.kubernetes.io/name: gputally
+spec:
+  groups:
+  - name: gputally-alerts-archive
+    rules:
+    - alert: GputallyExportFailing
+      expr: |
+        time() - gputally_export_last_success_timestamp_seconds > 50 * 3600
+        or (gputally_export_up == 0 unless gputally_export_last_success_timestamp_seconds)
+      for: 2h
+      labels:
+        severity: warning
+      annotations:
+        summary: The daily export does not succeed.
+        description: The export on {{ $labels.instance }} has not ended well for two days, or ever.
+        runbook: docs/runbook.md#gputallyexportfailing
+    - alert: GputallyArchiveBehind
+      expr: |
+        time() - gputally_export_newest_day_timestamp_seconds > 50 * 3600
+        and time() - gputally_export_last_success_timestamp_seconds < 26 * 3600
+      for: 2h
+      labels:
+        severity: warning
+      annotations:
+        summary: The archive has had no new day for two days.
+        description: The export on {{ $labels.instance }} succeeds, but finds no GPU data to archive.
+        runbook: docs/runbook.md#gputallyarchivebehind
+  - name: gputally-alerts-gpus
+    rules:
+    - alert: GputallyGpuHeldIdle
+      expr: |
+        max by (cluster, instance, gpu, uuid, owner_kind, owner, workload) (last_over_time(gputally_gpu_holder_info[5m]))
+        and on (cluster, uuid) rate(gputally_gpu_used_seconds_total[5m]) < 0.01
+        unless on (cluster, uuid) rate(gputally_gpu_unmeasured_seconds_total[5m]) > 0
+        unless on (cluster, uuid) gputally_gpu_up == 0
+      for: 4h
+      labels:
+        severity: info
+      annotations:
+        summary: A GPU has been held and idle for four hours.
+        description: GPU {{ $labels.gpu }} on {{ $labels.instance }} is held by {{ $labels.owner }} ({{ $labels.workload
+          }}), and does no work.
+        runbook: docs/runbook.md#gputallygpuheldidle
+    - alert: GputallyGpuLost
+      expr: |
+        max by (cluster, instance, gpu, uuid) (gputally_gpu_up) == 0
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: A GPU does not answer.
+        description: GPU {{ $labels.gpu }} on {{ $labels.instance }} is lost or hung.
+        runbook: docs/runbook.md#gputallygpulost
+    - alert: GputallyGpuCriticalXid
+      expr: |
+        time() - max by (cluster, instance, gpu, uuid, xid) (gputally_gpu_xid_last_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120"})
+        < 3600
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: A GPU has reported a critical XID error.
+        description: GPU {{ $labels.gpu }} on {{ $labels.instance }} reported XID {{ $labels.xid }} in the last
+          hour.
+        runbook: docs/runbook.md#gputallygpucriticalxid
+    - alert: GputallyGpuUncorrectableEcc
+      expr: |
+        max by (cluster, instance, gpu, uuid) (increase(gputally_gpu_ecc_errors_total{error="uncorrected"}[1h])) > 0
+      for: 1m
+      labels:
+        severity: critical
+      annotations:
+        summary: A GPU has had a memory error that it could not correct.
+        description: GPU {{ $labels.gpu }} on {{ $labels.instance }} had an uncorrectable ECC error in the last
+          hour.
+        runbook: docs/runbook.md#gputallygpuuncorrectableecc
+    - alert: GputallyGpuThermalSlowdown
+      expr: |
+        max by (cluster, instance, gpu, uuid) (avg_over_time(gputally_gpu_clocks_slowed{reason="thermal"}[5m])) > 0.5
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: A GPU is slowed by heat.
+        description: GPU {{ $labels.gpu }} on {{ $labels.instance }} has had its clocks held down by heat for 15
+          minutes.
+        runbook: docs/runbook.md#gputallygputhermalslowdown
+    - alert: GputallyCollectorStale
+      expr: |
+        max by (cluster, instance, collector) (gputally_collector_up) == 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: A collector has had no good pass for 15 minutes.
+        description: The {{ $labels.collector }} collector on {{ $labels.instance }} fails or hangs.
+        runbook: docs/runbook.md#gputallycollectorstale
+  - name: gputally-alerts-jobs
+    rules:
+    - alert: GputallyRunStalled
+      expr: |
+        sum without (state) (gputally_run_workers{state="stale"}) > 0
+        and gputally_run_active == 1
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: A run has workers that have gone silent.
+        description: The run {{ $labels.run }} has {{ $value }} stale worker(s).
+        runbook: docs/runbook.md#gputallyrunstalled
+    - alert: GputallyRunCostNearCeiling
+      expr: |
+        gputally_run_cost_usd / gputally_run_cost_ceiling_usd > 0.8
+        and gputally_run_active == 1
+      for: 2m
+      labels:
+        severity: warning
+      annotations:
+        summary: A run's cost is near its ceiling.
+        description: The run {{ $labels.run }} has spent {{ $value | humanizePercentage }} of its ceiling.
+        runbook: docs/runbook.md#gputallyruncostnearceiling
+  - name: gputally-alerts-serving
+    rules:
+    - alert: GputallyBackendDown
+      expr: |
+        max by (cluster, instance, pool, backend) (gputally_llm_up) == 0
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: An LLM server is down.
+        description: The server {{ $labels.backend }} in the pool {{ $labels.pool }} on {{ $labels.instance }} does
+          not serve.
+        runbook: docs/runbook.md#gputallybackenddown
+    - alert: GputallyRequestsQueueing
+      expr: |
+        max by (cluster, instance, pool) (gputally_pool_requests_waiting) > 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: Requests have been waiting for 15 minutes.
+        description: The pool {{ $labels.pool }} on {{ $labels.instance }} has {{ $value }} request(s) in its queues.
+        runbook: docs/runbook.md#gputallyrequestsqueueing
+    - alert: GputallyHighErrorRate
+      expr: |
+        pool:gputally_http_errors_per_request:ratio_rate3m > 0.05
+        and pool:gputally_http_requests:rate3m > 0.05
+      for: 10m
+      labels:
+        severity: critical
+      annotations:
+        summary: Over 5% of requests fail.
+        description: In the pool {{ $labels.pool }}, {{ $value | humanizePercentage }} of requests end in a 5xx.
+        runbook: docs/runbook.md#gputallyhigherrorrate
+  - name: gputally-alerts-usage
+    rules:
+    - alert: GputallyOwnerHoldsIdleGpus
+      expr: |
+        owner:gputally_gpus_allocated:sum{source!="gputally"} >= 0.5
+        and owner:gputally_gpus_used:sum < 0.01 * owner:gputally_gpus_allocated:sum
+        unless owner:gputally_gpus_unmeasured:sum > 0
+      for: 4h
+      labels:
+        severity: info
+      annotations:
+        summary: An owner's GPUs have all been idle for four hours.
+        description: The owner {{ $labels.owner }} holds {{ $value }} GPU(s), and does no work on them.
+        runbook: docs/runbook.md#gputallyownerholdsidlegpus
+  - name: gputally-gputally
+    rules:
+    - record: cluster:gputally_gpus_observed:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))
+    - record: cluster:gputally_gpus_allocated:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_allocated_seconds_total[3m])))
+    - record: cluster:gputally_gpus_used:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_used_seconds_total[3m])))
+    - record: cluster:gputally_gpus_unmeasured:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_unmeasured_seconds_total[3m])))
+    - record: owner:gputally_gpus_allocated:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model, owner_kind, owner) (
+          (
+            max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_allocated_seconds_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_allocated_seconds_total[3m])))
+    - record: owner:gputally_gpus_used:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model, owner_kind, owner) (
+          (
+            max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_used_seconds_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_used_seconds_total[3m])))
+    - record: owner:gputally_gpus_unmeasured:sum
+      labels:
+        source: gputally
+      expr: |
+        sum by (cluster, gpu_model, owner_kind, owner) (
+          (
+            max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_unmeasured_seconds_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_unmeasured_seconds_total[3m])))
+  - name: gputally-serving
+    rules:
+    - record: pool:gputally_prompt_tokens:rate3m
+      expr: |
+        sum by (cluster, pool) (
+          (
+            max by (cluster, instance, pool) (rate(gputally_pool_prompt_tokens_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, pool) (rate(gputally_pool_prompt_tokens_total[3m])))
+    - record: pool:gputally_generated_tokens:rate3m
+      expr: |
+        sum by (cluster, pool) (
+          (
+            max by (cluster, instance, pool) (rate(gputally_pool_generated_tokens_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, pool) (rate(gputally_pool_generated_tokens_total[3m])))
+    - record: pool:gputally_http_requests:rate3m
+      expr: |
+        sum by (cluster, pool) (
+          (
+            max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m])))
+    - record: pool:gputally_http_errors:rate3m
+      expr: |
+        sum by (cluster, pool) (
+          (
+            max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total{status=~"5.."}[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total{status=~"5.."}[3m])))
+        or (
+          0
+          * sum by (cluster, pool) (
+            (
+              max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m]))
+              / on (cluster, instance) group_left () max by (cluster, instance) (
+                group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+                * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+            or max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m]))))
+    - record: pool:gputally_http_errors_per_request:ratio_rate3m
+      expr: |
+        (
+          sum by (cluster, pool) (
+            (
+              max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total{status=~"5.."}[3m]))
+              / on (cluster, instance) group_left () max by (cluster, instance) (
+                group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+                * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+            or max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total{status=~"5.."}[3m])))
+          or (
+            0
+            * sum by (cluster, pool) (
+              (
+                max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m]))
+                / on (cluster, instance) group_left () max by (cluster, instance) (
+                  group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+                  * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+              or max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m])))))
+        / (
+          sum by (cluster, pool) (
+            (
+              max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m]))
+              / on (cluster, instance) group_left () max by (cluster, instance) (
+                group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+                * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+            or max by (cluster, instance, pool, method, route, status) (rate(gputally_http_requests_total[3m])))
+          > 0)
+    - record: model:gputally_prompt_tokens:rate3m
+      expr: |
+        sum by (cluster, pool, engine, model) (
+          (
+            max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_prompt_tokens_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_prompt_tokens_total[3m])))
+    - record: model:gputally_generated_tokens:rate3m
+      expr: |
+        sum by (cluster, pool, engine, model) (
+          (
+            max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[3m]))
+            / on (cluster, instance) group_left () max by (cluster, instance) (
+              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
+              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
+          or max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[3m])))
+    - record: model:gputally_joules_per_token:ratio_rate1h
+      expr: |
+        sum by (cluster, pool, engine, model) (
+          (
+            (
+              max by (cluster, instance, pool, backend, engine, model, gpu_model) (rate(gputally_llm_energy_joules_total[1h]))
+              / on (cluster, instance) group_left () max by (cluster, instance) (
+                group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+            or max by (cluster, instance, pool, backend, engine, model, gpu_model) (rate(gputally_llm_energy_joules_total[1h])))
+          and on (cluster, pool, engine, model, instance, backend) (
+            (
+              max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h]))
+              / on (cluster, instance) group_left () max by (cluster, instance) (
+                group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+            or max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h]))))
+        / on (cluster, pool, engine, model) group_left () (
+          sum by (cluster, pool, engine, model) (
+            (
+              (
+                max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h]))
+                / on (cluster, instance) group_left () max by (cluster, instance) (
+                  group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                  * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+              or max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h])))
+            and on (cluster, pool, engine, model, instance, backend) (
+              (
+                max by (cluster, instance, pool, backend, engine, model, gpu_model) (rate(gputally_llm_energy_joules_total[1h]))
+                / on (cluster, instance) group_left () max by (cluster, instance) (
+                  group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                  * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+              or max by (cluster, instance, pool, backend, engine, model, gpu_model) (rate(gputally_llm_energy_joules_total[1h]))))
+          > 0)
+    - record: model:gputally_cost_per_million_tokens:ratio_rate1h
+      expr: |
+        (
+          (
+            sum by (cluster, pool, engine, model, currency) (
+              (
+                (
+                  (
+                    max by (cluster, instance, pool, backend, engine, model, gpu_model) (
+                      rate(gputally_llm_gpu_allocated_seconds_total[1h]))
+                    / on (cluster, instance) group_left () max by (cluster, instance) (
+                      group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                      * on (cluster, uuid) group_left () count by (cluster, uuid) (
+                        group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+                  or max by (cluster, instance, pool, backend, engine, model, gpu_model) (
+                    rate(gputally_llm_gpu_allocated_seconds_total[1h])))
+                * on (cluster, instance, gpu_model) group_left (currency) topk by (cluster, instance, gpu_model) (
+                  1, max by (cluster, instance, gpu_model, currency) (gputally_gpu_price_per_hour)))
+              and on (cluster, pool, engine, model, instance, backend) (
+                (
+                  max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h]))
+                  / on (cluster, instance) group_left () max by (cluster, instance) (
+                    group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                    * on (cluster, uuid) group_left () count by (cluster, uuid) (
+                      group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+                or max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h]))))
+            / on (cluster, pool, engine, model) group_left () (
+              sum by (cluster, pool, engine, model) (
+                (
+                  (
+                    max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h]))
+                    / on (cluster, instance) group_left () max by (cluster, instance) (
+                      group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                      * on (cluster, uuid) group_left () count by (cluster, uuid) (
+                        group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+                  or max by (cluster, instance, pool, backend, engine, model) (rate(gputally_llm_generated_tokens_total[1h])))
+                and on (cluster, pool, engine, model, instance, backend) (
+                  (
+                    (
+                      max by (cluster, instance, pool, backend, engine, model, gpu_model) (
+                        rate(gputally_llm_gpu_allocated_seconds_total[1h]))
+                      / on (cluster, instance) group_left () max by (cluster, instance) (
+                        group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                        * on (cluster, uuid) group_left () count by (cluster, uuid) (
+                          group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+                    or max by (cluster, instance, pool, backend, engine, model, gpu_model) (
+                      rate(gputally_llm_gpu_allocated_seconds_total[1h])))
+                  * on (cluster, instance, gpu_model) group_left (currency) topk by (cluster, instance, gpu_model) (
+                    1, max by (cluster, instance, gpu_model, currency) (gputally_gpu_price_per_hour))))
+              > 0))
+          * 1e6 / 3600)
+        unless on (cluster, pool, engine, model) (
+          (
+            (
+              max by (cluster, instance, pool, backend, engine, model, gpu_model) (
+                rate(gputally_llm_gpu_allocated_seconds_total[1h]))
+              / on (cluster, instance) group_left () max by (cluster, instance) (
+                group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h]))
+                * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[1h])))))
+            or max by (cluster, instance, pool, backend, engine, model, gpu_model) (
+              rate(gputally_llm_gpu_allocated_seconds_total[1h])))
+          unless on (cluster, instance, gpu_model) topk by (cluster, instance, gpu_model) (
+            1, max by (cluster, instance, gpu_model, currency) (gputally_gpu_price_per_hour)))
