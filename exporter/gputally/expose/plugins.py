@@ -1,6 +1,6 @@
 """The table of collectors and outputs. One that is not wanted is never imported."""
 
-import importlib.util
+import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, cast
 
@@ -41,8 +41,7 @@ PLUGIN_NAMES = tuple(row.name for row in _TABLE)
 
 def wanted_plugins(config: Config) -> Iterator[tuple[str, Plugin]]:
     for row in _TABLE:
-        # TEMPORARY while the parts are being written
-        if row.wanted(config) and importlib.util.find_spec(f"gputally.{row.module}"):
+        if row.wanted(config):
             yield row.name, cast(Plugin, importlib.import_module(f"gputally.{row.module}"))
 
 

@@ -41,7 +41,9 @@ def guard(config: WebConfig, app: App) -> Guarded:
 
     settings = read_web_settings(config.config_file)
     tls, users = settings.tls_server_config, settings.basic_auth_users
-    return Guarded(Passwords(users, app) if users else app, tls and Certificates(tls), bool(tls or users))
+    return Guarded(
+        Passwords(users, app) if users else app, Certificates(tls) if tls else None, bool(tls or users)
+    )
 
 
 def exposure(config: WebConfig, guarded: Guarded) -> list[Finding]:

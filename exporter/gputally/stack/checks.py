@@ -1,6 +1,5 @@
 """Everything that `gputally check` tries, side by side and under one deadline."""
 
-import importlib
 import os
 import threading
 import time
@@ -106,4 +105,6 @@ def _prometheus(config: Config) -> Iterator[Finding]:
 
 
 def _archive(config: Config) -> Iterable[Finding]:
-    return importlib.import_module("gputally.archive.check").check(config)
+    from gputally.archive.check import check
+
+    return check(config)

@@ -16,7 +16,7 @@ class HolderView(NamedTuple):
 
 
 class GpuView(NamedTuple):
-    index: str
+    number: str
     model: str
     up: bool
     utilization: float | None
@@ -53,7 +53,7 @@ def gpu_views(gauges: Families) -> list[GpuView]:
     cards = sorted(gauges.get(gpus.GPU_INFO, {}), key=lambda labels: (labels[3], int(labels[0]), labels[1]))
     return [
         GpuView(
-            index=card[0],
+            number=card[0],
             model=card[2],
             up=bool(value(gpus.GPU_UP, card)),
             utilization=sliced.get(card, value(gpus.GPU_UTILIZATION, card)),
