@@ -146,6 +146,7 @@ def test_a_time_on_a_buckets_edge_belongs_to_it(tmp_path):
         (combined(agent=r"a\" 500 1 \"b\\"), "GET /health 200"),
         ("2026-12-25T05:46:08+00:00|-|-|400|0|0.000\n", "other other 400"),
         (json_line(method="", uri="", status="400"), "other other 400"),
+        (lines(uri="/").replace(b"\n", b" \n"), "POST / 200"),
         (json_line(status="000"), f"POST {CHAT} other"),
         (json_line(agent="Q").replace("Q", r"\x22"), f"POST {CHAT} 200"),
         (json_line(uri=f"{CHAT}?Q").encode().replace(b"Q", b"\xff\xfe"), f"POST {CHAT} 200"),

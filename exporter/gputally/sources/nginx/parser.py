@@ -96,7 +96,7 @@ class Parser:
                 continue
             parsed.lines += 1
             for layout in self._layouts:
-                if row := layout.parse_line(line):
+                if row := layout.parse_line(line) or (line[-1] in " \t" and layout.parse_line(line.rstrip())):
                     rows.setdefault(tuple(row), []).append(row)
                     self._likely = layout
                     break
