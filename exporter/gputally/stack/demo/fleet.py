@@ -1,7 +1,6 @@
 """Sixteen GPUs, who holds them, and the card that is failing."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from random import uniform
 from typing import NamedTuple
 
@@ -61,6 +60,7 @@ SLICES = (
 OFF_THE_BUS = (-32.0, -28.0)  # hours
 FIRST_BAD_MEMORY = -73.0
 BAD_MEMORY_EVERY = 12.0
+HEALTHY = GpuHealth(ecc_errors=ErrorCounts(0, 0), repair_pending=False, repair_failed=False)
 
 Use = Callable[[Moment], float | None]  # the utilisation that a workload causes; None while it is away
 
@@ -187,14 +187,13 @@ def _reading(card: Card, processes: list[GpuProcess], now: Moment) -> GpuReading
         processes=tuple(processes),
         instances=SLICES if card is SLICED else (),
         slowed=(("thermal", hot),),
-        health=_health(errors),
+        health=_failing(now) if card is FAILING else HEALTHY,
     )
 
 
-@cache
-def _health(errors: int) -> GpuHealth:
+def _failing(now: Moment) -> GpuHealth:
+    """Errors that it can correct begin two days earlier, and come ever faster."""
+    corrected, uncorrected = int(max(0, now.hours - FIRST_BAD_MEMORY + 48) ** 3 / 20), _bad_memory(now)
     return GpuHealth(
-        ecc_errors=ErrorCounts(corrected=40 * errors**2, uncorrected=errors),
-        repair_pending=errors > 0,
-        repair_failed=False,
+        ecc_errors=ErrorCounts(corrected, uncorrected), repair_pending=uncorrected > 0, repair_failed=False
     )

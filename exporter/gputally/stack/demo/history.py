@@ -29,9 +29,9 @@ from gputally.values import Address
 
 DAYS = 7
 COUNTER_STEP = 60  # the rules take rates over three minutes, so a counter needs samples between the steps
-CATCH_UP_STEP = 10
+CATCH_UP_STEP = 5
 RULES_AT_ONCE = 4
-TARGET_LABELS = {"instance": "simulated-fleet", "cluster": "simulated"}
+TARGET_LABELS = {"instance": "demo", "cluster": "simulated"}
 # Prometheus takes samples that are up to half a block older than its newest.
 PROMETHEUS_FLAGS = ("--storage.tsdb.min-block-duration=20d", "--storage.tsdb.max-block-duration=20d")
 
@@ -111,7 +111,7 @@ class _Columns:
 def _samples(families: Families) -> Iterator[tuple[_Key, float]]:
     """Only histograms go through the scrape's own code, which takes several times as long."""
     histograms = {metric: values for metric, values in families.items() if metric.kind == "histogram"}
-    for family in BookCollector(lambda: histograms).collect():
+    for family in BookCollector(histograms).collect():
         for name, named, count, *_ in family.samples:
             yield (family.type, name, tuple(named), tuple(named.values())), count
     for metric in families.keys() - histograms.keys():

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import yaml
 
+from gputally.archive.layout import CARD
 from gputally.collectors import Context, archive
 from gputally.config import Config
 from gputally.config.load import PREFIX, load_config
@@ -90,6 +91,8 @@ def _move_in(folder: Path, prometheus_url: str) -> Path:
         "report": {"notice": NOTICE, "prices": fleet.PRICES, "teams": fleet.TEAMS},
         "archive": {"directory": "archive"},
     }
+    (folder / "archive").mkdir()
+    write_whole(folder / "archive" / CARD, f"**{NOTICE}.**\n".encode())  # the export adds the rest
     write_whole(folder / "config.yml", yaml.safe_dump(settings, sort_keys=False).encode())
     return folder / "config.yml"
 
