@@ -195,7 +195,10 @@ def test_a_long_log_is_read_once_and_never_shown_in_part(box):
     assert box.requests() == [50_000] * 3
 
 
-def test_with_no_log_configured_the_requests_are_unknown(tmp_path):
+def test_with_no_log_that_can_be_read_the_requests_are_unknown(tmp_path, box):
+    assert box.requests() == [0] * 3
+    box.log.mkdir()
+    assert box.requests() == [None] * 3
     assert Box(tmp_path, logs=False).requests() == [None] * 3
 
 

@@ -225,7 +225,7 @@ def test_an_unreadable_log_costs_only_its_own_series_and_check_says_how_to_mend_
     assert f"log {locked}: cannot be read (permission denied)" in checked.stdout
     assert "the group adm" in checked.stdout
     assert f"log {pipe}: cannot be read (it is a folder, a pipe or a device)" in checked.stdout
-    assert "its last 3 lines parse as pipe" in checked.stdout
+    assert "its latest lines parse as pipe" in checked.stdout
 
     locked.chmod(0o600)
     pipe.unlink()

@@ -128,7 +128,9 @@ class LiveFiles:
             self._log_cursor = cursor
         if self._logs.behind:
             return 0.0
-        summary = summarise(self._analytics.counts if self._logs.logs else None, self._wall())
+        counts = self._analytics.counts
+        readable = any(finding.level is not Level.FAILED for finding in self._logs.findings())
+        summary = summarise(counts if readable or counts.total else None, self._wall())
         self._write(ANALYTICS_FILE, msgspec.json.encode(summary))
         return None
 

@@ -80,7 +80,7 @@ class Analytics:
 
 
 def summarise(counts: Counts | None, now: float) -> dict[str, Any]:
-    """Without `counts` there is no log, so the requests are unknown."""
+    """Without `counts` no log could be read, so the requests are unknown."""
     by_hour = dict(_window(counts or Counts(), now, DAY))
     by_day: Counter[int] = Counter()
     for start, requests in _window(counts or Counts(), now, WEEK):

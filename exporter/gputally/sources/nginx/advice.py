@@ -86,10 +86,10 @@ def _verdict(path: str, log: LogConfig, data: bytes) -> Finding:
         level = Level.FAILED if parsed.unparsed == parsed.lines else Level.WARNING
         # A line may hold a key, and `check` is pasted into bug reports.
         shown = _SECRET.sub("...", parsed.example[: 10 * _SHOWN_LENGTH])[:_SHOWN_LENGTH]
-        text = f"{parsed.unparsed:,} of its last {parsed.lines:,} lines do not parse, such as {shown!r}"
+        text = f"its latest lines do not all parse ({parsed.unparsed:,} of {parsed.lines:,} fail): {shown!r}"
         return Finding(level, subject, text, _likely_format(parsed.example))
     name = _format_of(data.rstrip().rpartition(b"\n")[2]) if log.format == "auto" else log.format
-    text = f"its last {parsed.lines:,} lines parse as {name if name in FORMATS else 'its log_format'}"
+    text = f"its latest lines parse as {name if name in FORMATS else 'its log_format'}"
     return Finding(Level.OK, subject, text, _lacking(parsed))
 
 
