@@ -3,7 +3,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from gputally import palette
 from grafana.generator.frame import dashboard
 from grafana.generator.panels import RATIO, Column, Panel, bars, figure, graph, listing
-from grafana.generator.usage import COST_NOTE, FLEET, IN_CURRENCY, MODEL, Level, cost, total, variables
+from grafana.generator.usage import COST_NOTE, FLEET, IN_CURRENCY, MODEL, Level, cost, share, total, variables
 
 STATES = (
     "Used: a kernel ran. Idle: held, and doing nothing. Unmeasured: held, with no utilisation reading. "
@@ -61,7 +61,7 @@ def build() -> Dashboard:
                 f"Over the range. {STATES}",
                 {"cluster": "Cluster", "gpu_model": "GPU model"},
                 [*FLEET.columns(MODEL), Column("Free", FLEET.hours("free", MODEL), decimals=1)],
-                sort_by="Idle",
+                sort_by=["Idle"],
                 height=6,
             ),
             graph(
@@ -73,7 +73,7 @@ def build() -> Dashboard:
             graph(
                 "Use of allocation by model",
                 "Used GPUs, of the allocated ones that were measured.",
-                {"{{gpu_model}}": f"{used} / ({used} + {idle} > 0)"},
+                {"{{gpu_model}}": share(used, idle)},
                 RATIO,
             ).max(1),
         ],

@@ -48,6 +48,7 @@ def dashboard(
     title: str, question: str, *, since: str, variables: Sequence[Variable], panels: Sequence[Panel]
 ) -> model.Dashboard:
     others = build.DashboardLink(TAG).type(model.DashboardLinkType.DASHBOARDS).tags([TAG]).keep_time(True)
+    others.build().placement = None  # type: ignore[assignment]  # the SDK would hide them in a menu
     builder = (
         build.Dashboard(f"{title} (gputally)")
         .uid(f"gputally-{title.lower()}")

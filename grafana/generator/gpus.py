@@ -9,7 +9,7 @@ from grafana.generator.usage import hours
 
 CARD = "cluster, instance, gpu, gpu_model"
 HOLDER = f"{CARD}, owner_kind, owner, workload"
-LEGEND = "{{instance}} {{gpu}}"
+LEGEND = "{{instance}} #{{gpu}}"
 HEAT: Limits = {80: "orange", 88: "red"}
 
 
@@ -85,7 +85,7 @@ def build() -> Dashboard:
                     Column("Uncorrected", ecc, limits=TROUBLE),
                     Column("Repair", repair, words=("none", "pending", "failed"), limits=TROUBLE),
                 ],
-                sort_by="Heat",
+                sort_by=["State", "Heat"],
                 height=11,
             ),
             listing(
@@ -93,11 +93,11 @@ def build() -> Dashboard:
                 "At the end of the range. Held is the workload's time on the card within the range.",
                 place | {"owner": "Owner", "owner_kind": "Kind", "workload": "Workload"},
                 [
-                    Column("Held", f"{hours(held)} and {held}", "suffix: h", decimals=1),
+                    Column("Held", f"{hours(held)} and {held}", "suffix:h", decimals=1),
                     Column("Use", _now(gpus.HOLDER_UTILIZATION, by=HOLDER), RATIO, bar=palette.USED),
                     Column("Memory", _now(gpus.HOLDER_MEMORY, by=HOLDER), units.BytesIEC, decimals=1),
                 ],
-                sort_by="Held",
+                sort_by=["Held"],
                 height=11,
             ),
             graph(

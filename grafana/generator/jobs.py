@@ -1,14 +1,24 @@
 from grafana_foundation_sdk.models import units
-from grafana_foundation_sdk.models.dashboard import Dashboard, DynamicConfigValue
+from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from gputally import palette
 from gputally.series import Metric, jobs
 from grafana.generator.frame import chosen, dashboard, narrowing
-from grafana.generator.panels import RATIO, TROUBLE, Column, figure, graph, listing
+from grafana.generator.panels import RATIO, TROUBLE, Column, coloured, figure, graph, listing
 
 DOLLARS = "prefix:~$"
 ESTIMATE = "An estimate: price times running time, of every attempt."
 LEGEND = "{{run}}"
+WORKERS = {
+    "unstarted": palette.FREE,
+    "starting": "super-light-blue",
+    "running": "blue",
+    "writing": "dark-blue",
+    "stale": "orange",
+    "done": "green",
+    "error": "red",
+    "unknown": palette.UNMEASURED,
+}
 
 
 def _series(metric: Metric, *matchers: str) -> str:
@@ -37,6 +47,7 @@ def _of_all(function: str, query: str, runs: str) -> str:
 def build() -> Dashboard:
     active, trouble = f"{_now(jobs.ACTIVE)} == 1", 'state=~"stale|error"'
     done, planned = (_of_all("sum", _active(rows), active) for rows in (jobs.ROWS_DONE, jobs.ROWS_PLANNED))
+    workers = f"sum by (state) ({_active(jobs.WORKERS)})"
     return dashboard(
         "Jobs",
         "How far is each run, and what has it cost?",
@@ -97,9 +108,9 @@ def build() -> Dashboard:
                     Column("Cost", _last(jobs.COST), DOLLARS, decimals=2),
                     Column("Ceiling", _last(jobs.COST_CEILING), DOLLARS, decimals=2),
                 ],
-                sort_by="Run",
+                sort_by=["Run"],
                 height=7,
-            ).override_by_name("Run", [DynamicConfigValue("custom.width", 280)]),
+            ),
             graph(
                 "Progress",
                 "A retry lowers it.",
@@ -121,12 +132,9 @@ def build() -> Dashboard:
                 RATIO,
                 width=8,
             ).max(1),
-            graph(
-                "Workers",
-                "Of the active runs.",
-                {"{{state}}": f"sum by (state) ({_active(jobs.WORKERS)}) > 0"},
-                stacked=True,
-                width=8,
+            coloured(
+                graph("Workers", "Of the active runs.", {"{{state}}": workers}, stacked=True, width=8),
+                WORKERS,
             ),
         ],
     )

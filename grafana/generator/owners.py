@@ -47,7 +47,7 @@ def build() -> Dashboard:
                     *OWNERS.columns(OWNER),
                     Column("GPUs now", total(OWNERS.gpus("allocated"), OWNER), decimals=1),
                 ],
-                sort_by="Idle",
+                sort_by=["Idle"],
                 height=11,
             ),
             graph("Allocated GPUs", largest, {"{{owner}}": _largest("allocated")}, stacked=True),

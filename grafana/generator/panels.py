@@ -21,6 +21,15 @@ UNKNOWN = "\N{EN DASH}"
 MIN_STEP = "1m"
 # A total over the range is added up from this many points, or from one each scrape interval.
 TOTAL_POINTS = 5000
+LABEL_WIDTHS = {
+    "gpu": 60,
+    "gpu_model": 210,
+    "instance": 170,
+    "owner": 190,
+    "workload": 210,
+    "model": 280,
+    "run": 280,
+}
 
 Limits = Mapping[float, str]  # the colour from each value up
 TROUBLE: Limits = {1: "red"}
@@ -52,6 +61,7 @@ def figure(
         .max_data_points(TOTAL_POINTS)
         .decimals(decimals)
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .text(common.VizTextDisplayOptions().value_size(34))
         .graph_mode(options.BigValueGraphMode.NONE)
         .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.THRESHOLDS))
         .thresholds(_thresholds(limits or {}, colour))
@@ -123,7 +133,7 @@ def listing(
     labels: Mapping[str, str],
     columns: Sequence[Column],
     *,
-    sort_by: str = "",
+    sort_by: Sequence[str],
     height: int = 8,
 ) -> table.Panel:
     """A row for each set of `labels`, which has each one's heading."""
@@ -139,14 +149,23 @@ def listing(
         .max_data_points(TOTAL_POINTS)
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(model.DataTransformerConfig("organize", options=layout))
-        .min_width(100)
+        .min_width(90)
+        .sort_by([common.TableSortByFieldState().display_name(title).desc(True) for title in sort_by])
     )
-    if sort_by:
-        panel.sort_by([common.TableSortByFieldState().display_name(sort_by).desc(True)])
-    for heading in labels.values():  # or a GPU named 010 would be shown as a number
-        panel.override_by_name(heading, _properties({"unit": units.String}))
+    for label, heading in labels.items():
+        looks = {
+            "unit": units.String,
+            "custom.width": LABEL_WIDTHS.get(label, 130),
+        }  # 010 is not the number 10
+        panel.override_by_name(heading, _properties(looks))
     for column in columns:
         panel.override_by_name(column.title, _properties(_looks(column)))
+    return panel
+
+
+def coloured(panel: P, colours: Mapping[str, str]) -> P:
+    for legend, colour in colours.items():
+        panel.override_by_name(legend, _properties({"color": _fixed(colour).build()}))
     return panel
 
 
@@ -172,10 +191,9 @@ def _titled(panel: P, title: str, about: str, unit: str, *, width: int, height: 
 
 
 def _in_state_colours(panel: P, lines: Mapping[str, str]) -> P:
-    for legend in lines:
-        if colour := palette.STATES.get(legend.lower()):
-            panel.override_by_name(legend, _properties({"color": _fixed(colour).build()}))
-    return panel
+    return coloured(
+        panel, {name: palette.STATES[name.lower()] for name in lines if name.lower() in palette.STATES}
+    )
 
 
 def _query(name: str, query: str) -> prometheus.Dataquery:

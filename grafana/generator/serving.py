@@ -8,9 +8,10 @@ from grafana.generator.usage import IN_CURRENCY, total
 
 MODEL = "pool, model"
 BACKEND = "cluster, instance, pool, backend, model"
-LEGEND = "{{pool}} {{model}}"
+LEGEND = "{{pool}}: {{model}}"
 RANGE, STEP = "increase({}[$__range])", "rate({}[$__rate_interval])"
 PER_TOKEN = "For generated tokens, idle time included. Only servers with both figures count."
+JOULES = "suffix:J"  # Grafana's own unit would put millijoules beside joules
 PER_SECOND = "suffix:/s"
 
 
@@ -94,7 +95,7 @@ def build() -> Dashboard:
                 units.Seconds,
                 decimals=1,
             ),
-            figure("Energy per token", PER_TOKEN, _joules(RANGE), units.Joule, decimals=2),
+            figure("Energy per token", PER_TOKEN, _joules(RANGE), JOULES, decimals=2),
             figure(cost, PER_TOKEN, _cost(RANGE), decimals=2),
             listing(
                 "Models",
@@ -106,10 +107,10 @@ def build() -> Dashboard:
                     Column(
                         "GPU-hours", f"{total(_each(llm.GPU_ALLOCATED, RANGE), MODEL)} / 3600", decimals=1
                     ),
-                    Column("Energy per token", _joules(RANGE, MODEL), units.Joule, decimals=2),
+                    Column("Energy per token", _joules(RANGE, MODEL), JOULES, decimals=2),
                     Column("Cost per million tokens", _cost(RANGE, MODEL), decimals=2),
                 ],
-                sort_by="Generated tokens",
+                sort_by=["Generated tokens"],
                 height=5,
             ),
             graph(
@@ -185,7 +186,7 @@ def build() -> Dashboard:
                 },
                 width=8,
             ),
-            graph("Energy per token", PER_TOKEN, {LEGEND: _joules(STEP, MODEL)}, units.Joule),
+            graph("Energy per token", PER_TOKEN, {LEGEND: _joules(STEP, MODEL)}, JOULES),
             graph(cost, PER_TOKEN, {LEGEND: _cost(STEP, MODEL)}),
         ],
     )

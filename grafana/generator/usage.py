@@ -22,7 +22,11 @@ def variables() -> list[Variable]:
     return [
         one_of("source", anywhere % "").current(VariableOption(text="gputally", value="gputally")),
         any_of("cluster", anywhere % f", {chosen('source')}", everything=".*"),
-        TextBoxVariable("price").label("Price").description(about).default_value(""),
+        TextBoxVariable("price")
+        .label("Price")
+        .description(about)
+        .default_value("")
+        .current(VariableOption(text="", value="")),
         currency(),
     ]
 
@@ -34,6 +38,10 @@ def hours(gpus: str) -> str:
 
 def total(query: str, by: str = "") -> str:
     return f"sum by ({by}) ({query})"
+
+
+def share(used: str, idle: str) -> str:
+    return f"{used} / ({used} + {idle} > 1e-6)"  # rounding can leave a trace of idle time
 
 
 def cost(amount: str, by: str = "") -> str:
@@ -77,8 +85,7 @@ class Level:
 
     def use(self, by: str = "") -> str:
         """Of the allocated time that was measured."""
-        used = self.hours("used", by)
-        return f"{used} / ({used} + {self.hours('idle', by)} > 0)"
+        return share(self.hours("used", by), self.hours("idle", by))
 
     def columns(self, by: str) -> list[Column]:
         states = ("allocated", "used", "idle", "unmeasured")

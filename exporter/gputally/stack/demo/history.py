@@ -29,7 +29,7 @@ from gputally.values import Address
 
 DAYS = 7
 COUNTER_STEP = 60  # the rules take rates over three minutes, so a counter needs samples between the steps
-CATCH_UP_STEP = 5
+SCRAPE_STEP = 5
 RULES_AT_ONCE = 4
 TARGET_LABELS = {"instance": "demo", "cluster": "simulated"}
 # Prometheus takes samples that are up to half a block older than its newest.
@@ -47,11 +47,16 @@ def write_history(config: Config, epoch: int, stop: threading.Event) -> float:
     history = _History(config, epoch, stop)
     try:
         prometheus.start({}, stop)
-        for step in (LONGEST_STEP, CATCH_UP_STEP):  # the week, then the time that writing it took
-            if times := range(int(history.simulation.time) + step, int(time.time()) + 1, step):
-                for series in (history.scraped(times), _recorded(prometheus.url, times)):
-                    if not stop.is_set():
-                        remote_write.write(prometheus.address, series)
+        # The week, and then up to the time that writing it took, at the pace of the live scrapes.
+        for step, until in ((LONGEST_STEP, lambda: epoch - LONGEST_STEP), (SCRAPE_STEP, time.time)):
+            times = range(int(history.simulation.time) + step, int(until()) + 1, step)
+            # A rate reads low where samples change their pace, so the rules begin beyond that.
+            for series in (
+                history.scraped(times),
+                _recorded(prometheus.url, times[LONGEST_STEP // step - 1 :]),
+            ):
+                if times and not stop.is_set():
+                    remote_write.write(prometheus.address, series)
     finally:
         prometheus.stop()
     # Saved as shown, so that the live counters go on from these values and not from 0.

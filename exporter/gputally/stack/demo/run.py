@@ -18,6 +18,7 @@ from gputally.archive.layout import CARD
 from gputally.collectors import Context, archive
 from gputally.config import Config
 from gputally.config.load import PREFIX, load_config
+from gputally.config.up import UpConfig
 from gputally.errors import Failure
 from gputally.expose.plugins import Create
 from gputally.files import exclusive, write_whole
@@ -45,10 +46,10 @@ _PARTS = {
 def run_demo(users: Config, stop: threading.Event) -> None:
     """Of the user's settings it takes only the state folder, the addresses and the Prometheus to run."""
     claim_address(users.web.listen_address, "--web.listen-address")
-    up = replace(
-        users.up,
+    up = UpConfig(
         listen_address=claim_address(users.up.listen_address, "--prometheus.listen-address"),
         binary=find_binary(users.up.binary),
+        scrape_interval=history.SCRAPE_STEP,
         retention=30 * 86400.0,
     )
     folder = users.state_dir.absolute() / "demo"
