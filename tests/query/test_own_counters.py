@@ -84,6 +84,8 @@ def history():
         *(one for one in scraped(SERVING[0], "cpu") if "tokens" in one.name),
         *scraped(steady("aligned"), "aligned", start=BEGAN, end=END + 5 * HOUR, gaps=[(at(22, 1), at(25))]),
         *scraped(steady("rare"), "rare", start=BEGAN, every=1800),
+        *scraped(steady("away"), "away", end=at(12), every=60),
+        *scraped(steady("away"), "away", start=END + 8 * DAY, end=END + 8 * DAY + HOUR),
         *NEW.series(scrapes(at(9), at(9, 61), 1), cluster="new"),
     ]
 
@@ -117,6 +119,13 @@ def test_gaps_over_midnight_and_changes_of_target_lose_nothing(client, cluster):
     assert by_owner(usage) == pytest.approx({"alice": 24}, rel=EXACT)
     for piece in usage.timeline:
         assert row_at(usage, piece.start) == pytest.approx((2, 1, 0.5), rel=1e-4)
+
+
+def test_a_gap_of_over_a_week_is_not_filled(client):
+    usage = day_of(client, "away")
+
+    assert hours(usage)[0] == pytest.approx(24, rel=0.002)
+    assert row_at(usage, at(12)) == (None, None, None)
 
 
 def test_rows_in_which_the_exporter_was_down_are_blank(client):

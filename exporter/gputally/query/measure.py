@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from gputally.errors import Failure, UsageFailure
 from gputally.query import sources
@@ -64,7 +64,11 @@ def sources_seen(client: Client, period: Period, selector: str = "") -> list[str
     start, end = period.start, min(period.end, time.time())
     if end <= start:
         return []
-    seen = [source for source in _named("auto") if _has_samples(client, source, start, end, selector)]
+    seen = [
+        source
+        for source in _named("auto")
+        if _has_samples(client, source.markers(Scope(selector)), start, end)
+    ]
     if len(seen) > 1:
         gpus = {source.name: _mean_gpus(client, source, start, end, selector) for source in seen}
         best = next(source for source in seen if gpus[source.name] >= _TIE * max(gpus.values()))
@@ -116,17 +120,15 @@ def _shown(period: Period, moment: float) -> str:
     return f"{period.local(moment):%Y-%m-%d %H:%M}"
 
 
-def _has_samples(client: Client, source: Source, start: float, end: float, selector: str) -> bool:
-    markers = source.markers(Scope(selector))
-    if not client.label_sets(markers, start, end):
-        return False
-    # The index is coarse. Nearly always the first minutes settle it, and the rest is never read.
-    soon = min(end, start + 300)
-    for since, until in ((start, soon), *_spans(soon, end, _DAY / 4)):
-        window = f"[{math.ceil(until - since)}s]"
-        if client.instant(" or ".join(f"count(count_over_time({one}{window}))" for one in markers), until):
-            return True
-    return False
+def _has_samples(client: Client, markers: list[str], start: float, end: float) -> bool:
+    def within(since: float, until: float) -> bool:
+        counts = (f"count(count_over_time({marker}[{math.ceil(until - since)}s]))" for marker in markers)
+        return bool(client.instant(" or ".join(counts), until))
+
+    # Nearly always a few minutes settle it. The index is coarse, and a month of it can be large.
+    if within(start, min(end, start + _PROBE_WINDOW)) or within(max(start, end - _PROBE_WINDOW), end):
+        return True
+    return bool(client.label_sets(markers, start, end)) and any(starmap(within, _spans(start, end, _DAY / 4)))
 
 
 def _mean_gpus(client: Client, source: Source, start: float, end: float, selector: str) -> float:

@@ -11,6 +11,7 @@ JOULES_PER_KWH = 3.6e6
 MAX_WATTS = 10_000  # of one GPU; more is an impossible reading
 UNKNOWN = "unknown"
 NEGLIGIBLE_HOURS = 1e-7  # what floats leave over
+_ROUNDING = 1e-7
 TIMES = ("allocated_gpu_hours", "used_gpu_hours", "unmeasured_gpu_hours")
 
 Group = tuple[str, str]  # cluster and GPU model
@@ -57,7 +58,8 @@ def _balanced(whole: TotalRow, owners: list[OwnerRow]) -> list[OwnerRow]:
         owners = [*owners, unknown]
     for column in TIMES if use_is_joined else TIMES[:1]:
         target, named = getattr(whole, column) or 0.0, total(owners, column)
-        if named > target:  # counters that were born a scrape apart
+        # Counters may be born a scrape apart, and VictoriaMetrics rounds what it stores.
+        if named > target * (1 - _ROUNDING):
             for row in owners:
                 setattr(row, column, (getattr(row, column) or 0.0) * target / named)
         else:
