@@ -12,7 +12,7 @@ SHOWN = 10
 
 def _largest(state: str) -> str:
     """The same owners for the whole range: `topk` alone would choose again at each step."""
-    held = total(f"sum_over_time({OWNERS.series('allocated')}[$__range] @ end())", OWNER)
+    held = total(f"sum_over_time({OWNERS.series('allocated')}[$__range:$__interval] @ end())", OWNER)
     return f"{total(OWNERS.gpus(state), OWNER)} and topk({SHOWN}, {held})"
 
 
@@ -23,6 +23,8 @@ def _ranking(state: str) -> dict[str, str]:
 def build() -> Dashboard:
     named = any_of("owner", f"owner:gputally_gpus_allocated:sum{{{chosen('source', 'cluster')}}}")
     largest = f"The {SHOWN} owners that held most over the range."
+    columns = [*OWNERS.columns(OWNER), Column("GPUs now", total(OWNERS.gpus("allocated"), OWNER), decimals=1)]
+    holds = f"{OWNERS.hours('allocated', OWNER)} > 0"  # an owner's series outlast its last job
     return dashboard(
         "Owners",
         "Who holds GPUs, and who leaves them idle?",
@@ -43,10 +45,7 @@ def build() -> Dashboard:
                 "GPU-hours and cost by owner",
                 f"Over the range. A blank is unknown. {STATES}",
                 {"owner": "Owner", "owner_kind": "Kind"},
-                [
-                    *OWNERS.columns(OWNER),
-                    Column("GPUs now", total(OWNERS.gpus("allocated"), OWNER), decimals=1),
-                ],
+                [column._replace(query=f"({column.query}) and {holds}") for column in columns],
                 sort_by=["Idle"],
                 height=11,
             ),

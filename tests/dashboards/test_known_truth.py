@@ -93,7 +93,7 @@ def test_fleet_and_owners_work_from_dcgm_exporters_series_alone(tmp_path):
         for view in (fleet, owners):
             assert {title: view.figure(title) for title in truth} == pytest.approx(truth, rel=0.001)
         rows = owners.rows(OWNER_TABLE, "owner")
-        idle = {owner: row["Idle"] for owner, row in rows.items() if any(row.values())}
+        idle = {owner: row["Idle"] for owner, row in rows.items()}
         assert idle == pytest.approx({"train": 1.2, "notebooks": 6}, rel=0.001)
         assert View("fleet", server.url, START, END).figure("Idle cost") is None
 
