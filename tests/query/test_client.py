@@ -130,6 +130,20 @@ def test_a_slow_server_times_out(reply):
         assert "timed out after 300ms" in refusal(server.url, timeout=0.3)
 
 
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [((401, b""), "refused access"), (hangs, "timed out"), ((200, answer(isPartial=True)), "partial answer")],
+)
+def test_a_report_that_fails_leaves_its_output_file_untouched(user, reply, cause):
+    (user.home / "old.xlsx").write_text("last month")
+    with StandIn(reply) as server:
+        user.configure(prometheus={"url": server.url, "timeout": "300ms" if reply is hangs else "2m"})
+
+        assert cause in user.fails("report", "-o", "old.xlsx")
+
+    assert (user.home / "old.xlsx").read_text() == "last month"
+
+
 def test_an_unreachable_server_is_named_without_its_password():
     port = free_port()
 

@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pytest
 
+from gputally.query import bundle
 from gputally.query.measure import NoData, measure, oldest_data
 from gputally.query.period import Period
 from tests.query.truths import assert_true, by_owner, hours, jobs_of_all_lengths, one_day, row_at, summed
@@ -109,6 +110,34 @@ def test_totals_do_not_depend_on_the_step(client):
 
     assert hours(fine) == pytest.approx(hours(coarse), rel=1e-9)
     assert by_owner(fine) == pytest.approx(by_owner(coarse), rel=1e-9)
+
+
+def test_the_rules_agree_with_the_report_where_there_is_no_gap(client):
+    """In these hours one node is scraped under two instances."""
+    usage = day_of(client, "hard", at(18.5), seconds=2 * HOUR)
+    rules = bundle.queries(["gputally"], 'cluster="hard"')
+
+    def recorded(name):
+        found = client.range(rules[name], at(18.5, 180), at(20.5), 180)
+        return {series.labels.get("owner"): sum(series.values) * 180 / HOUR for series in found}
+
+    for name, reported in zip(("observed", "allocated", "used", "unmeasured"), hours(usage), strict=True):
+        assert recorded(f"cluster:gputally_gpus_{name}:sum") == pytest.approx({None: reported}, rel=0.01)
+    for name in ("allocated", "used"):
+        owners, reported = recorded(f"owner:gputally_gpus_{name}:sum"), by_owner(usage, f"{name}_gpu_hours")
+        assert sum(owners.values()) == pytest.approx(sum(reported.values()), rel=0.01)
+        assert owners["training"] == pytest.approx(reported["training"], rel=0.01)
+
+
+def test_the_serving_rules_count_copies_once(client):
+    rules = bundle.queries(["gputally"], 'cluster="serving"')
+
+    def value(name):
+        (series,) = client.instant(rules[name], at(9))
+        return series.values[0]
+
+    assert value("pool:gputally_generated_tokens:rate3m") == pytest.approx(40)
+    assert value("model:gputally_joules_per_token:ratio_rate1h") == pytest.approx(570 / 40)
 
 
 @pytest.mark.parametrize("cluster", ["gap", "gone", "moved", "twice", "aligned", "rare"])

@@ -109,6 +109,10 @@ def test_an_outage_is_unknown(client):
     assert hours(usage) == pytest.approx(np.array(FOUR_HOURS) / 2)
 
 
+def test_an_outage_that_starts_between_two_rows_leaves_nothing_unmeasured(client):
+    assert hours(four_hours(client, "outage", 120))[3] == 0
+
+
 def test_a_day_with_no_stored_data_is_an_error(client):
     with pytest.raises(NoData, match="runai_allocated_gpus"):
         list(measure(client, Period(START - 3 * DAY, START - 2 * DAY), step=900, source="runai"))

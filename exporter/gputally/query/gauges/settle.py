@@ -89,7 +89,7 @@ def _fit(columns: Columns, cells: Cells, placed: bool) -> None:
     columns.times[UNMEASURED].know(columns.times[ALLOCATED].known)
     if not placed:  # any allocation may be on the GPUs that have stopped answering
         for cell, observed in enumerate(columns.observed.values):
-            unmeasured[cell] += columns.gpus_seen - observed
+            unmeasured[cell] += min(allocated[cell], columns.gpus_seen - observed)
     size = max(1, _COMPARED_SECONDS // cells.seconds)
     for first in range(0, cells.count, size):
         block = range(first, min(first + size, cells.count))
