@@ -14,7 +14,7 @@ from gputally.cli import COMMANDS, _gputally
 def test_help_has_an_example_and_the_command_takes_a_configuration(name):
     result = CliRunner().invoke(_gputally, [name, "--help"])
     assert result.exit_code == 0
-    assert re.search(rf"Example:\n +gputally {name}\b", result.output)
+    assert re.search(rf"Example:\n +(\w+=\S+ )?gputally {name}\b", result.output)
     assert "--config FILE" in result.output
 
 

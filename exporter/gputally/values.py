@@ -5,6 +5,7 @@ Each parser raises ValueError with the end of a sentence: the cause, then the wa
 
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -119,7 +120,6 @@ def parse_address(text: str) -> Address:
 
 def parse_timezone(text: str) -> str:
     """The IANA name, in its own spelling."""
-    import difflib
     import zoneinfo
 
     name = text.strip()
@@ -129,10 +129,15 @@ def parse_timezone(text: str) -> str:
         known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
         if exact := known.get(name.lower().replace(" ", "_")):
             return exact
-        near = difflib.get_close_matches(name.lower()[:100], known, n=1)
-        example = known[near[0]] if near else "Europe/Berlin"
+        example = known[nearest(name.lower(), known) or "europe/berlin"]
         raise ValueError(f"{quoted(name)} is not a time zone, so give a name such as {example}") from None
     return name
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word[:100], list(known), n=1, cutoff=cutoff)), None)
 
 
 def quoted(text: str) -> str:

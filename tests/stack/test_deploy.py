@@ -209,7 +209,7 @@ def test_the_kubernetes_resources_fit_together_and_the_daemon_runs(user):
             each["name"] for each in pod["volumes"]
         ]
     written = (KUBERNETES / "prometheusrule.yaml").read_text()
-    assert written == prometheus_rule(rule_files(None)), "run .venv/bin/python scripts/write_rules.py"
+    assert written == prometheus_rule(rule_files("gputally")), "run .venv/bin/python scripts/write_rules.py"
 
     outside, (daemon,) = Outside(user), pod_of("DaemonSet")["containers"]
     outside.mount(KUBERNETES / "config.yml", "/etc/gputally/config.yml")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gputally.query.bundle import rule_files
 from tests.rigs.programs import ROOT, require
 from tests.rigs.user import http
 
@@ -78,7 +79,7 @@ def rule_files_of_up(user):
 
 
 def shipped_rules(site):
-    return {site / "gputally/bundled/rules" / path.name for path in ROOT.glob("rules/*.yml")}
+    return {site / "gputally/bundled/rules" / path.name for path in rule_files("gputally")}
 
 
 def test_from_a_wheel_up_runs_with_its_rules_and_bundle_writes_everything(user, checkout):

@@ -40,7 +40,9 @@ def test_it_says_where_each_part_is_and_restarts_a_prometheus_that_dies(user):
     assert flags["storage.tsdb.retention.time"] in ("400d", "1y35d")
     assert flags["storage.tsdb.path"].startswith(str(user.state_dir))
     groups = http.get(f"{user.prometheus_url}/api/v1/rules", timeout=30).json()["data"]["groups"]
-    assert {group["file"] for group in groups} == set(map(str, ROOT.glob("rules/*.yml")))
+    assert {group["file"] for group in groups} == {
+        str(path) for name in ("gputally", "serving", "alerts-*") for path in ROOT.glob(f"rules/{name}.yml")
+    }
 
     first = prometheus_of(stack)
     first.kill()

@@ -15,7 +15,8 @@ from gputally.cli.options import config_option, examples
 def command(folder: Path, source: str | None, force: bool, config_file: Path | None) -> None:
     """Write the rules, dashboards and deployment files into DIR.
 
-    The rules come as files in rules/, and as a PrometheusRule in deploy/kubernetes/.
+    The rules come as files in rules/, and as a PrometheusRule in deploy/kubernetes/. That holds one
+    source: the one named, else gputally.
     """
     from gputally.config.load import load_config
     from gputally.stack.bundle import bundle_files, write_bundle

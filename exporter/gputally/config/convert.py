@@ -3,13 +3,13 @@
 import dataclasses
 import os
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from gputally.config.document import Node
 from gputally.errors import UsageFailure
-from gputally.values import parse_boolean, parse_integer, parse_number, quoted
+from gputally.values import nearest, parse_boolean, parse_integer, parse_number, quoted
 
 T = TypeVar("T")
 
@@ -29,12 +29,6 @@ def without_none(kind: Any) -> Any:
     if get_origin(kind) in (Union, types.UnionType):
         return next(arm for arm in get_args(kind) if arm is not type(None))
     return kind
-
-
-def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(word[:100], list(known), n=1, cutoff=cutoff)), None)
 
 
 def _convert(node: Node, kind: Any, key: str) -> Any:

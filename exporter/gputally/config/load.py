@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from gputally.config import Config
-from gputally.config.convert import convert_section, nearest, without_none
+from gputally.config.convert import convert_section, without_none
 from gputally.config.document import Node, parse_document
 from gputally.errors import UsageFailure
 from gputally.files import read_text
+from gputally.values import nearest
 
 PREFIX = "GPUTALLY_"
 FILE_VARIABLE = "GPUTALLY_CONFIG"

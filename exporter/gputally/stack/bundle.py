@@ -11,18 +11,20 @@ from pathlib import Path
 from gputally import __version__
 from gputally.errors import Failure, reason
 from gputally.files import bundled, write_whole
-from gputally.query.bundle import prometheus_rule, rule_files
+from gputally.query.bundle import OWN_SOURCE, prometheus_rule, rule_files
 
 _FOR_DEVELOPERS = {"tests", "generator", "__pycache__", "bundled"}
 
 
 def bundle_files(source: str | None) -> dict[str, bytes]:
     rules = rule_files(source)
+    # All sources together would pass the size that `kubectl apply` takes.
+    resource = prometheus_rule(rule_files(source or OWN_SOURCE))
     shipped = dict(_shipped())
     return {
         **{name: data for name, data in shipped.items() if not name.startswith("rules/")},
         **{f"rules/{path.name}": path.read_bytes() for path in rules},
-        "deploy/kubernetes/prometheusrule.yaml": prometheus_rule(rules).encode(),
+        "deploy/kubernetes/prometheusrule.yaml": resource.encode(),
         f"gputally-{__version__}-py3-none-any.whl": _wheel(shipped),
     }
 

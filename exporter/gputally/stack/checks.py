@@ -50,7 +50,7 @@ class _Trial:
     def _run(self, check: Check, config: Config) -> None:
         try:
             for finding in check(config):
-                self._found.append(finding)  # noqa: PERF402 - what came before a hang is still shown
+                self._found.append(finding)
         except Failure as failure:
             self._found.append(_from_failure(Level.FAILED, self._name, failure))
         except Exception as error:  # noqa: BLE001 - the other checks still count

@@ -17,7 +17,8 @@ import yaml
 from gputally.config.up import UpConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.expose.server import address_family, busy_port
-from gputally.files import bundled, write_whole
+from gputally.files import write_whole
+from gputally.query.bundle import OWN_SOURCE, rule_files
 from gputally.tether import tethered
 from gputally.values import Address, format_duration
 
@@ -66,8 +67,8 @@ def scrape_settings(
         job["authorization"] = {"credentials": token}
     return {
         "global": {"scrape_interval": interval, "scrape_timeout": interval, "evaluation_interval": interval},
-        # These are globs to Prometheus.
-        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(bundled("rules"))) + "/*.yml"],
+        # It scrapes no other source. The paths are globs to it, so they are escaped.
+        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(path)) for path in rule_files(OWN_SOURCE)],
         "scrape_configs": [job],
     }
 
