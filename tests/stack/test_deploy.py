@@ -79,7 +79,7 @@ def test_services_are_pinned_checked_and_on_loopback_and_their_mounts_exist(serv
 
 
 class Outside:
-    """Runs containers' command lines here, with their paths moved under a folder and their ports to free ones."""
+    """Runs containers' command lines here, with paths moved under a folder and ports to free ones."""
 
     def __init__(self, user):
         self.user, self.root = user, user.home / "root"
