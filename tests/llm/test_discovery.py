@@ -8,6 +8,7 @@ import pytest
 
 from gputally.collectors import llm
 from gputally.config.llm import MAX_BACKENDS
+from gputally.findings import Level
 from gputally.sources.llm import discovery, processes
 from gputally.sources.llm.discovery import Discovery, Server
 from gputally.sources.llm.engine import Command
@@ -17,6 +18,8 @@ from gputally.sources.llm.targets import make_plan
 from gputally.values import Address
 from tests.rigs.backends import Procfs, backend
 from tests.rigs.llama import Tokens, llama_command
+from tests.rigs.nginx import Nginx
+from tests.rigs.ollama import Ollama
 from tests.rigs.programs import ROOT, Program, free_port, require, wait_until
 from tests.rigs.tiny_gguf import tiny_model
 
@@ -36,6 +39,15 @@ def isolated(*command, flags="-rn", addresses=()):
         pytest.skip("this needs iproute2, and a kernel that gives users namespaces")
     steps = ["ip link set lo up", *(f"ip address add {address}/32 dev lo" for address in addresses)]
     return [*unshare, "sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh", *command]
+
+
+def hide_sockets_and_environments(monkeypatch):
+    """As those of another user are."""
+    monkeypatch.setattr(discovery, "socket_inodes", lambda process: None)
+    read = processes.text_of
+    monkeypatch.setattr(
+        processes, "text_of", lambda path, *more: "" if path.endswith("/environ") else read(path, *more)
+    )
 
 
 @pytest.fixture
@@ -75,6 +87,61 @@ def test_a_configured_server_that_is_also_discovered_counts_once_in_its_pool(wat
     named.complete(20)
     watcher.fresh()
     assert watcher.tokens().generated == 20
+
+
+def test_a_discovered_server_behind_a_configured_proxy_counts_once(watch, llama, stack, tmp_path):
+    server = llama()
+    proxy = stack.enter_context(Nginx(tmp_path / "nginx", [server.port]))
+    first = watch(proxy.url, discover=True)
+    first.procfs.show(server)
+    first.until(lambda scrape: scrape.value("pool_backends_up") == 2)
+    server.complete(100)
+    first.fresh()
+    assert first.tokens() == server.served
+    assert [finding.text.count("the same server") for finding in first.findings] in ([0, 1], [1, 0])
+    first.close()
+
+    server.complete(20)
+    second = watch(proxy.url, discover=True, book=first.book)
+    second.until(lambda scrape: scrape.value("pool_backends_up") == 2)
+    assert second.tokens() == server.served
+    second.close()
+
+    server.complete(3)
+    mended = watch(proxy.url, book=second.book)
+    mended.fresh()
+    assert mended.tokens() == server.served
+
+
+def test_check_names_another_users_server_whose_port_is_in_its_environment(
+    watch, stack, tmp_path, monkeypatch
+):
+    watcher = watch(discover=True)
+    ollama = watcher.procfs.show(stack.enter_context(Ollama(tmp_path)))
+    hide_sockets_and_environments(monkeypatch)
+    [finding] = llm.check(watcher.config)
+    assert (finding.level, finding.subject) == (Level.WARNING, f"ollama (pid {ollama.pid})")
+    assert "llm.backends" in finding.mend
+    [finding] = llm.check(watch(ollama.url, discover=True).config)
+    assert finding.level is Level.OK
+
+
+def test_a_server_that_was_out_of_sight_for_one_run_is_not_counted_again(watch, llama, monkeypatch):
+    first = watch(discover=True)
+    first.collector.collect()
+    server = first.procfs.show(llama())
+    server.complete(40)
+    first.until(lambda _: first.tokens() == server.served)
+    first.close()
+    with monkeypatch.context() as unprivileged:
+        unprivileged.setattr(discovery, "socket_inodes", lambda process: None)
+        unprivileged.setattr(discovery, "read_listeners", lambda network: [])
+        blind = watch(discover=True, book=first.book)
+        blind.until(lambda _: not blind.book.cursor_keys("llm/backend"))
+        blind.close()
+    third = watch(discover=True, book=blind.book)
+    third.fresh()
+    assert third.tokens() == server.served
 
 
 def test_a_routers_child_counts_once_even_when_its_port_is_configured(watch, llama, tmp_path):

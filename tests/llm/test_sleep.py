@@ -143,3 +143,12 @@ def test_a_limit_that_nobody_gave_is_found_by_ever_longer_silences():
     server.now = 250
     assert server.watched(None, until=1000)[0] == 1
     assert (server.asleep, server.wakings) == (True, 0)
+
+
+def test_a_configured_limit_does_not_delay_a_server_whose_command_line_has_none(watch, llama):
+    server = llama()
+    watcher = watch(backend(server.url, sleep_idle_seconds=600))
+    watcher.procfs.show(server)
+    watcher.fresh()
+    server.complete(20)
+    watcher.until(lambda _: watcher.tokens() == server.served)

@@ -21,11 +21,6 @@ from tests.rigs.logs import append, lines, strict_json
 DAY = "metrics-2026-12-25.jsonl"
 
 
-@pytest.fixture(autouse=True)
-def no_warm_up(monkeypatch):
-    monkeypatch.setattr(live_files, "WARM_UP_SECONDS", 0)
-
-
 @pytest.fixture
 def box(tmp_path):
     return Box(tmp_path)
@@ -111,11 +106,20 @@ def test_a_rate_or_a_reading_that_is_not_known_is_not_zero(box):
     ]
 
 
-def test_nothing_is_said_of_servers_or_gpus_before_their_first_readings(tmp_path, monkeypatch):
-    monkeypatch.setattr(live_files, "WARM_UP_SECONDS", 600)
-    box = Box(tmp_path)
+def test_nothing_is_said_of_servers_or_gpus_before_their_first_readings(box):
+    box.warmed_up.clear()
     box.output.collect()
     assert os.listdir(box.folder) == ["analytics.json"]
+
+
+def test_a_counter_is_saved_before_the_file_shows_it(box, monkeypatch):
+    saved_at_write = []
+    box.totals = {"tokens_predicted_total": 5.0}
+    monkeypatch.setattr(
+        live_files, "write_whole", lambda path, *_, **__: saved_at_write.append((path.name, box.saved))
+    )
+    box.output.collect()
+    assert ("llama-metrics.txt", {"tokens_predicted_total": 5.0}) in saved_at_write
 
 
 def test_the_analytics_take_in_an_existing_log_and_cover_exactly_24_hours_and_7_days(box):

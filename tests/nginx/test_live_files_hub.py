@@ -147,8 +147,7 @@ def test_a_failed_push_is_tried_again_soon_and_the_last_rows_go_at_shutdown(site
     assert site.on_hub(25) == [0, 1]
 
 
-def test_the_days_last_rows_are_pushed_at_midnight(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(live_files, "WARM_UP_SECONDS", 0)
+def test_the_days_last_rows_are_pushed_at_midnight(site, tmp_path):
     box = Box(tmp_path, repo=site.repo)
     path = f"metrics/{name(25)}"
     box.output.collect()

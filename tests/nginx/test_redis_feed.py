@@ -120,7 +120,7 @@ def test_every_vendors_cards_are_published_and_an_unknown_field_is_left_out():
     book = book_with(
         ("intel", 0, {gpus.GPU_TEMPERATURE: 40.6}), ("amd", 0, memory | {gpus.GPU_UTILIZATION: 0.29})
     )
-    assert redis_feed.message(cards(book), [], NODE, 5.5) == {
+    assert redis_feed.message(cards(book.gauges()), [], NODE, 5.5) == {
         "vendor": "amd",
         "timestamp": 5.5,
         "node_id": NODE,
@@ -152,15 +152,15 @@ def test_every_vendors_cards_are_published_and_an_unknown_field_is_left_out():
     ],
 )
 def test_only_this_nodes_ollama_with_every_model_on_the_cpu_hides_the_gpus(backend, vendor):
-    sent = redis_feed.message(cards(book_with(("nvidia", 0, {}))), [backend], NODE, 0)
+    sent = redis_feed.message(cards(book_with(("nvidia", 0, {})).gauges()), [backend], NODE, 0)
     assert (sent["vendor"], len(sent["gpus"]), "note" in sent) == (vendor, vendor != "none", vendor == "none")
 
 
-def feed(url, book=None, **settings):
+def feed(url, book=None, warmed_up=(), **settings):
     config = Config(outputs=OutputsConfig(redis=RedisConfig(url=url, node_id=NODE, **settings)))
     collectors = {"llm": SimpleNamespace(latest=tuple)}
     book = book or book_with(("nvidia", 0, {}))
-    return redis_feed.create(Context(config, book, collectors=collectors)), config
+    return redis_feed.create(Context(config, book, collectors=collectors, warmed_up=set(warmed_up))), config
 
 
 @pytest.fixture(scope="module")
@@ -229,12 +229,11 @@ def test_the_stream_keeps_about_1000_entries(locked):
     assert 1000 <= locked.client(password="hunter/2", db=2).xlen("sollol:gpu:stats") <= 1200
 
 
-def test_no_gpu_is_published_only_once_the_driver_has_had_time_to_list_them(locked, monkeypatch):
+def test_no_gpu_is_published_only_once_the_driver_has_listed_its_cards(locked):
     client = locked.client(password="hunter/2", db=3)
     feed(f"{locked.url}/3", book_with())[0].collect()
     assert client.keys() == []
-    monkeypatch.setattr(redis_feed, "WARM_UP_SECONDS", 0)
-    feed(f"{locked.url}/3", book_with())[0].collect()
+    feed(f"{locked.url}/3", book_with(), {"gpu"})[0].collect()
     sent = json.loads(client.get(f"sollol:gpu:{NODE}"))
     assert (sent["vendor"], sent["gpus"], "note" in sent) == ("none", [], False)
 

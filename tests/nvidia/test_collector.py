@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gputally.collectors import Context, gpu_sampler
+from gputally.collectors import Context, gpu_roster, gpu_sampler
 from gputally.collectors.gpu import GpuCollector
 from gputally.config import Config
 from gputally.config.convert import convert_section
@@ -69,6 +69,7 @@ class Rig:
     def __init__(self, *readers):
         self.book, self.owners, self.rounds = Book(time.monotonic), Owners(), []
         context = Context(Config(), self.book, [self.rounds.append])
+        self.warmed_up = context.warmed_up
         self.collector = GpuCollector(context, readers, self.owners)
 
     def until(self, condition):
@@ -115,7 +116,7 @@ def test_each_round_tells_the_listeners_the_share_of_each_process_that_holds_a_c
 
 
 def test_a_new_process_is_named_at_once_and_a_settled_one_is_still_followed(rig, monkeypatch):
-    monkeypatch.setattr(gpu_sampler, "SETTLED_SECONDS", 0.1)
+    monkeypatch.setattr(gpu_roster, "SETTLED_SECONDS", 0.1)
     device = Device(0)
     rig = rig(Reader([device]))
     rig.until(lambda: rig.observed(0) > 0.3)
@@ -218,3 +219,15 @@ def test_a_suspend_is_not_observed_though_the_monotonic_clock_hides_it(rig, monk
 def test_an_interval_out_of_range_is_refused(interval, tmp_path):
     with pytest.raises(UsageFailure, match=r"gpus\.interval.*between 10ms and 1m"):
         convert_section(parse_document(f"gpus: {{interval: {interval}}}", "config.yml", tmp_path), Config)
+
+
+def test_the_outputs_wait_for_a_driver_that_is_slow_to_list_its_cards(rig):
+    reader, started = Reader([Device(0)]), threading.Event()
+    listing = reader.discover
+    reader.discover = lambda: started.wait(60) and listing()
+    rig = rig(reader)
+    rig.collector.collect()
+    assert rig.warmed_up == set()
+    started.set()
+    rig.until(lambda: rig.warmed_up)
+    assert (rig.warmed_up, rig.up()) == ({"gpu"}, {0: 1})

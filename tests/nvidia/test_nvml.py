@@ -3,6 +3,7 @@
 import subprocess
 import time
 
+import pynvml
 import pytest
 
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_UNMEASURED, OWNER_USED
@@ -295,6 +296,14 @@ def test_mig_instances_are_weighted_by_slices_and_measured_by_gpm(host, forbidde
     assert scrape.value("gpu_mig_weight_ratio", **second) == pytest.approx(2 / 7)
     assert scrape.value("gpu_mig_sm_activity_ratio", **second) == pytest.approx(0.8)
     assert scrape.value("gpu_mig_memory_used_bytes", **second) == GIB
+
+
+def test_a_driver_that_claims_endless_mig_devices_is_asked_for_64(host, monkeypatch):
+    host, asked = host(mig="0:1:7"), set()
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMaxMigDeviceCount", lambda handle: 2**32 - 1)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMigDeviceHandleByIndex", lambda handle, index: asked.add(index))
+    host.run(7)
+    assert asked == set(range(64))
 
 
 def test_mig_is_followed_on_and_off_and_no_gpm_sample_leaks(host):

@@ -1,16 +1,19 @@
+import contextlib
+import itertools
 import json
 import os
 import re
 import shutil
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from gputally.sources.owners import slurm_jobs
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.slurm import STALE_FILE_SECONDS
-from gputally.sources.small_files import MAX_FILE_BYTES
+from gputally.sources.small_files import MAX_FILE_BYTES, names_in
 from tests.owners.cards import BIG, MIG, PLAIN, SMALL, A, B, C, booked, card, poll_until, warnings
 from tests.rigs.machine import write
 from tests.rigs.programs import ROOT
@@ -183,3 +186,23 @@ def test_a_prolog_file_or_an_environment_is_read_only_up_to_its_limit(machine, o
     environ = {"PADDING": "x" * slurm_jobs.MAX_ENVIRONMENT_BYTES, "SLURM_JOB_GPUS": "1"}
     machine.slurm_task(100, f"{V2}/job_42/step_batch/user/task_0", environ=environ)
     expect(open_directory(), {("ada", "job 41", A, 1)})
+
+
+@pytest.mark.parametrize(("strangers", "devices"), [(7, 1), (8, 0)])
+def test_only_the_first_processes_of_a_step_are_tried(machine, strangers, devices):
+    cgroup, pids = f"{V2}/job_42/step_batch", range(100, 101 + strangers)
+    for pid in pids[:-1]:
+        machine.slurm_task(pid, cgroup)
+    machine.slurm_task(pids[-1], cgroup, environ={"SLURM_JOB_GPUS": "1"})
+    write(machine.cgroups / cgroup, {"cgroup.procs": "\n".join(map(str, pids))})
+    at_once = SimpleNamespace(get=lambda function, *arguments: function(*arguments))
+    [job] = slurm_jobs.SlurmJobs(machine.cgroups, machine.proc, at_once).scan().values()
+    assert len(job.devices) == devices
+
+
+def test_a_folder_is_listed_no_further_than_the_limit(monkeypatch):
+    endless = itertools.repeat(SimpleNamespace(name="0"))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda folder: contextlib.nullcontext(endless))
+        names = names_in("prolog")
+    assert len(names) == 131_072

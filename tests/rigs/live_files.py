@@ -20,6 +20,8 @@ class Box:
     def __init__(self, folder, *, logs=True, repo=None):
         self.folder, self.log = folder / "out", folder / "access.log"
         self.now, self.backends, self.totals = NOON, [], {}
+        self.warmed_up = {"gpu", "llm"}
+        self.saved = {}
         self.book = Book(lambda: 0.0)
         self._config = Config(state_dir=folder, nginx=(LogConfig(path=self.log),) if logs else ())
         self._settings = FilesConfig(directory=self.folder, interval=0, gpu_interval=0, repo=repo)
@@ -28,8 +30,13 @@ class Box:
     def restart(self):
         self.book = restarted(self.book)
         llm = SimpleNamespace(latest=lambda: self.backends, llamacpp_totals=lambda: self.totals)
-        context = Context(self._config, self.book, collectors={"llm": llm})
+        context = Context(
+            self._config, self.book, collectors={"llm": llm}, warmed_up=self.warmed_up, save=self._save
+        )
         self.output = LiveFiles(context, self._settings, self._wall)
+
+    def _save(self):
+        self.saved = self.totals
 
     def _wall(self):
         return self.now.timestamp()

@@ -1,10 +1,11 @@
+import json
 import os
 import re
 
 import pytest
 
 from gputally.sources.gpu import descriptors, intel
-from gputally.sources.gpu.intel_tools import parse_gpu_top, parse_xpu_dump
+from gputally.sources.gpu.intel_tools import parse_gpu_top, parse_xpu_discovery, parse_xpu_dump
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from tests.rigs.machine import GIB, MIB, fdinfo, write
 from tests.rigs.programs import wait_until
@@ -242,3 +243,12 @@ def test_intel_gpu_top_which_never_ends_is_stopped_after_a_full_sample(machine, 
     [card] = reader.discover()
     assert wait_until(lambda: card.read().utilization) == 0.2
     assert machine.calls("intel_gpu_top") == ["-J -s 1000 -d drm:/dev/dri/card2"]
+
+
+def test_xpu_smi_may_list_no_more_devices_than_the_limit():
+    def listing(count):
+        return json.dumps({"device_list": [{"device_id": number} for number in range(count)]})
+
+    assert len(parse_xpu_discovery(listing(64))) == 64
+    with pytest.raises(ValueError, match="no list of devices"):
+        parse_xpu_discovery(listing(65))

@@ -44,3 +44,7 @@ class Context:
     share_listeners: list[Callable[[Sequence[ProcessShare]], None]] = field(default_factory=list)
     # Those made so far, by name, for an output that needs more than the book holds.
     collectors: dict[str, Collector] = field(default_factory=dict)
+    # "gpu" and "llm", once each has had its first readings. Until then an output would say there is nothing.
+    warmed_up: set[str] = field(default_factory=set)
+    # Puts the book on disk, which must come before a counter is shown.
+    save: Callable[[], None] = lambda: None

@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterable, Sequence
 
 from gputally.collectors import Context
-from gputally.collectors.gpu_sampler import Roster, Sampler
+from gputally.collectors.gpu_roster import Roster
+from gputally.collectors.gpu_sampler import Sampler
 from gputally.config import Config
 from gputally.findings import Finding, Level
 from gputally.ledger.gpus import GpuLedger
@@ -22,7 +23,7 @@ class GpuCollector:
         self._sampler, self._owners = Sampler(readers, self.interval, context.config.gpus.ignore), owners
         self._ledger, self._xids = GpuLedger(context.book, context.config), XidLedger(context.book)
         self._roster = Roster(self._sampler, owners)
-        self._listeners = context.share_listeners
+        self._listeners, self._warmed_up = context.share_listeners, context.warmed_up
 
     def collect(self) -> Sequence[Finding]:
         sampler = self._sampler
@@ -33,6 +34,8 @@ class GpuCollector:
         self._xids.record(sampler.xids(), time.time())
         for listener in self._listeners:
             listener(shares)
+        if sampler.settled and len(observations) == len(sampler.cards):
+            self._warmed_up.add("gpu")
         # The collector is up while any card answers: `gpu_up` speaks for the others.
         working = any(not card.fault for card in sampler.cards.values())
         return [

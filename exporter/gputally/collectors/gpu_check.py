@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from gputally.collectors.gpu_sampler import Card, Roster, Sampler
+from gputally.collectors.gpu_roster import Roster
+from gputally.collectors.gpu_sampler import Card, Sampler
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu_gauges import Holding, holdings
 from gputally.ledger.gpu_split import Part, split

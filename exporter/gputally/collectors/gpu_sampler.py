@@ -1,6 +1,5 @@
 """Finds this host's GPUs through its readers, and reads them all once a round."""
 
-import logging
 import math
 import time
 from collections import Counter
@@ -9,11 +8,11 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gputally.collectors.gpu_watchdog import Call, Watchdog
-from gputally.errors import reason
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu_split import is_blind
 from gputally.ledger.gpus import Observation
 from gputally.series import LINGER_SECONDS
+from gputally.sources.failures import unexpected
 from gputally.sources.gpu.readings import (
     GpuDevice,
     GpuIdentity,
@@ -23,19 +22,12 @@ from gputally.sources.gpu.readings import (
     LibraryMissing,
     XidSource,
 )
-from gputally.sources.owners.directory import OwnerDirectory
-from gputally.sources.owners.model import Holder, Reservation
-
-log = logging.getLogger(__name__)
 
 HUNG_SECONDS = 2.5
 DISCOVERY_HUNG_SECONDS = 20.0  # a driver that is not kept loaded takes seconds to start on many cards
 DISCOVERY_SECONDS = (10.0, 2.5)  # between two searches for cards: when all is well, and when not
 FIRST_DISCOVERY_SECONDS = 2.2
 SUSPEND_SECONDS = 0.5
-SETTLED_SECONDS = (
-    5.0  # once the processes and their holders have stood this long, they are checked this often
-)
 
 
 class Fault(NamedTuple):
@@ -174,35 +166,6 @@ class Sampler:
                 self.cards[uuid] = Card(source, device)
 
 
-class Roster:
-    """Who is on the cards as they were last read, and who has booked them."""
-
-    def __init__(self, sampler: Sampler, owners: OwnerDirectory) -> None:
-        self._sampler, self._owners = sampler, owners
-        self._holders: dict[int, Holder] = {}
-        self._changed_at = self._asked_at = -math.inf
-
-    def take(self) -> tuple[dict[int, Holder], Sequence[Reservation]]:
-        cards, now = self._sampler.cards.values(), time.monotonic()
-        if not cards:
-            return {}, ()
-        pids = {
-            process.pid
-            for card in cards
-            if card.reading and not card.fault
-            for process in card.reading.processes or ()
-            if not process.display
-        }
-        if pids != self._holders.keys():
-            self._changed_at = now
-        if now - self._changed_at < SETTLED_SECONDS or now - self._asked_at >= SETTLED_SECONDS:
-            holders, self._asked_at = self._owners.holders(pids), now
-            if holders != self._holders:
-                self._holders, self._changed_at = holders, now
-        layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
-        return self._holders, self._owners.reservations(layout)
-
-
 def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
     names = (identity.vendor, identity.model, identity.uuid)
     # Brackets stay text: models have names like "Navi 22 [Radeon RX 6700]".
@@ -228,9 +191,7 @@ def _observe(card: Card) -> Observation | None:
 def _fault(error: Exception) -> Fault:
     if isinstance(error, GpuUnavailable):
         return Fault(str(error), error.mend)
-    log.debug("a GPU's reader failed", exc_info=error)
-    cause = f"failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
-    return Fault(cause, "run with --verbose for the details")
+    return Fault(*unexpected("a GPU's reader", error))
 
 
 def _named(cards: Iterable[Card]) -> str:

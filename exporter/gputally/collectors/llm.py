@@ -1,65 +1,34 @@
 """LLM servers: finds them, has each one polled, and joins them to the GPUs that they hold."""
 
-import functools
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from gputally.collectors import Context
 from gputally.collectors.llm_backend import CURSOR_PREFIX, POLL_SECONDS, Backend
-from gputally.collectors.llm_findings import findings, is_member
+from gputally.collectors.llm_findings import findings, hidden_servers, is_member
 from gputally.config import Config
-from gputally.errors import reason
 from gputally.findings import Finding, Level
 from gputally.ledger.book import Book
+from gputally.ledger.claims import Claims
 from gputally.ledger.join import Join, Serving
 from gputally.ledger.llm_series import LLAMACPP_TOTALS, BackendStatus, gauge_samples
 from gputally.ledger.shares import ProcessShare
-from gputally.sources.llm.discovery import Discovery
 from gputally.sources.llm.llamacpp_replies import COUNTERS
-from gputally.sources.llm.processes import ancestors
+from gputally.sources.llm.planner import Planner
 from gputally.sources.llm.readings import UNKNOWN
-from gputally.sources.llm.targets import Plan, Target, configured_targets, make_plan, resolve
+from gputally.sources.llm.targets import Plan, Target
+from gputally.sources.owners.processes import ancestors
 from gputally.sources.polled import Polled, SourceFailed
 
 SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is every second pass
 PATIENCE_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
 STALE_SECONDS = 30.0
-RESOLVE_SECONDS = 60.0
 # For how long a server that nobody named reads down, before it is taken to be gone for good.
 FORGET_SECONDS = {"discovered": 15 * 60.0, "range": 24 * 3600.0}
 MAX_ROUNDS_WAITING = 1000
 
 _KNOWN_PROCESSES = "llm/processes"
-
-
-class _Planner:
-    def __init__(self, config: Config) -> None:
-        self.configured = configured_targets(config.llm)
-        self._discover, self._procfs = config.llm.discover, config.host.procfs
-        self._discovery = Discovery(config.host.procfs)
-        self._resolve_at = 0.0
-        self._repeats: list[str] = []
-        self._plan = Plan(self.configured)
-
-    def plan(self) -> Plan:
-        """Processes are read with `discover: false` too, for sleep limits and GPUs. May block."""
-        try:
-            servers = self._discovery.servers() if self._discover or self.configured else []
-        except OSError as error:
-            raise SourceFailed(
-                f"{self._procfs} cannot be read ({reason(error)})", "correct host.procfs"
-            ) from None
-        if servers != list(self._plan.servers) or (servers and time.monotonic() > self._resolve_at):
-            self._resolve_at = time.monotonic() + RESOLVE_SECONDS
-            self._plan = make_plan(
-                self.configured, servers, functools.cache(resolve), discover=self._discover
-            )
-            # A second name for a server stays out, or both would count its next process from 0.
-            self.configured = [target for target in self.configured if target.name not in self._plan.repeats]
-            self._repeats += self._plan.repeats
-            self._plan = self._plan._replace(repeats=tuple(self._repeats))
-        return self._plan
 
 
 class LlmCollector:
@@ -69,11 +38,15 @@ class LlmCollector:
     def __init__(self, context: Context) -> None:
         config = context.config
         self._config, self._book = config.llm, context.book
-        planner = _Planner(config)
+        planner = Planner(config)
         self._plan = Plan(planner.configured)  # until a scan has ended
         self._scanned = False
         self._plans = Polled(planner.plan, pause=lambda: SCAN_SECONDS, deadline=STALE_SECONDS)
-        self._backends = {target.name: Backend(target, self._book) for target in planner.configured}
+        self._claims = Claims(self._book)
+        self._passes, self._warmed_up = 0, context.warmed_up
+        self._backends = {
+            target.name: Backend(target, self._book, self._claims) for target in planner.configured
+        }
         self._latest: Sequence[BackendStatus] = ()
         self._join = Join(lambda pid: (pid, *ancestors(config.host.procfs, pid)))
         self._rounds: deque[Sequence[ProcessShare]] = deque(maxlen=MAX_ROUNDS_WAITING)
@@ -101,6 +74,9 @@ class LlmCollector:
         pools = [backend.pool for backend in self._config.backends]
         self._book.show("llm", gauge_samples(self._latest, pools), seconds=STALE_SECONDS)
         self._settle_gpus(polled)
+        self._passes += 1
+        if self._passes == 2:  # a rate takes two polls
+            self._warmed_up.add("llm")
         found = list(findings(self._config, polled, self._plan))
         return [*found, _scan_finding(scan.failure)] if scan.failure else found
 
@@ -127,10 +103,14 @@ class LlmCollector:
                 self._backends[name].target = target
             else:
                 new = known is not None and target.server is not None and target.server.identity not in known
-                self._backends[name] = Backend(target, self._book, born=new and target.origin == "discovered")
+                born = new and target.origin == "discovered"
+                self._backends[name] = Backend(target, self._book, self._claims, born=born)
+        self._claims.keep(self._backends)
         with self._book.entry() as entry:
-            identities = sorted(server.identity for server in plan.servers)
-            entry.set_cursor(_KNOWN_PROCESSES, identities if self._config.discover else None)
+            # One that is only out of sight must not pass for newborn when it is seen again.
+            identities = {server.identity for server in plan.hidden}.intersection(known or ())
+            identities.update(server.identity for server in plan.servers)
+            entry.set_cursor(_KNOWN_PROCESSES, sorted(identities) if self._config.discover else None)
             for key in self._book.cursor_keys(CURSOR_PREFIX):
                 if key.removeprefix(CURSOR_PREFIX) not in self._backends:
                     entry.set_cursor(key, None)
@@ -145,6 +125,7 @@ class LlmCollector:
                 backend.forget_engine()
             else:
                 self._backends.pop(name).close()
+                self._claims.keep(self._backends)
                 with self._book.entry() as entry:
                     entry.set_cursor(CURSOR_PREFIX + name, None)
 
@@ -187,18 +168,23 @@ def create(context: Context) -> LlmCollector:
 
 
 def check(config: Config) -> Iterable[Finding]:
-    planner = _Planner(config)
+    planner = Planner(config)
     try:
         plan = planner.plan()
     except SourceFailed as failure:
         plan = Plan(planner.configured)
         yield _scan_finding(failure)
     book = Book(time.monotonic)
-    backends = [Backend(target, book) for target in plan.targets]
+    claims = Claims(book)
+    backends = [Backend(target, book, claims) for target in plan.targets]
     _poll(backends, STALE_SECONDS)
     for backend in backends:
         backend.close()
         if backend.status is None:
             text = f"no answer in {STALE_SECONDS:g} s"
             yield Finding(Level.FAILED, f"backend {backend.target.name}", text, "check its host name")
-    yield from findings(config.llm, _polled(backends), plan, checking=True)
+    polled = _polled(backends)
+    hidden = list(hidden_servers(polled, plan)) if config.llm.discover else []
+    found = findings(config.llm, polled, plan, checking=True)
+    yield from (finding for finding in found if not hidden or finding.level is not Level.ABSENT)
+    yield from hidden

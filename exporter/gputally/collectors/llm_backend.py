@@ -1,21 +1,20 @@
 """One LLM server, polled on a thread of its own so that it can hold up no other."""
 
-import logging
 import threading
 import time
 
 import msgspec
+from msgspec.structs import replace
 
-from gputally.errors import reason
 from gputally.ledger.book import Book
+from gputally.ledger.claims import Claims
 from gputally.ledger.llm_series import BackendStatus, counter_samples
 from gputally.ledger.tokens import Cursor, Speedometer, Tally, tally
+from gputally.sources.failures import unexpected
 from gputally.sources.llm.engine import Hints, Reader
 from gputally.sources.llm.engines import Unrecognised, detect
 from gputally.sources.llm.readings import UNKNOWN, Reading, State, Unreadable
 from gputally.sources.llm.targets import Target
-
-log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2.0
 CURSOR_PREFIX = "llm/backend/"
@@ -29,7 +28,7 @@ class _Saved(msgspec.Struct, frozen=True):
 
 
 class Backend:
-    def __init__(self, target: Target, book: Book, *, born: bool = False) -> None:
+    def __init__(self, target: Target, book: Book, claims: Claims, *, born: bool = False) -> None:
         """`born` says that its process started under our eyes."""
         from gputally.sources.llm.client import Client
 
@@ -37,7 +36,7 @@ class Backend:
         self.status: BackendStatus | None = None  # until its first poll has ended
         self.up_at = time.monotonic()
         self.polled = threading.Event()
-        self._book, self._key = book, CURSOR_PREFIX + target.name
+        self._book, self._claims, self._key = book, claims, CURSOR_PREFIX + target.name
         self._client = Client(target.endpoint, target.config.api_key_file, target.config.ca_file)
         self._saved = book.cursor(self._key, _Saved) or _Saved(UNKNOWN, Cursor(watched=born))
         self._engine = target.server.engine if target.server else self._saved.engine
@@ -77,18 +76,33 @@ class Backend:
         self._alternates = (self._alternates or result.alternates) and not reading.stopped
         if self._alternates and not reading.problem:
             problem = "several servers take turns to answer there, so its tokens are wrong"
-            reading = msgspec.structs.replace(
-                reading, problem=problem, mend="name each one, not their balancer"
-            )
-        rates = self._speedometer.rates(reading, result.growth, now)
-        status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
+            reading = replace(reading, problem=problem, mend="name each one, not their balancer")
         with self._booking:
+            if self._engine == "llama.cpp" and not self._closed.is_set():
+                reading, result = self._without_copies(reading, result)
+            rates = self._speedometer.rates(reading, result.growth, now)
+            status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
             if not self._closed.is_set():
                 self._record(status, result, now)
         self.status = status
         if reading.state is not State.DOWN:
             self.up_at = now
         return status
+
+    def _without_copies(self, reading: Reading, result: Tally) -> tuple[Reading, Tally]:
+        """The meters still follow a process that another backend counts, so that this one can take over."""
+        discovered = self.target.origin == "discovered"
+        rivals = self._claims.settle(self.target.name, result.cursor.meters, discovered=discovered)
+        if not rivals or not reading.state.is_up:
+            return reading, result
+        models = tuple(
+            replace(model, running=None, waiting=None, raw={}) if model.name in rivals else model
+            for model in reading.models
+        )
+        problem = f"the same server answers at {min(rivals.values())}, and its tokens are counted there"
+        mend = "give the server's own address in llm.backends, or set llm.discover to false"
+        growth = {model: amounts for model, amounts in result.growth.items() if model not in rivals}
+        return replace(reading, problem=problem, mend=mend, models=models), result._replace(growth=growth)
 
     def _run(self) -> None:
         while True:
@@ -100,22 +114,20 @@ class Backend:
 
     def _read(self) -> Reading:
         server = self.target.server
-        sleep_seconds = server.command.sleep_seconds if server else None
+        # An entry may cover a range of servers, so one's own command line has the last word.
+        sleep_seconds = server.command.sleep_seconds if server else self.target.config.sleep_idle_seconds
         try:
             if self._reader is None:
                 engine = detect(self._client)
                 self._engine, self._reader = engine.name, engine.reader(self._client, time.monotonic)
-            return self._reader.read(
-                Hints(sleep_seconds or self.target.config.sleep_idle_seconds, bool(server))
-            )
+            return self._reader.read(Hints(sleep_seconds, bool(server)))
         except Unreadable as error:
             if isinstance(error, Unrecognised) and not server:
                 self._stranger_until = time.monotonic() + STRANGER_SECONDS
             reading = error.reading
-        except Exception as error:  # a thread has nobody to raise to
-            log.debug("%s failed", self.target.name, exc_info=True)
-            problem = f"polling failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
-            reading = Reading(State.DOWN, problem, "run with --verbose for the details")
+        except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
+            cause, mend = unexpected(self.target.name, error)
+            reading = Reading(State.DOWN, f"polling {cause}", mend)
         if reading.state is State.DOWN:
             self._reader = None  # another engine may take the port
         return reading

@@ -48,6 +48,19 @@ def findings(
         yield Finding(Level.ABSENT, "llm", text)
 
 
+def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: Plan) -> Iterator[Finding]:
+    """For `check` alone, since another user's server also looks like this while it starts."""
+    configured = {status.engine for target, status in backends if not target.server}
+    for server in plan.hidden:
+        if server.engine not in configured:
+            yield Finding(
+                Level.WARNING,
+                f"{server.engine} (pid {server.root})",
+                f"it does not listen on port {server.command.port}, and this user may not see its sockets",
+                "unless it is still starting, add its address to llm.backends, or run as root",
+            )
+
+
 def _of_backend(target: Target, status: BackendStatus, *, checking: bool) -> Finding:
     reading = status.reading
     subject = f"backend {status.name}"

@@ -1,8 +1,8 @@
-"""The GPUs as the book's gauges show them now, for the outputs."""
+"""The GPUs as the book's gauges show them now, for the outputs and the status page."""
 
 from typing import NamedTuple
 
-from gputally.ledger.book import Book, Families
+from gputally.ledger.book import Families
 from gputally.series import Labels, Metric, gpus
 
 MIB = 1 << 20
@@ -26,9 +26,8 @@ class Card(NamedTuple):
         return None if value is None else round(value)
 
 
-def cards(book: Book) -> list[Card]:
+def cards(gauges: Families) -> list[Card]:
     """Each has its vendor's index as its number, unless two vendors' would clash."""
-    gauges = book.gauges()
     found = [
         Card(int(index) if index.isdecimal() else 0, vendor, model, (index, uuid, model), gauges)
         for index, uuid, model, vendor, *_ in gauges.get(gpus.GPU_INFO, {})

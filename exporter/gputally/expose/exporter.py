@@ -44,7 +44,7 @@ class Exporter:
         self._keeper = Keeper(self._book, file)
         self._scraper = Scraper(self._families)
         self._reports = reports
-        self.context = Context(config, self._book)
+        self.context = Context(config, self._book, save=self._keeper.save_changes)
         for name, create in collectors:
             self.context.collectors[name] = create(self.context)
         self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]

@@ -32,7 +32,7 @@ class Keeper:
         self._thread = threading.Thread(target=self._run, name="state", daemon=True)
 
     def start(self) -> None:
-        self._save_changes()
+        self.save_changes()
         self._thread.start()
 
     def stop(self) -> None:
@@ -63,18 +63,18 @@ class Keeper:
         while not self._stopping:
             self._book.wants_saving.wait(max(0.1, self._saved_at + SAVE_SECONDS - time.monotonic()))
             self._book.wants_saving.clear()
-            self._save_changes()
+            self.save_changes()
             if self._flush_wanted:
                 self._flush_wanted = False
                 self._flush()
-        self._save_changes()
+        self.save_changes()
         self._flush()
 
     def _flush(self) -> None:
         with suppress(OSError):  # a disk that fails here fails the next save too, which says so
             self._file.flush()
 
-    def _save_changes(self) -> None:
+    def save_changes(self) -> None:
         with self._lock:
             self._saved_at = time.monotonic()
             if (revision := self._book.revision) != self._saved_revision:

@@ -28,8 +28,6 @@ STREAM = "sollol:gpu:stats"
 STREAM_LENGTH = 1000
 EXPIRY_SECONDS = 120
 TIMEOUT_SECONDS = 5.0
-# A driver takes a while to list its cards, and until then "no GPU" would steer work away from them.
-WARM_UP_SECONDS = 5.0
 CPU_ONLY_NOTE = "GPU present but Ollama using CPU-only"
 
 _THIS_HOST = ("127.0.0.1", "localhost", "[::1]")
@@ -85,11 +83,12 @@ class RedisFeed:
         self._context, self._settings = context, settings
         self._node_id = _node_id(settings)
         self._client: redis.Redis | None = None
-        self._warm_at = time.monotonic() + WARM_UP_SECONDS
 
     def collect(self) -> Sequence[Finding]:
-        found = cards(self._context.book)
-        if not found and time.monotonic() < self._warm_at:
+        # A driver takes a while to list its cards, and until then "no GPU" would steer work away from them.
+        listed = "gpu" in self._context.warmed_up
+        found = cards(self._context.book.gauges())
+        if not found and not listed:
             self.interval = min(self._settings.interval, 0.5)
             return []
         self.interval = self._settings.interval

@@ -10,6 +10,7 @@ from gputally.errors import reason
 from gputally.findings import Finding, Level
 from gputally.ledger.book import Sample
 from gputally.series.exporter import COLLECTOR_LAST_SUCCESS, COLLECTOR_UP
+from gputally.sources.failures import unexpected
 
 log = logging.getLogger(__name__)
 
@@ -97,8 +98,6 @@ class Runner:
         self.health.begin(self._collector.deadline)
         try:
             findings = self._collector.collect()
-        except Exception as error:  # one broken source costs only its own series
-            log.debug("%s failed", self.health.name, exc_info=True)
-            text = f"failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
-            findings = [Finding(Level.FAILED, self.health.name, text, "run with --verbose for the details")]
+        except Exception as error:  # noqa: BLE001 - one broken source costs only its own series
+            findings = [Finding(Level.FAILED, self.health.name, *unexpected(self.health.name, error))]
         self.health.report(findings)

@@ -1,15 +1,12 @@
 """The last answer of a slow source, for a caller that must not wait for the next one."""
 
-import logging
 import math
 import threading
 import time
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
-from gputally.errors import reason
-
-log = logging.getLogger(__name__)
+from gputally.sources.failures import unexpected
 
 T = TypeVar("T")
 
@@ -68,9 +65,8 @@ class Polled(Generic[T]):
             value = self._fetch()
         except SourceFailed as error:
             failure = SourceFailed(str(error), error.mend)  # a copy holds no traceback, and so no reply
-        except Exception as error:  # a thread has nobody to raise to
-            log.debug("a source failed", exc_info=True)
-            failure = SourceFailed(f"cannot be read ({type(error).__name__}: {reason(error)[:200]})")
+        except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
+            failure = SourceFailed(*unexpected("a source", error))
         with self._lock:
             if failure:
                 self._fail(failure)

@@ -3,7 +3,11 @@
 import errno
 import os
 from itertools import islice
+from typing import TypeVar
 
+import msgspec
+
+T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 1 << 16
@@ -40,6 +44,14 @@ def integer_of(path: AnyPath) -> int | None:
 def whole_number(text: str) -> int | None:
     """Plain digits that fit 64 bits or so, with no sign."""
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
+
+
+def parse_json(data: bytes | str, kind: type[T]) -> T | None:
+    """None for anything that is not a `kind`."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return None
 
 
 def list_folder(folder: AnyPath) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from gputally.expose.live_files.mirror import Mirror
 
 GPU_FILE, LLAMA_FILE, ANALYTICS_FILE = "gpu-stats.json", "llama-metrics.txt", "analytics.json"
-# Until the sources have had their first readings, the files would say that there is nothing.
-WARM_UP_SECONDS = 4.0
 CHECK_SECONDS = 30.0
 
 _WARM_UP_STEP = 0.25
@@ -44,6 +42,8 @@ class LiveFiles:
     ) -> None:
         self.interval = 0.0
         self._book, self._settings, self._wall = context.book, settings, wall
+        self._warmed_up, self._save = context.warmed_up, context.save
+        self._totals: Mapping[str, float] = {}
         self._llm = cast(LlmCollector, context.collectors["llm"])
         # A reader of its own: the analytics take in an existing log, and the counters do not.
         self._log_cursor = self._book.cursor(_LOG_CURSOR, Cursor)
@@ -56,7 +56,6 @@ class LiveFiles:
 
             scratch = context.config.state_dir / "live-files"
             self._mirror = mirror.Mirror(self._days, settings.repo, settings.push_interval, scratch)
-        self._warm_at = time.monotonic() + WARM_UP_SECONDS
         # Each task's interval and the time when it is next due.
         self._intervals = {
             self._write_gpus: settings.gpu_interval,
@@ -98,19 +97,23 @@ class LiveFiles:
             return None
 
     def _write_gpus(self) -> float | None:
-        found = cards(self._book)
-        if not found and time.monotonic() < self._warm_at:
+        listed = "gpu" in self._warmed_up
+        found = cards(self._book.gauges())
+        if not found and not listed:
             return _WARM_UP_STEP
         self._write(GPU_FILE, msgspec.json.encode(figures.gpu_stats(found, self._wall())))
         return None
 
     def _write_llama(self) -> float | None:
-        up = [backend for backend in self._llm.latest() if _is_up(backend)]
-        if time.monotonic() < self._warm_at and all(backend.generated_rate is None for backend in up):
+        if "llm" not in self._warmed_up:
             return _WARM_UP_STEP
-        series, pool = figures.llama_series(up, self._llm.llamacpp_totals()), figures.pool_figures(up)
+        up = [backend for backend in self._llm.latest() if _is_up(backend)]
+        if (totals := self._llm.llamacpp_totals()) != self._totals:
+            self._save()  # or a kill could lower them, which a reader would take for a reset
+            self._totals = totals
+        series, pool = figures.llama_series(up, totals), figures.pool_figures(up)
         self._write(LLAMA_FILE, figures.llama_text(series, pool).encode())
-        day = self._days.append(figures.day_row(series, pool, cards(self._book), self._wall()))
+        day = self._days.append(figures.day_row(series, pool, cards(self._book.gauges()), self._wall()))
         if self._mirror and day != self._day:  # the first row, or midnight
             self._mirror.push_soon()
         self._day = day

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, cast
 
+from gputally.expose.cards import cards
 from gputally.ledger.book import Families
 from gputally.series import Labels, Metric, gpus
 
@@ -50,21 +51,20 @@ def gpu_views(gauges: Families) -> list[GpuView]:
             HolderView(kind, owner, workload, basis == "reservation", *figures)
         )
     troubles, sliced = _troubles(gauges), _sliced_utilization(gauges)
-    cards = sorted(gauges.get(gpus.GPU_INFO, {}), key=lambda labels: (labels[3], int(labels[0]), labels[1]))
     return [
         GpuView(
-            number=card[0],
-            model=card[2],
-            up=bool(value(gpus.GPU_UP, card)),
-            utilization=sliced.get(card, value(gpus.GPU_UTILIZATION, card)),
-            memory=value(gpus.GPU_MEMORY_USED, card),
-            capacity=value(gpus.GPU_MEMORY_CAPACITY, card),
-            celsius=value(gpus.GPU_TEMPERATURE, card),
-            watts=value(gpus.GPU_POWER, card),
-            troubles=troubles.get(card, []),
-            holders=holders.get(card, []),
+            number=card.labels[0],
+            model=card.name,
+            up=bool(card.read(gpus.GPU_UP)),
+            utilization=sliced.get(card.labels, card.read(gpus.GPU_UTILIZATION)),
+            memory=card.read(gpus.GPU_MEMORY_USED),
+            capacity=card.read(gpus.GPU_MEMORY_CAPACITY),
+            celsius=card.read(gpus.GPU_TEMPERATURE),
+            watts=card.read(gpus.GPU_POWER),
+            troubles=troubles.get(card.labels, []),
+            holders=holders.get(card.labels, []),
         )
-        for card in (labels[:3] for labels in cards)
+        for card in cards(gauges)
     ]
 
 
@@ -83,8 +83,8 @@ def _troubles(gauges: Families) -> dict[Labels, list[str]]:
 
 def _sliced_utilization(gauges: Families) -> dict[Labels, float]:
     """A card in MIG mode has no figure of its own."""
-    cards: dict[Labels, float] = {}
+    found: dict[Labels, float] = {}
     for labels, used in gauges.get(gpus.MIG_UTILIZATION, {}).items():
         weight = gauges.get(gpus.MIG_WEIGHT, {}).get(labels, 0.0)
-        cards[labels[:3]] = cards.get(labels[:3], 0.0) + cast(float, used) * cast(float, weight)
-    return cards
+        found[labels[:3]] = found.get(labels[:3], 0.0) + cast(float, used) * cast(float, weight)
+    return found

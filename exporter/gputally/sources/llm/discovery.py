@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputally.sources.llm.engine import Command
-from gputally.sources.llm.processes import Forward, ProcessTable, Program, ancestors, read_stat
+from gputally.sources.llm.processes import Forward, ProcessTable, Program, read_stat
 from gputally.sources.llm.sockets import (
     OWN_NETWORK,
     WILDCARDS,
@@ -16,7 +16,7 @@ from gputally.sources.llm.sockets import (
     socket_inodes,
     takes_ipv4,
 )
-from gputally.sources.owners.processes import read_status
+from gputally.sources.owners.processes import ancestors, read_status
 from gputally.sources.small_files import text_of
 from gputally.values import Address
 
@@ -43,6 +43,8 @@ class Discovery:
         self._table = ProcessTable(procfs)
         self._boot = text_of("/proc/sys/kernel/random/boot_id")
         self._places: dict[tuple[int, int], _Place] = {}  # by pid and start
+        # From the last scan: other users' servers whose port was not found. It may be in their environment.
+        self.hidden: list[Server] = []
 
     def servers(self) -> list[Server]:
         """Those that listen. May block. Raises OSError."""
@@ -51,7 +53,7 @@ class Discovery:
         forwards = [item for item in found if isinstance(item, Forward)]
         ours = functools.cache(lambda: read_listeners(OWN_NETWORK))
         workers: dict[int, dict[int, Command]] = {}
-        places = {}
+        places, hidden = {}, []
         for pid, program in programs.items():
             key = pid, program.started
             if key in self._places:
@@ -60,20 +62,19 @@ class Discovery:
                 workers.setdefault(above[-1], {})[pid] = program.command
             elif place := self._place(program, ours):
                 places[key] = place
+            elif program.command.port and socket_inodes(self._procfs / str(pid)) is None:
+                hidden.append(self._server(program, _Place(pid, (), ()), {}))
         for key, place in places.items():
             if place.inside and not place.sockets:
                 places[key] = place._replace(sockets=tuple(self._published(place.inside, forwards, ours)))
-        self._places = places
+        self._places, self.hidden = places, hidden
         return [
-            Server(
-                f"{self._boot}/{pid}/{started}",
-                programs[pid].engine.name,
-                programs[pid].command,
-                *place,
-                workers.get(pid, {}),
-            )
-            for (pid, started), place in places.items()
+            self._server(programs[pid], place, workers.get(pid, {})) for (pid, _), place in places.items()
         ]
+
+    def _server(self, program: Program, place: _Place, workers: dict[int, Command]) -> Server:
+        identity = f"{self._boot}/{program.pid}/{program.started}"
+        return Server(identity, program.engine.name, program.command, *place, workers)
 
     def _place(self, program: Program, ours: Callable[[], list[Listener]]) -> _Place | None:
         command = program.command

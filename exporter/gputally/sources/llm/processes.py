@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from gputally.sources.llm.engines import ENGINES
 from gputally.sources.small_files import text_of, whole_number
 from gputally.values import Address
 
-MAX_DEPTH = 32  # of a process tree
 # A process can become a server by exec at any time, but an old one seldom does. One that is 10 minutes old
 # is looked at every 20 seconds.
 AGES_PER_LOOK = 30
@@ -20,8 +19,9 @@ MAX_SECONDS_UNSEEN = 300.0
 
 _DOCKER_PROXY = "docker-proxy"
 _NAMES = (_DOCKER_PROXY, *(name for engine in ENGINES for name in engine.programs))
-_VARIABLES = re.compile(r"(?:^|\0)(LLAMA_ARG_(?:PORT|API_PREFIX|SSL_CERT_FILE)|OLLAMA_HOST|PORT)=([^\0]*)")
-_PARENT = re.compile(r"^PPid:[ \t]*([0-9]{1,10})$", re.MULTILINE)
+_VARIABLES = re.compile(
+    r"(?:^|\0)(LLAMA_ARG_(?:PORT|API_PREFIX|SSL_CERT_FILE|SLEEP_IDLE_SECONDS)|OLLAMA_HOST|PORT)=([^\0]*)"
+)
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -104,12 +104,3 @@ def parse_forward(pid: int, words: Sequence[str]) -> Forward | None:
     if option(words, "-proto") != "tcp" or not port or not inner:
         return None
     return Forward(pid, port, Address(option(words, "-container-ip"), inner))
-
-
-def ancestors(procfs: Path, pid: int) -> Iterator[int]:
-    """The nearest first. `status` never makes its reader wait."""
-    for _ in range(MAX_DEPTH):
-        found = _PARENT.search(text_of(f"{procfs}/{pid}/status"))
-        if not found or not (pid := int(found[1])):
-            return
-        yield pid

@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from gputally.sources.small_files import parse_json
+
 T = TypeVar("T")
 
 MAX_MODELS = 256  # of one server
@@ -106,10 +108,7 @@ class Reply(NamedTuple):
         raise Unreadable(f"{self.path} answers {self.status}", "look at its log, and check the url's prefix")
 
     def parse(self, kind: type[T]) -> T | None:
-        try:
-            return msgspec.json.decode(self.body, type=kind)
-        except (msgspec.MsgspecError, ValueError, RecursionError):
-            return None
+        return parse_json(self.body, kind)
 
     def json(self, kind: type[T]) -> T:
         parsed = self.expect_ok().parse(kind)

@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     servers: Sequence[Server] = ()
     out_of_reach: Sequence[Server] = ()  # in another network namespace, and not configured
     repeats: Sequence[str] = ()  # configured names that are left out, since another counts their server
+    hidden: Sequence[Server] = ()  # as `Discovery.hidden`
 
 
 class Host(NamedTuple):

@@ -5,12 +5,16 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from gputally.sources.owners.cgroups import Placement, parse_cgroups
 from gputally.sources.small_files import text_of
 
+MAX_DEPTH = 32  # of a process tree
+
+_PARENT = re.compile(r"^PPid:[ \t]*([0-9]{1,10})$", re.MULTILINE)
 _NAME = re.compile(r"^Name:[ \t]*(\S*)", re.MULTILINE)
 _UID = re.compile(r"^Uid:[ \t]*([0-9]{1,10})\b", re.MULTILINE)
 _ENDED = re.compile(r"^State:[ \t]*[ZX]", re.MULTILINE)
@@ -38,6 +42,15 @@ def parse_status(text: str) -> Status | None:
 
 def read_status(procfs: Path, pid: int) -> Status | None:
     return parse_status(text_of(f"{procfs}/{pid}/status"))
+
+
+def ancestors(procfs: Path, pid: int) -> Iterator[int]:
+    """The nearest first."""
+    for _ in range(MAX_DEPTH):
+        found = _PARENT.search(text_of(f"{procfs}/{pid}/status"))
+        if not found or not (pid := int(found[1])):
+            return
+        yield pid
 
 
 def read_placement(procfs: Path, pid: int | str) -> Placement:

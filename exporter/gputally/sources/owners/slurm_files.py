@@ -3,9 +3,7 @@
 import re
 from typing import NamedTuple
 
-import msgspec
-
-from gputally.sources.small_files import whole_number
+from gputally.sources.small_files import parse_json, whole_number
 
 FILE_NAME = re.compile(r"[0-9]{1,4}(?:\.[0-9]{1,4})?|(?:GPU|MIG)-[0-9A-Za-z-]+")
 _JOB_ID = re.compile(r"[0-9]{1,10}(?:[_+][0-9]{1,10})?")
@@ -19,10 +17,7 @@ class PrologJob(NamedTuple):
 def parse_prolog_file(text: str) -> list[PrologJob]:
     """`JOB` on each line (dcgm-exporter), `JOB UID` (Jobstats), or the prolog's variables as JSON (AMD)."""
     if text.lstrip().startswith("{"):
-        try:
-            variables = msgspec.json.decode(text, type=dict[str, object])
-        except (ValueError, RecursionError, msgspec.MsgspecError):
-            return []
+        variables = parse_json(text, dict[str, object]) or {}
         user = variables.get("SLURM_JOB_USER") or variables.get("SLURM_JOB_UID", "")
         rows = [[str(variables.get("SLURM_JOB_ID")), str(user)]]
     else:

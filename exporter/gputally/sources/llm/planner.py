@@ -1,0 +1,43 @@
+"""Keeps the plan of what to poll in step with this host's processes."""
+
+import functools
+import time
+
+from gputally.config import Config
+from gputally.errors import reason
+from gputally.sources.llm.discovery import Discovery
+from gputally.sources.llm.targets import Plan, configured_targets, make_plan, resolve
+from gputally.sources.polled import SourceFailed
+
+RESOLVE_SECONDS = 60.0
+
+
+class Planner:
+    def __init__(self, config: Config) -> None:
+        self.configured = configured_targets(config.llm)
+        self._discover, self._procfs = config.llm.discover, config.host.procfs
+        self._discovery = Discovery(config.host.procfs)
+        self._resolve_at = 0.0
+        self._repeats: list[str] = []
+        self._plan = Plan(self.configured)
+
+    def plan(self) -> Plan:
+        """Processes are read with `discover: false` too, for sleep limits and GPUs. May block."""
+        try:
+            servers = self._discovery.servers() if self._discover or self.configured else []
+        except OSError as error:
+            raise SourceFailed(
+                f"{self._procfs} cannot be read ({reason(error)})", "correct host.procfs"
+            ) from None
+        hidden = self._discovery.hidden
+        changed = (servers, hidden) != (list(self._plan.servers), list(self._plan.hidden))
+        if changed or (servers and time.monotonic() > self._resolve_at):
+            self._resolve_at = time.monotonic() + RESOLVE_SECONDS
+            self._plan = make_plan(
+                self.configured, servers, functools.cache(resolve), discover=self._discover
+            )
+            # A second name for a server stays out, or both would count its next process from 0.
+            self.configured = [target for target in self.configured if target.name not in self._plan.repeats]
+            self._repeats += self._plan.repeats
+            self._plan = self._plan._replace(repeats=tuple(self._repeats), hidden=hidden)
+        return self._plan
