@@ -6,6 +6,7 @@ from tests.rigs import nvml
 from tests.rigs.browser import PHONE, Browser
 from tests.rigs.llama import LlamaServer
 from tests.rigs.programs import Program, wait_until
+from tests.rigs.user import http
 
 HOSTILE = "<script>alert(1)</script>"
 
@@ -68,3 +69,10 @@ def test_64_gpus_fit_a_phone_and_unknown_readings_are_not_zero(user, browser):
         assert visit.page.inner_text("#power") == "\N{EN DASH}"
         assert not visit.scrolls_sideways
         assert visit.problems == []
+
+
+def test_a_card_that_shows_nothing_of_its_use_is_not_called_free(user):
+    exporter = user.serve(env=nvml.simulated(gpus=1, unsupported="procs,util,samples,memory"))
+    exporter.scrape_until(lambda scrape: scrape.total("gpu_up") == 1)
+    page = http.get(exporter.url, timeout=30).text
+    assert ("cannot be seen" in page, "nobody" in page) == (True, False)

@@ -33,7 +33,7 @@ class GpuView(NamedTuple):
         if not self.up:
             return "down"
         if not self.holders:
-            return "free"
+            return "unknown" if self.utilization is None and self.memory is None else "free"
         if self.utilization is None:
             return "unmeasured"
         return "used" if self.utilization >= 0.005 else "idle"
