@@ -143,6 +143,10 @@ def test_a_price_is_read_as_it_was_meant(typed, price):
     assert load(f"report:\n  prices:\n    H100: {typed}").report.prices == {"H100": price}
 
 
+def test_no_break_spaces_from_a_web_page_are_spaces():
+    assert load("gpus:\n\xa0\xa0interval:\xa02s").gpus.interval == 2
+
+
 def test_anchors_and_merges_work():
     config = load("nginx:\n- &base {path: /a, pool: chat}\n- {<<: *base, path: /b}")
     assert [(str(log.path), log.pool) for log in config.nginx] == [("/a", "chat"), ("/b", "chat")]

@@ -25,6 +25,8 @@ class Node:
 def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> Node:
     # A line of nothing but spaces and tabs, or a tab at a line's end, means nothing.
     text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     builder = _Builder(name, folder, numbered)
     try:
         _refuse_deep_nesting(text, builder)
