@@ -17,7 +17,7 @@ from gputally.archive.store import opened
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site
-from tests.rigs.history import DAY, HOUR, Job, Node, Prometheus, scrapes, stored, write
+from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, Prometheus, scrapes, stored, write
 from tests.rigs.programs import Program, free_port, require
 from tests.rigs.scrapes import Scrape
 
@@ -37,7 +37,7 @@ def prometheus(tmp_path_factory):
     two = Node("two", gpus=1, gpu_model="NVIDIA L4", jobs=[Job("bob", 0, START, START + 6 * DAY, use=None)])
     times = scrapes(START + 18 * HOUR, down[0], 60)
     later = scrapes(START + 3 * DAY, START + 5 * DAY + 1, 60)
-    with Prometheus(tmp_path_factory.mktemp("prometheus")) as server:
+    with HeadOnlyPrometheus(tmp_path_factory.mktemp("prometheus")) as server:
         odd = stored("odd", {"new_label": "x"}, later, float("nan"))
         series = [*one.series(times), *one.series(later, job="again"), *two.series(later, cluster="lab")]
         write(server, [*series, stored("odd", {}, times, 1), odd])

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from gputally.query.period import ONE_DAY, midnight
-from tests.rigs.history import DAY, HOUR, Job, Node, Prometheus, scrapes, write
+from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, scrapes, write
 from tests.rigs.hub import files_under
 from tests.rigs.programs import Program
 
@@ -58,7 +58,7 @@ def test_killed_runs_archive_what_a_clean_one_does_and_the_month_outlives_promet
     ]
     node = Node("one", gpus=1, jobs=jobs, down=[(START + 20.2 * DAY, START + 20.4 * DAY)])
     user.env |= hub.env()
-    with Prometheus(tmp_path / "prometheus") as server:
+    with HeadOnlyPrometheus(tmp_path / "prometheus") as server:
         write(server, node.series(scrapes(START, START + 30 * DAY + 1, 150)))
         prices = {"prices": {"H100": 2.5}, "teams": {"research": ["alice"]}}
         user.configure(prometheus={"url": server.url}, report=prices)

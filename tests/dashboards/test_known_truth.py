@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from tests.rigs.grafana import View
-from tests.rigs.history import DAY, HOUR, Prometheus, client_of, scrapes, stored, utc, write
+from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, client_of, scrapes, stored, utc, write
 from tests.rigs.programs import ROOT
 
 START = utc("2026-03-02")
@@ -66,13 +66,9 @@ def by_the_rules(server, file):
                     yield stored(rule["record"], labels, series.times, np.array(series.values))
 
 
-def started(folder):
-    return Prometheus(folder, flags=["--storage.tsdb.min-block-duration=10d"])  # so that it takes old samples
-
-
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("mixed")) as server:
+    with HeadOnlyPrometheus(tmp_path_factory.mktemp("mixed")) as server:
         times = scrapes(START, END)
         other = recorded("cluster", {"observed": 99, "allocated": 99}, times, source="dcgm", cluster="prod")
         write(server, [*own_series(), *other])
@@ -80,7 +76,7 @@ def mixed(tmp_path_factory):
 
 
 def test_fleet_and_owners_work_from_dcgm_exporters_series_alone(tmp_path):
-    with started(tmp_path) as server:
+    with HeadOnlyPrometheus(tmp_path) as server:
         write(server, dcgm_series())
         write(server, list(by_the_rules(server, "dcgm.yml")))
         fleet, owners = (View(name, server.url, START, END, price="1.50") for name in ("fleet", "owners"))

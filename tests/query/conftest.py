@@ -1,9 +1,11 @@
 import pytest
 
-from tests.rigs.history import Prometheus, VictoriaMetrics, client_of, write
+from tests.rigs.history import HeadOnlyPrometheus, VictoriaMetrics, client_of, write
 
 
-@pytest.fixture(scope="module", params=[Prometheus, VictoriaMetrics], ids=["prometheus", "victoria-metrics"])
+@pytest.fixture(
+    scope="module", params=[HeadOnlyPrometheus, VictoriaMetrics], ids=["prometheus", "victoria-metrics"]
+)
 def server(request, tmp_path_factory, history):
     """A real server that holds the module's `history`."""
     with request.param(tmp_path_factory.mktemp("server")) as started:

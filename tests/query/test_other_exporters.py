@@ -101,7 +101,7 @@ def test_what_a_source_cannot_know_is_blank(usage, kind):
 
 def test_the_rules_agree_with_the_report_where_there_is_no_gap(client, usage, kind):
     """Over three hours of short jobs and copies, and over half an hour with an impossible reading."""
-    rules = bundle.queries([SOURCES[kind]], f'cluster="{kind}"')
+    rules = bundle.queries(SOURCES[kind], f'cluster="{kind}"')
     for start, seconds in ((START + 13 * HOUR, 3 * HOUR), (START + 20.5 * HOUR, 1800)):
         pieces = [piece for piece in usage.timeline if start <= piece.start < start + seconds]
         for name, query in rules.items():

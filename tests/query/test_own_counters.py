@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gputally.query import bundle
-from gputally.query.measure import NoData, measure, oldest_data
+from gputally.query.measure import MAX_HISTORY_SECONDS, NoData, measure, oldest_data
 from gputally.query.period import Period
 from tests.query.truths import assert_true, by_owner, hours, jobs_of_all_lengths, one_day, row_at, summed
 from tests.rigs.history import DAY, HOUR, Job, Node, scrapes, utc
@@ -115,7 +115,7 @@ def test_totals_do_not_depend_on_the_step(client):
 def test_the_rules_agree_with_the_report_where_there_is_no_gap(client):
     """In these hours one node is scraped under two instances."""
     usage = day_of(client, "hard", at(18.5), seconds=2 * HOUR)
-    rules = bundle.queries(["gputally"], 'cluster="hard"')
+    rules = bundle.queries("gputally", 'cluster="hard"')
 
     def recorded(name):
         found = client.range(rules[name], at(18.5, 180), at(20.5), 180)
@@ -130,7 +130,7 @@ def test_the_rules_agree_with_the_report_where_there_is_no_gap(client):
 
 
 def test_the_serving_rules_count_copies_once(client):
-    rules = bundle.queries(["gputally"], 'cluster="serving"')
+    rules = bundle.queries("gputally", 'cluster="serving"')
 
     def value(name):
         (series,) = client.instant(rules[name], at(9))
@@ -227,6 +227,11 @@ def test_the_oldest_data_is_found_to_the_scrape(client):
     assert oldest_data(client) == BEGAN
     assert oldest_data(client, selector='cluster="new"') == at(9)
     assert oldest_data(client, BEGAN - 1) is None
+
+
+def test_the_oldest_data_is_looked_for_no_further_back_than_the_limit(client):
+    assert oldest_data(client, at(8) + MAX_HISTORY_SECONDS, selector='cluster="new"') == at(9)
+    assert oldest_data(client, END + DAY + MAX_HISTORY_SECONDS, selector='cluster="new"') is None
 
 
 def test_a_period_before_the_oldest_data_says_so(client):

@@ -65,7 +65,7 @@ def test_no_recording_rule_reads_another_or_makes_up_a_zero():
 
 @pytest.mark.parametrize("source", sources.NAMES)
 def test_each_query_fits_the_limit_of_victoria_metrics(source):
-    assert max(map(len, bundle.queries([source], 'cluster="prod"').values())) < 16384
+    assert max(map(len, bundle.queries(source, 'cluster="prod"').values())) < 16384
 
 
 def test_one_source_gets_its_own_rules_and_the_alerts_that_work_on_them():

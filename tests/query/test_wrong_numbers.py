@@ -299,6 +299,13 @@ CASES = {
 }
 CLUSTERS = {case: f"c{number}" for number, case in enumerate(CASES)}
 SLOW = scrapes(START - 600, START + 7 * HOUR, 120)
+RARE = scrapes(START - 6 * HOUR + 40, START + 7 * HOUR, 300)
+RENAMED_EXPORTER = [
+    card(
+        UTIL, 50, namespace="monitoring", pod="gpu-metrics-x7k2p", exported_namespace="a", exported_pod="a-0"
+    ),
+    card(UTIL, 0, 1, namespace="monitoring", pod="gpu-metrics-b9m4q"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -309,6 +316,11 @@ def history():
     return [
         *(one for case, (_, series, *_) in CASES.items() for one in steady(CLUSTERS[case], series)),
         *steady("slow", [card(UTIL, 50, **pod("a"))], SLOW),
+        *steady("rare", [card(UTIL, 50, **pod("a"))], RARE),
+        *Node("n3", gpus=2).series(RARE, cluster="rare"),
+        *steady("rarer", [card(UTIL, 50)], SLOW),
+        *Node("n4", gpus=2).series(scrapes(START - 500, START + 7 * HOUR, 900), cluster="rarer"),
+        *steady("renamed", RENAMED_EXPORTER),
         *steady("tie", [card(UTIL, 50), allocatable(1)]),
         *Node("n1", gpus=1).series(TIMES, cluster="tie"),
         *steady("more", [card(UTIL, 50), card(UTIL, 50, 1)]),
@@ -329,7 +341,7 @@ def test_the_report_and_the_rules_have_the_right_value(client, case):
     assert hours(usage) == pytest.approx(expected, abs=1e-6)
     assert by_owner(usage) == pytest.approx(owners, abs=1e-6)
     if "beyond the whole allocation" not in case:  # only the report compares the two
-        rules = bundle.queries([source], f'cluster="{CLUSTERS[case]}"')
+        rules = bundle.queries(source, f'cluster="{CLUSTERS[case]}"')
         names = (
             f"cluster:gputally_gpus_{name}:sum" for name in ("observed", "allocated", "used", "unmeasured")
         )
@@ -351,9 +363,23 @@ def test_the_report_and_the_rules_have_the_right_value(client, case):
     ],
 )
 def test_what_was_left_out_or_scaled_is_said(client, case, warning):
-    (said,) = hour_of(client, case).warnings
+    (said,) = (said for said in hour_of(client, case).warnings if "kube_pod_status_phase" not in said)
 
     assert warning in said
+
+
+def test_requests_with_no_phases_to_tell_finished_pods_by_are_warned_of(client):
+    (said,) = hour_of(client, "an unscheduled pod holds nothing").warnings
+
+    assert "finished pods count as holding their GPUs" in said
+    assert hour_of(client, "a finished pod holds nothing").warnings == []
+
+
+def test_an_exporter_of_any_name_is_not_billed_for_free_gpus(client):
+    usage = one_day(client, START, seconds=HOUR, selector="cluster=renamed")
+
+    assert hours(usage) == pytest.approx((2, 1, 0.5, 0))
+    assert by_owner(usage) == pytest.approx({"a": 1})
 
 
 def test_use_that_cannot_be_joined_to_owners_is_blank_for_them(client):
@@ -373,6 +399,28 @@ def test_scrapes_two_minutes_apart_leave_no_holes(client):
 
     assert hours(usage) == pytest.approx((6, 6, 3, 0))
     assert {row_at(usage, piece.start) for piece in usage.timeline} == {(1, 1, 0.5)}
+
+
+def test_scrapes_five_minutes_apart_fill_a_short_period(client):
+    usage = one_day(client, START, seconds=HOUR, source="dcgm", selector="cluster=rare")
+
+    assert hours(usage) == pytest.approx((1, 1, 0.5, 0))
+
+
+@pytest.mark.parametrize(("source", "gpus"), [("gputally", 2), ("dcgm", 1)])
+def test_scrapes_five_minutes_apart_give_each_point_of_a_snapshot(client, source, gpus):
+    queries = bundle.snapshot_queries(client, Period(START, START + HOUR), source, 'cluster="rare"')
+
+    (found,) = client.range(queries["cluster:gputally_gpus_observed:sum"], START, START + HOUR, 900)
+
+    assert list(found.values) == pytest.approx([gpus] * 5)
+
+
+@pytest.mark.parametrize("cluster", ["rare", "rarer"])
+def test_auto_counts_our_own_gpus_between_rare_scrapes(client, cluster):
+    measured = measure(client, Period(START, START + 6 * HOUR), step=900, selector=f"cluster={cluster}")
+
+    assert (measured.source, measured.others) == ("gputally", ("dcgm",))
 
 
 @pytest.mark.parametrize(

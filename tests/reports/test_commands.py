@@ -16,7 +16,19 @@ import xlrd
 from gputally.errors import Failure
 from gputally.query.period import Period
 from gputally.reports import snapshot
-from tests.rigs.history import DAY, HOUR, Job, Node, Prometheus, client_of, scrapes, stored, utc, write
+from tests.rigs.history import (
+    DAY,
+    HOUR,
+    HeadOnlyPrometheus,
+    Job,
+    Node,
+    Prometheus,
+    client_of,
+    scrapes,
+    stored,
+    utc,
+    write,
+)
 from tests.rigs.hub import Hub
 
 SPRING, AUTUMN = (utc("2025-03-29"), utc("2025-04-01")), (utc("2025-09-30"), utc("2025-11-02"))
@@ -40,9 +52,7 @@ def world():
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    # With blocks this long, it does not compact a month while it is being written.
-    flags = ["--storage.tsdb.min-block-duration=1y", "--storage.tsdb.max-block-duration=1y"]
-    with Prometheus(tmp_path_factory.mktemp("prometheus"), flags=flags) as server:
+    with HeadOnlyPrometheus(tmp_path_factory.mktemp("prometheus")) as server:
         write(server, world())
         yield server
 

@@ -38,6 +38,13 @@ def client_of(server):
     return Client(PrometheusConfig(url=server.url))
 
 
+class HeadOnlyPrometheus(Prometheus):
+    """It cuts no blocks, which for weeks of samples costs more than all the queries. It takes any order."""
+
+    def __init__(self, folder):
+        super().__init__(folder, flags=["--storage.tsdb.min-block-duration=10y"])
+
+
 class VictoriaMetrics(Program):
     def __init__(self, folder, *, flags=()):
         folder = Path(folder)
@@ -98,7 +105,7 @@ def write(server, series):
     series = [one for one in series if len(one.times)]
     labels = [_labels(one) for one in series]
     start = min(one.times[0] for one in series)
-    span = DAY if isinstance(server, VictoriaMetrics) else HOUR - 60
+    span = DAY if isinstance(server, VictoriaMetrics | HeadOnlyPrometheus) else HOUR - 60
     while start < math.inf:
         request, following = bytearray(), math.inf
         for one, encoded in zip(series, labels, strict=True):

@@ -29,8 +29,9 @@ class DayMaker:
     def measure(self, date: datetime.date) -> DayUsage | None:
         """None where Prometheus has no data for it."""
         source, selector = self._config.archive.source, self._config.archive.selector
+        period = self._period(date)
         try:
-            [usage] = measure(self._client, self._period(date), step=STEP, source=source, selector=selector)
+            [usage] = measure(self._client, period, step=STEP, source=source, selector=selector, why=False)
         except NoData:
             return None
         demo = any(row.cluster == "simulated" for row in usage.totals)
@@ -69,9 +70,10 @@ class DayMaker:
             yield read_usage(self._store.root / day.usage, day)
 
     def _write_snapshot(self, day: Day, period: Period, source: str) -> None:
+        bundled = bundle.snapshot_queries(self._client, period, source, self._config.archive.selector)
+
         def write(own: dict[str, str]) -> None:
-            queries = bundle.queries([source], self._config.archive.selector) | own
-            table = snapshot_table(self._client, period, STEP, queries, site=day.site)
+            table = snapshot_table(self._client, period, STEP, bundled | own, site=day.site)
             with self._store.writing(day.snapshot) as target:
                 write_table(table, target)
 

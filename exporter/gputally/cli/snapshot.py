@@ -111,7 +111,7 @@ def _bundled(client: "Client", period: "Period", source: str | None, selector: s
     from gputally.query import bundle
     from gputally.query.measure import sources_seen
 
-    if source and source != "auto":
-        return bundle.queries([source], selector)
-    # A host with servers and no GPU still has tokens and requests.
-    return bundle.queries(sources_seen(client, period, selector)[:1] or [bundle.OWN_SOURCE], selector)
+    if not source or source == "auto":
+        # A host with servers and no GPU still has tokens and requests.
+        source = next(iter(sources_seen(client, period, selector)), bundle.OWN_SOURCE)
+    return bundle.snapshot_queries(client, period, source, selector)

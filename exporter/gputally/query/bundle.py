@@ -9,6 +9,9 @@ import yaml
 from gputally.errors import UsageFailure
 from gputally.files import bundled
 from gputally.query import serving, sources
+from gputally.query.client import Client
+from gputally.query.gauges.cells import cell_seconds
+from gputally.query.period import Period
 from gputally.query.promql import Relabel, Scope, compact, laid_out, relabel
 from gputally.query.tables import UNKNOWN
 from gputally.values import quoted
@@ -21,20 +24,24 @@ _GROUP = "cluster, gpu_model"
 Rules = dict[str, tuple[str, str]]  # each name's meaning and PromQL
 
 
-def queries(source_names: Iterable[str], selector: str = "") -> dict[str, str]:
+def queries(source: str, selector: str = "", stretch: float = 1.0) -> dict[str, str]:
     """What the rules would record, by name, for a server that has none of them installed."""
-    parts: dict[str, list[str]] = {}
-    for source in source_names:
-        for name, (_, query) in source_rules(source, selector).items():
-            parts.setdefault(name, []).append(relabel(query, Relabel("source", source)))
-        if source == OWN_SOURCE:
-            parts |= {name: [query] for name, (_, query) in serving.rules(selector).items()}
-    return {name: compact(" or ".join(alternatives)) for name, alternatives in parts.items()}
+    rules = source_rules(source, selector, stretch)
+    found = {name: relabel(query, Relabel("source", source)) for name, (_, query) in rules.items()}
+    if source == OWN_SOURCE:
+        found |= {name: query for name, (_, query) in serving.rules(selector, stretch).items()}
+    return {name: compact(query) for name, query in found.items()}
 
 
-def source_rules(name: str, selector: str = "") -> Rules:
+def snapshot_queries(client: Client, period: Period, source: str, selector: str) -> dict[str, str]:
+    """The same, with longer windows where scrapes are rarer than the minute that the rules allow for."""
+    seconds = cell_seconds(client, period, sources.load(source).markers(Scope(selector)))
+    return queries(source, selector, seconds / 60)
+
+
+def source_rules(name: str, selector: str = "", stretch: float = 1.0) -> Rules:
     source = sources.load(name)
-    given = source.expressions(Scope(selector, source.rule_window))
+    given = source.expressions(Scope(selector, source.rule_window * stretch))
 
     owners = given.of_owners or (given.allocated, given.used, given.unmeasured)
     nameless = [

@@ -2,21 +2,22 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, starmap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 
 from gputally.errors import Failure, UsageFailure
 from gputally.query import sources
 from gputally.query.client import Client
 from gputally.query.period import Period
-from gputally.query.promql import Scope, parse_selector
+from gputally.query.promql import Relabel, Scope, parse_selector, relabel
 from gputally.query.source import Request, Source
 from gputally.query.usage import DayUsage, Slice
 
 MAX_HISTORY_SECONDS = 5 * 366 * 86400  # how far back `oldest_data` looks
 _DAY = 86400
-_PROBES = 48  # the moments at which `auto` counts each source's GPUs
+_PROBES = 24  # the moments at which `auto` counts each source's GPUs
 _PROBE_WINDOW = 330
+_WIDEST_PROBE = 3600
 _TIE = 0.95  # two exporters of the same GPUs never agree to the scrape
 _INDEX_MARGIN = 7 * _DAY  # counters fill a period that lies inside a gap
 
@@ -36,16 +37,16 @@ class Measurement(Iterator[DayUsage]):
 
 
 def measure(
-    client: Client, period: Period, *, step: float, source: str = "auto", selector: str = ""
+    client: Client, period: Period, *, step: float, source: str = "auto", selector: str = "", why: bool = True
 ) -> Measurement:
-    """The timeline's steps count from the period's start."""
+    """The timeline's steps count from the period's start. With `why`, `NoData` looks for its cause."""
     selector, asked = _checked(selector), _named(source)
     seen = sources_seen(client, period, selector) if source == "auto" else [source]
     if not seen:
         # Counters tell of a gap from its two sides.
         around = (period.start - _INDEX_MARGIN, period.end + _INDEX_MARGIN)
         if not client.label_sets(asked[0].markers(Scope(selector)), *around):
-            raise _no_data(client, period, source, selector)
+            raise _no_data(client, period, source, selector, why)
         seen = [asked[0].name]
 
     def days() -> Iterator[DayUsage]:
@@ -54,7 +55,7 @@ def measure(
             found = found or bool(usage.totals or usage.models)
             yield usage
         if not found:
-            raise _no_data(client, period, source, selector)
+            raise _no_data(client, period, source, selector, why)
 
     return Measurement(days(), seen[0], seen[1:])
 
@@ -64,11 +65,7 @@ def sources_seen(client: Client, period: Period, selector: str = "") -> list[str
     start, end = period.start, min(period.end, time.time())
     if end <= start:
         return []
-    seen = [
-        source
-        for source in _named("auto")
-        if _has_samples(client, source.markers(Scope(selector)), start, end)
-    ]
+    seen = _with_samples(client, Scope(selector), start, end)
     if len(seen) > 1:
         gpus = {source.name: _mean_gpus(client, source, start, end, selector) for source in seen}
         best = next(source for source in seen if gpus[source.name] >= _TIE * max(gpus.values()))
@@ -120,23 +117,39 @@ def _shown(period: Period, moment: float) -> str:
     return f"{period.local(moment):%Y-%m-%d %H:%M}"
 
 
-def _has_samples(client: Client, markers: list[str], start: float, end: float) -> bool:
-    def within(since: float, until: float) -> bool:
-        counts = (f"count(count_over_time({marker}[{math.ceil(until - since)}s]))" for marker in markers)
-        return bool(client.instant(" or ".join(counts), until))
+def _with_samples(client: Client, scope: Scope, start: float, end: float) -> list[Source]:
+    everything = _named("auto")
+    unseen = {source.name: source.markers(scope) for source in everything}
+
+    def look(names: Iterable[str], since: float, until: float) -> None:
+        window = f"[{math.ceil(until - since)}s]"
+        query = " or ".join(
+            relabel(f"count(count_over_time({marker}{window}))", Relabel("source", name))
+            for name in names
+            for marker in unseen.get(name, ())
+        )
+        for series in client.instant(query, until) if query else ():
+            unseen.pop(series.labels.get("source", ""), None)
 
     # Nearly always a few minutes settle it. The index is coarse, and a month of it can be large.
-    if within(start, min(end, start + _PROBE_WINDOW)) or within(max(start, end - _PROBE_WINDOW), end):
-        return True
-    return bool(client.label_sets(markers, start, end)) and any(starmap(within, _spans(start, end, _DAY / 4)))
+    look(unseen, start, min(end, start + _PROBE_WINDOW))
+    look(unseen, max(start, end - _PROBE_WINDOW), end)
+    if unseen and client.label_sets(chain(*unseen.values()), start, end):
+        indexed = [name for name, markers in unseen.items() if client.label_sets(markers, start, end)]
+        for span in _spans(start, end, _DAY / 4):
+            look(indexed, *span)
+    return [source for source in everything if source.name not in unseen]
 
 
 def _mean_gpus(client: Client, source: Source, start: float, end: float, selector: str) -> float:
-    given = source.expressions(Scope(selector, _PROBE_WINDOW))
     probes = min(_PROBES, math.ceil((end - start) / _PROBE_WINDOW))
+    # Counters observe the time between their scrapes too, however rare those are.
+    wide = min(max(_PROBE_WINDOW, (end - start) // probes), _WIDEST_PROBE)
+    query = source.expressions(Scope(selector, wide)).scraped
+    query = query or source.expressions(Scope(selector, _PROBE_WINDOW)).observed
     # Single moments: VictoriaMetrics would read every sample between the points of a range.
     moments = (end - (end - start) * number / probes for number in range(probes))
-    found = (client.instant(f"sum({given.scraped or given.observed})", moment) for moment in moments)
+    found = (client.instant(f"sum({query})", moment) for moment in moments)
     return sum(series.values[0] for some in found for series in some if series.values[0] < math.inf) / probes
 
 
@@ -159,10 +172,10 @@ def _checked(selector: str) -> str:
         raise UsageFailure(f"--selector: {error}.") from None
 
 
-def _no_data(client: Client, period: Period, source: str, selector: str) -> NoData:
+def _no_data(client: Client, period: Period, source: str, selector: str, why: bool) -> NoData:
     names = ", ".join(name for one in _named(source) for name in one.series)
     mend = f"check the period{', the selector' if selector else ''} and that the exporter is scraped"
-    if (oldest := oldest_data(client, source=source, selector=selector)) and oldest >= period.end:
+    if why and (oldest := oldest_data(client, source=source, selector=selector)) and oldest >= period.end:
         mend = f"its retention or its scraping starts at {_shown(period, oldest)}, so ask for a later period"
     return NoData(
         f"Prometheus at {client.address} has no data from {_shown(period, period.start)} to"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -111,6 +111,7 @@ class Scope:
     window: float = 180.0  # holds two scrapes a minute apart, even when one is late
     offset: float = 0.0
     probe: "Callable[[Callable[[Scope], str]], bool] | None" = None
+    indexed: Sequence[dict[str, str]] = ()  # for a report, the labels of its source's series on that day
 
     def finds(self, query: "Callable[[Scope], str]") -> bool:
         """Whether a query may have any result. A report asks the server, and so skips empty branches."""

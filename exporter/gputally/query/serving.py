@@ -9,9 +9,9 @@ _MODEL = "cluster, pool, engine, model"
 _COST_WINDOW = 3600.0
 
 
-def rules(selector: str = "") -> dict[str, tuple[str, str]]:
+def rules(selector: str = "", stretch: float = 1.0) -> dict[str, tuple[str, str]]:
     """Each rule's name, meaning and PromQL."""
-    now, hour = Scope(selector), Scope(selector, _COST_WINDOW)
+    now, hour = Scope(selector, Scope().window * stretch), Scope(selector, _COST_WINDOW)
 
     def of_pools(name: str, *labels: str, matcher: str = "") -> str:
         return f"sum by (cluster, pool) ({once_each(now, name, ', '.join(labels), matcher)})"

@@ -8,7 +8,8 @@ from functools import cache
 from operator import add
 from typing import NamedTuple
 
-from gputally.query.client import Series
+from gputally.query.client import Client, Series
+from gputally.query.period import Period
 from gputally.query.promql import Relabel, Scope, compact, relabelled
 from gputally.query.replies import Labels
 from gputally.query.source import Request
@@ -37,13 +38,23 @@ class Run(NamedTuple):
         column[self.cells] = array("d", map(add, column[self.cells], self.values))
 
 
+def cell_seconds(client: Client, period: Period, markers: Sequence[str]) -> int:
+    """The shortest length that holds a scrape. The hours before a short period tell of it too."""
+    first, scrapes = min(period.start + HOUR, period.end - 5 * HOUR), []
+    for marker in markers:
+        found = client.range(f"max(count_over_time({marker}[{_PROBE_SECONDS}s]))", first, period.end, HOUR)
+        # The two hours with the fewest may be the edges of an outage.
+        scrapes += [sorted(series.values)[2] for series in found if len(series.values) > 2]
+    return next(seconds for seconds, least in _CELLS if min(scrapes, default=math.inf) >= least)
+
+
 class Cells:
-    def __init__(self, request: Request, markers: Sequence[str]) -> None:
+    def __init__(self, request: Request, markers: Sequence[str], indexed: Sequence[Labels]) -> None:
         self._request, self._start = request, request.period.start
         self._found = cache(self._has_series)
-        self.seconds = self._length(markers)
+        self.seconds = cell_seconds(request.client, request.period, markers)
         self.count = math.ceil(request.period.seconds / self.seconds - 1e-9)
-        self.scope = Scope(request.selector, self.seconds, probe=self._probe)
+        self.scope = Scope(request.selector, self.seconds, probe=self._probe, indexed=indexed)
 
     def column(self) -> "array[float]":
         return array("d", bytes(8 * self.count))
@@ -93,15 +104,6 @@ class Cells:
             inside = values[begin:end][max(0, -first) : max(0, self.count - first)]
             if inside:
                 yield max(0, first), inside
-
-    def _length(self, markers: Sequence[str]) -> int:
-        period, scrapes = self._request.period, []
-        for marker in markers:
-            query = f"max(count_over_time({marker}[{_PROBE_SECONDS}s]))"
-            found = self._request.client.range(query, min(period.start + HOUR, period.end), period.end, HOUR)
-            # The two hours with the fewest may be the edges of an outage.
-            scrapes += [sorted(series.values)[2] for series in found if len(series.values) > 3]
-        return next(seconds for seconds, least in _CELLS if min(scrapes, default=math.inf) >= least)
 
     def _probe(self, query: Callable[[Scope], str]) -> bool:
         return self._found(query(Scope(self._request.selector, _PROBE_SECONDS)))

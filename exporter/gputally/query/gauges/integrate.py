@@ -40,7 +40,7 @@ def _fill(
     indexed = request.client.label_sets(selectors, request.period.start, request.period.end)
     if not indexed:
         return
-    cells = Cells(request, selectors)
+    cells = Cells(request, selectors, indexed)
     given = expressions(cells.scope)
     day = _Day(cells, given)
     day.read_observed()

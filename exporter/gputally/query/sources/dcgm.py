@@ -1,10 +1,11 @@
 """NVIDIA's dcgm-exporter."""
 
+import re
 from collections.abc import Callable
 
 from gputally.query.gauges.integrate import gauge_source
 from gputally.query.gauges.shares import Devices, Layer, constants, watts
-from gputally.query.promql import Name, Relabel, Scope, first_of, relabel, unless
+from gputally.query.promql import Name, Relabel, Scope, first_of, relabel, string, unless
 from gputally.query.source import Expressions
 
 
@@ -21,6 +22,7 @@ CARD = "cluster, UUID, uuid"
 _UNIT = f"{CARD}, modelName, GPU_I_ID, GPU_I_PROFILE"
 _MIG, _WHOLE = 'GPU_I_ID!=""', 'GPU_I_ID=""'
 _SLICED, _NO_POD = 'vgpu!=""', 'vgpu=""'
+_EXPORTER = ".*dcgm.*exporter.*"
 
 
 def _unless_in(key: str, name: Name, matcher: str) -> Callable[[Scope, str], str]:
@@ -40,27 +42,40 @@ _LAYERS = (
 # The cards that have fewer than seven slices.
 _SLICES = {4: r"A30|RTX.PRO.6000", 2: r"RTX.PRO.(?:5000|4500)"}
 
-# Unless its labels are honoured, `pod` and `namespace` are the exporter's own, on idle GPUs too.
-_NO_WORKLOAD = "|.*dcgm.*exporter.*"
-_UNOWNED = f'pod=~"{_NO_WORKLOAD}",exported_namespace="",pod_namespace="",hpc_job="",userid=""'
-NAMING = (
-    Relabel("owner", "$1", "namespace", "(.*)"),
-    Relabel("owner", "", "pod", _NO_WORKLOAD),
-    Relabel.copy("owner", "pod_namespace"),
-    Relabel.copy("owner", "exported_namespace"),
-    Relabel("owner_kind", "kubernetes", "owner", ".+"),
-    Relabel.copy("owner", "hpc_job"),
-    Relabel("owner_kind", "slurm", "hpc_job", ".+"),
-    Relabel.copy("owner", "userid"),  # Princeton's fork
-    Relabel("owner_kind", "slurm", "userid", ".+"),
-    Relabel.copy("uuid", "UUID"),
-    Relabel.copy("gpu_model", "modelName"),
-)
+
+def _no_workload(scope: Scope) -> str:
+    """Unless its labels are honoured, `pod` and `namespace` are the exporter's own, on idle GPUs too.
+
+    A report also knows an exporter of another name: a pod of its DaemonSet has named a workload.
+    """
+    pods = {labels.get("pod", "") for labels in scope.indexed if labels.get("exported_pod")}
+    stems = {found[1] for pod in pods if (found := re.fullmatch(r"([a-z0-9.-]+)-[a-z0-9]+", pod))}
+    others = (f"{stem}-[a-z0-9]+" for stem in sorted(stems) if not re.fullmatch(_EXPORTER, stem))
+    return "|".join(("", _EXPORTER, *others))
+
+
+def naming(scope: Scope) -> tuple[Relabel, ...]:
+    return (
+        Relabel("owner", "$1", "namespace", "(.*)"),
+        Relabel("owner", "", "pod", _no_workload(scope)),
+        Relabel.copy("owner", "pod_namespace"),
+        Relabel.copy("owner", "exported_namespace"),
+        Relabel("owner_kind", "kubernetes", "owner", ".+"),
+        Relabel.copy("owner", "hpc_job"),
+        Relabel("owner_kind", "slurm", "hpc_job", ".+"),
+        Relabel.copy("owner", "userid"),  # Princeton's fork
+        Relabel("owner_kind", "slurm", "userid", ".+"),
+        Relabel.copy("uuid", "UUID"),
+        Relabel.copy("gpu_model", "modelName"),
+    )
 
 
 def devices(scope: Scope) -> Devices:
     signs = Layer(UTIL, "", 100), Layer(ACTIVE, "", 1)
-    return Devices(scope, _LAYERS, signs=signs, unit=_UNIT, unowned=_UNOWNED, memory=MEMORY)
+    unowned = (
+        f'pod=~{string(_no_workload(scope))},exported_namespace="",pod_namespace="",hpc_job="",userid=""'
+    )
+    return Devices(scope, _LAYERS, signs=signs, unit=_UNIT, unowned=unowned, memory=MEMORY)
 
 
 def shares(scope: Scope, found: Devices) -> tuple[str, str, str]:
@@ -131,7 +146,7 @@ def _expressions(scope: Scope) -> Expressions:
         observed,
         *shares(scope, found),
         allocation_known=observed,
-        naming=NAMING,
+        naming=naming(scope),
         watts=watts(
             scope,
             CARD,

@@ -14,6 +14,7 @@ _REQUESTS, _INIT_REQUESTS = (
 _ANY_REQUESTS = "kube_pod(_init)?_container_resource_requests"
 _GPUS = 'resource=~"(nvidia|amd)_com_(gpu|gpu_shared|mig_.*)"'
 _WHOLE_GPUS = 'resource=~"nvidia_com_gpu(_shared)?"'
+_PHASE, _ENDED = "kube_pod_status_phase", 'phase=~"Succeeded|Failed"'
 _BOUND = 'node!=""'
 _MAX_GPUS = 10_000  # or slots, of one pod or node; more is an impossible reading
 
@@ -31,6 +32,10 @@ _SLOTS_WARNING = (
 _MAYBE_SLOTS_WARNING = (
     "Nodes offer at least twice the GPUs that dcgm-exporter sees, so requests and capacity may count slots,"
     " not cards: give its series the node's name as `Hostname` or `node`, or use --source dcgm."
+)
+_NO_PHASE_WARNING = (
+    "No kube_pod_status_phase series for Succeeded and Failed was found, so finished pods count as holding"
+    " their GPUs until they are deleted: scrape those series, and select only by labels that they have."
 )
 _EXCESS_WARNING = (
     "On {day} pods requested {hours} GPU-hours that their nodes did not have, which are left out."
@@ -74,7 +79,7 @@ def _requested(scope: Scope) -> str:
         entity=f"{_POD}, node",
         always=lambda when: when.over("count", _ALLOCATABLE, _GPUS),
     )
-    ended = scope.over("sum", "kube_pod_status_phase", 'phase=~"Succeeded|Failed"')
+    ended = scope.over("sum", _PHASE, _ENDED)
     scrapes = f"max by ({_POD}) (sum by ({container}, resource) ({_pods(scope)}))"
     alive = first_of(f"1 - sum by ({_POD}) ({ended} > 0) / {scrapes}", f"group by ({_POD}) ({_pods(scope)})")
     return f"({size} * {there} * on ({_POD}) group_left () {alive} > 0)"
@@ -135,6 +140,8 @@ def _expressions(scope: Scope) -> Expressions:
     cautions = [
         (f"{on_node} - {first_of(room, f'0 * group by ({_NODE}) ({_pods(scope)})')} > 0", _EXCESS_WARNING)
     ]
+    if not scope.has(_PHASE, _ENDED):
+        cautions.append((allocated, _NO_PHASE_WARNING))
     if scope.finds(_hami) or scope.finds(_cards_per_slot):
         observed, allocated = _in_cards(scope, observed, allocated)
         cautions.append((first_of(_hami(scope), _cards_per_slot(scope)), _SLOTS_WARNING))
@@ -161,7 +168,7 @@ def _expressions(scope: Scope) -> Expressions:
         used,
         unmeasured,
         allocation_known=observed,
-        naming=(*dcgm.NAMING, Relabel("uuid", ""), Relabel("gpu", "")),
+        naming=(*dcgm.naming(scope), Relabel("uuid", ""), Relabel("gpu", "")),
         cautions=tuple(cautions),
     )
 
