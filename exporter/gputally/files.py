@@ -39,6 +39,12 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o
         file.write(data)
 
 
+def can_write_in(folder: Path) -> bool:
+    """Also for a folder that is still to be made."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    return existing.is_dir() and os.access(existing, os.R_OK | os.W_OK | os.X_OK)
+
+
 def remove_partials(directory: Path) -> None:
     """Only for a caller that holds the directory's lock: another writer's file would go too."""
     for partial in directory.glob(f".*{PARTIAL_SUFFIX}"):

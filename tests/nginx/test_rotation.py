@@ -332,3 +332,18 @@ def test_a_backlog_is_read_in_batches_and_a_quiet_log_does_not_wait_behind_it(tm
     assert reader.behind
     assert sum(parsed.lines for _, parsed in batch) < 1.1 * BATCH_LINES
     assert str(tmp_path / "quiet") in dict(batch + list(reader.batch()))
+
+
+@pytest.mark.parametrize("rotate", [rename, copy_and_truncate, rename_and_pack])
+def test_lines_that_are_all_alike_count_once_across_rotations_while_we_are_down(tmp_path, rotate):
+    log, line = tmp_path / "access.log", lines()
+    watcher = Watcher(log)
+    for count in (20, 5, 30, 7):
+        append(log, line * count)
+        watcher.poll()
+        append(log, line * 3)
+        rotate(log)
+        append(log, line * 2)
+        watcher.restart()
+        watcher.poll()
+    assert watcher.poll() == 62 + 4 * (3 + 2)

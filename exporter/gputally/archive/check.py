@@ -1,6 +1,5 @@
 """For `gputally check`: the archive on disk, and the Hub's token and repo. It changes nothing."""
 
-import os
 from collections.abc import Iterator
 
 from gputally.archive.layout import archived, counted, days_on_disk
@@ -9,6 +8,7 @@ from gputally.archive.store import Store
 from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.config import Config
 from gputally.config.archive import ArchiveConfig
+from gputally.files import can_write_in
 from gputally.findings import Finding, Level
 from gputally.hub.dataset import Dataset
 
@@ -23,8 +23,7 @@ def check(config: Config) -> Iterator[Finding]:
 
 def _disk(config: ArchiveConfig) -> Iterator[Finding]:
     root = config.directory
-    existing = next(path for path in (root, *root.parents) if os.path.exists(path))
-    if not existing.is_dir() or not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+    if not can_write_in(root):
         mend = "run as the export's user, or set archive.directory to a folder that this user can write"
         yield Finding(
             Level.FAILED if config.repo else Level.WARNING, "archive", f"{root} cannot be written", mend

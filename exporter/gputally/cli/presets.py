@@ -6,6 +6,7 @@ from pathlib import Path
 from gputally.config import Config
 from gputally.config.load import Overrides, load_dotenv
 from gputally.errors import UsageFailure
+from gputally.files import can_write_in
 
 _PUSHER_DEFAULTS = {
     "llm.discover": "false",
@@ -27,8 +28,7 @@ def pusher() -> tuple[Overrides, Overrides]:
     flags = {key: (name, os.environ.get(name, "").strip() or None) for key, name in _PUSHER_VARIABLES.items()}
     defaults = dict(_PUSHER_DEFAULTS)
     # A Space's user often has no home, and the script needed none.
-    state = Config().state_dir
-    if not os.access(next(path for path in (state, *state.parents) if os.path.exists(path)), os.W_OK):
+    if not can_write_in(Config().state_dir):
         defaults["state_dir"] = f"/tmp/gputally-{os.getuid()}"
     return flags, {key: ("--preset", value) for key, value in defaults.items()}
 

@@ -1,6 +1,5 @@
 """Everything that `gputally check` tries, side by side and under one deadline."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,10 +7,12 @@ from pathlib import Path
 
 from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
-from gputally.errors import Failure, UsageFailure, reason
+from gputally.errors import Failure, UsageFailure
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
 from gputally.expose.routes import NOT_FOUND, exposure, guard
+from gputally.files import can_write_in
 from gputally.findings import Finding, Level
+from gputally.sources.failures import unexpected
 from gputally.values import quoted, redact_url
 
 DEADLINE_SECONDS = 60
@@ -54,8 +55,9 @@ class _Trial:
         except Failure as failure:
             self._found.append(_from_failure(Level.FAILED, self._name, failure))
         except Exception as error:  # noqa: BLE001 - the other checks still count
-            text = f"failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
-            self._found.append(Finding(Level.FAILED, self._name, text, "please report this as a bug"))
+            self._found.append(
+                Finding(Level.FAILED, self._name, unexpected(self._name, error)[0], "please report this")
+            )
 
     def findings(self, until: float) -> Iterator[Finding]:
         self._thread.join(max(0.0, until - time.monotonic()))
@@ -72,8 +74,7 @@ def _from_failure(level: Level, subject: str, failure: Failure) -> Finding:
 
 
 def _state(config: Config) -> Iterator[Finding]:
-    existing = next(path for path in (config.state_dir, *config.state_dir.parents) if os.path.exists(path))
-    if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):
+    if can_write_in(config.state_dir):
         yield Finding(Level.OK, "state", f"{config.state_dir} can be written")
     else:
         mend = "run as the exporter's user, or set state_dir to a folder that this user can write"

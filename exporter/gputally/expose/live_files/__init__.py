@@ -1,6 +1,5 @@
 """Live files for a page or a script to read, with no Prometheus."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from gputally.expose.cards import cards
 from gputally.expose.live_files import figures
 from gputally.expose.live_files.analytics import Analytics, Counts, summarise
 from gputally.expose.live_files.days import Days
-from gputally.files import PARTIAL_SUFFIX, write_whole
+from gputally.files import PARTIAL_SUFFIX, can_write_in, write_whole
 from gputally.findings import Finding, Level
 from gputally.ledger.llm_series import BackendStatus
 from gputally.sources.nginx.follower import Cursor
@@ -161,10 +160,7 @@ def check(config: Config) -> Iterable[Finding]:
     settings = config.outputs.files
     assert settings
     subject = f"live files in {settings.directory}"
-    existing = next(
-        path for path in (settings.directory, *settings.directory.parents) if os.path.exists(path)
-    )
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+    if not can_write_in(settings.directory):
         yield Finding(Level.FAILED, subject, "cannot be written", _MEND)
     elif not config.nginx:
         yield Finding(Level.WARNING, subject, f"{ANALYTICS_FILE} has no log to count", "name one under nginx")

@@ -161,8 +161,10 @@ class Follower:
 
     def _mark_for(self, identity: FileId, found: Found, file: LogFile) -> Mark | None:
         first, inode = file.first(), identity[1]
-        for mark in reversed(self._lost):
-            if mark.first == first and (mark.inode == inode or mark.log == found.log) and file.holds(mark):
+        alike = [mark for mark in reversed(self._lost) if mark.first == first]
+        # Where lines repeat, several marks fit: take the file's own, else the furthest, to double nothing.
+        for mark in sorted(alike, key=lambda mark: (mark.inode != inode, -mark.offset)):
+            if (mark.inode == inode or mark.log == found.log) and file.holds(mark):
                 self._lost.remove(mark)
                 return msgspec.structs.replace(mark, pattern=found.pattern, log=found.log, inode=inode)
         rotated = found.path != found.log
