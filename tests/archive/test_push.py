@@ -14,6 +14,7 @@ from gputally.archive.layout import Day
 from gputally.archive.push import push_query
 from gputally.errors import Failure
 from gputally.findings import Level
+from gputally.hub import session
 from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Refused
 from gputally.hub.names import parse_repo
@@ -234,3 +235,14 @@ def test_a_repo_is_named_plainly_or_by_its_page():
     for text in ("gpu-usage", "a/b/c", "acme/../x", "acme/gpu usage", "acme/"):
         with pytest.raises(ValueError, match="like acme/gpu-usage"):
             parse_repo(text)
+
+
+def test_an_answer_past_the_limit_is_refused_for_good_and_the_next_call_works(hub, monkeypatch):
+    monkeypatch.setattr(session, "MAX_ANSWER_BYTES", 1 << 20)
+
+    with session.Session(60) as calls:
+        with pytest.raises(Refused, match="over our limit of 1 MiB") as caught:
+            calls.call("secrets:token_hex", str, nbytes=1 << 20)
+        assert len(calls.call("secrets:token_hex", str, nbytes=1 << 18)) == 1 << 19
+
+    assert not caught.value.trouble.passing

@@ -1,11 +1,14 @@
 """Days of our own counters, each in a cluster of its own, in both real servers."""
 
 import datetime
+from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from gputally.query import bundle
+from gputally.query.connection import Connection
 from gputally.query.measure import MAX_HISTORY_SECONDS, NoData, measure, oldest_data
 from gputally.query.period import Period
 from tests.query.truths import assert_true, by_owner, hours, jobs_of_all_lengths, one_day, row_at, summed
@@ -91,6 +94,7 @@ def history():
     ]
 
 
+@cache
 def day_of(client, cluster, start=START, **options):
     return one_day(client, start, selector=f'cluster="{cluster}"', **options)
 
@@ -148,6 +152,13 @@ def test_gaps_over_midnight_and_changes_of_target_lose_nothing(client, cluster):
     assert by_owner(usage) == pytest.approx({"alice": 24}, rel=EXACT)
     for piece in usage.timeline:
         assert row_at(usage, piece.start) == pytest.approx((2, 1, 0.5), rel=1e-4)
+
+
+def test_a_day_that_is_all_gaps_takes_few_requests(client):
+    with mock.patch.object(Connection, "ask", autospec=True, side_effect=Connection.ask) as ask:
+        one_day(client, START, selector='cluster="rare"')
+
+    assert 0 < ask.call_count < 100
 
 
 def test_a_gap_of_over_a_week_is_not_filled(client):

@@ -320,6 +320,8 @@ def history():
         *Node("n3", gpus=2).series(RARE, cluster="rare"),
         *steady("rarer", [card(UTIL, 50)], SLOW),
         *Node("n4", gpus=2).series(scrapes(START - 500, START + 7 * HOUR, 900), cluster="rarer"),
+        *steady("mixed1", [card(UTIL, 50, **pod("a"))], scrapes(START - 6 * HOUR, START + 2 * HOUR)),
+        *steady("mixed2", [card(UTIL, 50, 1, **pod("a"))], RARE),
         *steady("renamed", RENAMED_EXPORTER),
         *steady("tie", [card(UTIL, 50), allocatable(1)]),
         *Node("n1", gpus=1).series(TIMES, cluster="tie"),
@@ -405,6 +407,12 @@ def test_scrapes_five_minutes_apart_fill_a_short_period(client):
     usage = one_day(client, START, seconds=HOUR, source="dcgm", selector="cluster=rare")
 
     assert hours(usage) == pytest.approx((1, 1, 0.5, 0))
+
+
+def test_a_cluster_with_rare_scrapes_counts_in_full_beside_one_with_frequent_ones(client):
+    usage = one_day(client, START, seconds=HOUR, selector='cluster=~"mixed."')
+
+    assert hours(usage) == pytest.approx((2, 2, 1, 0))
 
 
 @pytest.mark.parametrize(("source", "gpus"), [("gputally", 2), ("dcgm", 1)])

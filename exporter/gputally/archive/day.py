@@ -17,6 +17,7 @@ from gputally.query.measure import NoData, measure
 from gputally.query.period import ONE_DAY, Period
 from gputally.query.usage import DayUsage
 from gputally.reports.build import build_report
+from gputally.reports.coverage import sighting
 from gputally.reports.output import write_report, write_table
 from gputally.reports.snapshot import snapshot_table
 
@@ -93,5 +94,5 @@ class DayMaker:
 
 
 def coverage(usage: DayUsage) -> float:
-    possible = sum(row.gpus_seen for row in usage.totals) * (usage.end - usage.start) / 3600
+    possible = sighting(usage).possible_gpu_hours
     return min(1.0, observed_hours(usage) / possible) if possible else 0.0

@@ -19,7 +19,7 @@ from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Listing
 from gputally.query.client import Client
 from gputally.query.measure import oldest_data
-from gputally.query.period import ONE_DAY, Period
+from gputally.query.period import ONE_DAY, date_at
 from gputally.query.usage import DayUsage
 from gputally.reports.wording import day_ranges
 from gputally.values import format_duration, quoted
@@ -56,11 +56,7 @@ def export(config: Config, request: Request, say: Say) -> None:
 
 
 def _last_finished(config: Config, now: float) -> datetime.date:
-    return _date_of(config, now - WAIT_AFTER_MIDNIGHT) - ONE_DAY
-
-
-def _date_of(config: Config, moment: float) -> datetime.date:
-    return Period(moment, moment, config.report.timezone).local(moment).date()
+    return date_at(now - WAIT_AFTER_MIDNIGHT, config.report.timezone) - ONE_DAY
 
 
 class _Export:
@@ -105,8 +101,11 @@ class _Export:
         try:
             yield
         except Failure as failure:
-            if str(failure) not in map(str, self._failures):
-                self._failures.append(failure)
+            self._note(failure)
+
+    def _note(self, failure: Failure) -> None:
+        if str(failure) not in map(str, self._failures):
+            self._failures.append(failure)
 
     def _own(self, days: set[Day]) -> set[datetime.date]:
         return {day.date for day in days if day.site == self._store.site}
@@ -134,12 +133,12 @@ class _Export:
             except Failure as failure:
                 # One day that cannot be made must not hold up the rest, unless the server is gone.
                 self._client.instant("1", self._request.now)
-                self._failures += [] if str(failure) in map(str, self._failures) else [failure]
+                self._note(failure)
         if empty and self._request.date:
             raise Failure(f"{self._client.address} has no GPU data for {empty[0]}: name another day.")
         if empty:
             self._say(f"Skipped {day_ranges(empty)}: no data.")
-            settled = _date_of(self._config, self._request.now) - LATE_DATA_DAYS * ONE_DAY
+            settled = date_at(self._request.now, self._config.report.timezone) - LATE_DATA_DAYS * ONE_DAY
             self._journal.skipped |= {date for date in empty if date < settled}
             # What a killed run began cannot be made again now. Each of its files is whole.
             self._journal.writing -= set(empty)
@@ -160,7 +159,7 @@ class _Export:
         oldest = oldest_data(
             self._client, before=request.now, source=archive.source, selector=archive.selector
         )
-        first = _date_of(self._config, request.now if oldest is None else oldest)
+        first = date_at(request.now if oldest is None else oldest, self._config.report.timezone)
         count = (last - first).days + 1
         dates = sorted(({last - back * ONE_DAY for back in range(count)} | unfinished) - done)
         if not dates:

@@ -9,7 +9,7 @@ import math
 import re
 from zoneinfo import ZoneInfo
 
-from gputally.query.period import ONE_DAY, midnight
+from gputally.query.period import ONE_DAY, date_at, midnight
 from gputally.values import parse_duration, quoted
 
 YEARS = range(1971, 3000)
@@ -62,7 +62,7 @@ def parse_month(text: str, today: datetime.date) -> tuple[datetime.date, datetim
 
 def parse_moment(text: str, timezone: str, now: float) -> int:
     """Unix time, from ISO 8601, Unix seconds, a day, `now` or `2h ago`. `timezone` is the default zone."""
-    words, today = _plain(text), datetime.datetime.fromtimestamp(now, ZoneInfo(timezone)).date()
+    words, today = _plain(text), date_at(now, timezone)
     moment: float | None
     if words == "now":
         moment = now

@@ -20,9 +20,9 @@ def command(
     from gputally.cli.dates import parse_day
     from gputally.cli.period import read
     from gputally.config.load import load_config
-    from gputally.query.period import Period
+    from gputally.query.period import date_at
 
     config, now = load_config(config_file, {"prometheus.url": ("--prometheus", prometheus)}), time.time()
-    today = Period(now, now, config.report.timezone).local(now).date()
+    today = date_at(now, config.report.timezone)
     day = None if date is None else read("--date", parse_day, date, today)
     export(config, Request(now=now, date=day, force=force, dry_run=dry_run), click.echo)

@@ -1,19 +1,17 @@
 """The flags that `report`, `snapshot` and `history` share: which server, which period, which files."""
 
-import datetime
 import math
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypedDict, TypeVar
-from zoneinfo import ZoneInfo
 
 import click
 
 from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step
 from gputally.cli.options import Parsed
 from gputally.errors import UsageFailure
-from gputally.query.period import Period
+from gputally.query.period import Period, date_at
 from gputally.query.promql import parse_selector
 from gputally.query.sources import NAMES as SOURCE_NAMES
 
@@ -114,7 +112,7 @@ def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
     ways = [way for way in (date, month, end if start is None else start) if way is not None]
     if len(ways) > 1:
         raise UsageFailure("The period is named twice: give only one of --date, --month and --start/--end.")
-    today = datetime.datetime.fromtimestamp(now, ZoneInfo(timezone)).date()
+    today = date_at(now, timezone)
     if start is not None:
         first = read("--start", parse_moment, start, timezone, now)
         after = read("--end", parse_moment, "now" if end is None else end, timezone, now)

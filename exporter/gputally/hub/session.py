@@ -101,10 +101,13 @@ class Session:
                 continue
             if unsent:
                 unsent = unsent[os.write(requests, unsent[: select.PIPE_BUF]) :]
-            elif (chunk := os.read(answers, 1 << 16)) and len(answer) < MAX_ANSWER_BYTES:
+            elif chunk := os.read(answers, 1 << 16):
                 answer += chunk
             else:
                 raise BrokenPipeError
+            if len(answer) > MAX_ANSWER_BYTES:
+                self.close()
+                raise Refused(Trouble(f"its answer is over our limit of {MAX_ANSWER_BYTES >> 20} MiB"))
         return answer
 
     def _pipes(self) -> tuple[int, int]:

@@ -28,7 +28,7 @@ class Period:
 
     def days(self) -> Iterator[tuple[datetime.date, "Period"]]:
         """Each calendar day that the period touches, with the part of it that is inside."""
-        day, start = self.local(self.start).date(), self.start
+        day, start = date_at(self.start, self.timezone), self.start
         while start < self.end:
             end = min(midnight(day + ONE_DAY, self.timezone), self.end)
             if end > start:  # a zone that moved across the date line skipped a day
@@ -40,6 +40,10 @@ class Period:
         steps = range(math.floor((self.start - origin) / step), math.ceil((self.end - origin) / step) + 1)
         moments = (origin + number * step for number in steps)
         return [self.start, *(at for at in moments if self.start + 1e-4 < at < self.end - 1e-4), self.end]
+
+
+def date_at(moment: float, timezone: str) -> datetime.date:
+    return datetime.datetime.fromtimestamp(moment, ZoneInfo(timezone)).date()
 
 
 def midnight(day: datetime.date, timezone: str) -> float:

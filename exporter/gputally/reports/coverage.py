@@ -13,6 +13,11 @@ class Sighting(NamedTuple):
     possible_gpu_hours: float
 
 
+def sighting(day: DayUsage) -> Sighting:
+    gpus = sum(row.gpus_seen for row in day.totals if row.observed_gpu_hours is not None)
+    return Sighting(gpus, gpus * (day.end - day.start) / 3600)
+
+
 class Coverage:
     """Kept for each site, so that one site's silence is not hidden by another's data."""
 
@@ -21,8 +26,8 @@ class Coverage:
         self._days_seen: dict[str, list[datetime.date]] = {}
 
     def add(self, day: DayUsage) -> None:
-        if gpus := sum(row.gpus_seen for row in day.totals if row.observed_gpu_hours is not None):
-            self._sites[day.site][day.day] = Sighting(gpus, gpus * (day.end - day.start) / 3600)
+        if (seen := sighting(day)).gpus:
+            self._sites[day.site][day.day] = seen
             self._days_seen.pop(day.site, None)
 
     def gpus_seen(self, day: datetime.date) -> float | None:

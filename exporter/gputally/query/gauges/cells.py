@@ -39,10 +39,11 @@ class Run(NamedTuple):
 
 
 def cell_seconds(client: Client, period: Period, markers: Sequence[str]) -> int:
-    """The shortest length that holds a scrape. The hours before a short period tell of it too."""
+    """The shortest length that holds a scrape of each job. The hours before a short period tell of it too."""
     first, scrapes = min(period.start + HOUR, period.end - 5 * HOUR), []
     for marker in markers:
-        found = client.range(f"max(count_over_time({marker}[{_PROBE_SECONDS}s]))", first, period.end, HOUR)
+        query = f"max by (cluster, job) (count_over_time({marker}[{_PROBE_SECONDS}s]))"
+        found = client.range(query, first, period.end, HOUR)
         # The two hours with the fewest may be the edges of an outage.
         scrapes += [sorted(series.values)[2] for series in found if len(series.values) > 2]
     return next(seconds for seconds, least in _CELLS if min(scrapes, default=math.inf) >= least)
