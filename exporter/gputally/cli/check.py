@@ -19,6 +19,7 @@ def command(parts: tuple[str, ...], config_file: Path | None) -> None:
     from gputally.config.load import find_file, load_config
     from gputally.errors import Failure
     from gputally.findings import Level
+    from gputally.reports.wording import printable
     from gputally.stack.checks import run_checks
 
     config = load_config(config_file)
@@ -26,13 +27,8 @@ def command(parts: tuple[str, ...], config_file: Path | None) -> None:
     for finding in run_checks(config, find_file(config_file), parts):
         failed += finding.level is Level.FAILED
         level = click.style(f"{finding.level.value:8}", fg=_COLOURS.get(finding.level.value))
-        click.echo(f"{level}{_printable(f'{finding.subject}: {finding.text}')}")
+        click.echo(f"{level}{printable(f'{finding.subject}: {finding.text}')}")
         if finding.mend:
-            click.echo(f"{'':8}-> {_printable(finding.mend)}")
+            click.echo(f"{'':8}-> {printable(finding.mend)}")
     if failed:
         raise Failure(f"{failed} {'check' if failed == 1 else 'checks'} failed: follow the arrows above.")
-
-
-def _printable(text: str) -> str:
-    """A finding may quote a log line or a process's name."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)

@@ -6,7 +6,7 @@ import subprocess
 from typing import BinaryIO
 
 from gputally.errors import reason
-from gputally.query.period import ONE_DAY, Period, midnight
+from gputally.query.period import ONE_DAY, date_at, midnight
 from gputally.tether import gputally_command
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ RETRY_SECONDS = 3600
 
 def next_run(started: float, timezone: str, wait_seconds: float) -> float:
     """When the first day that a run begun at `started` had to leave out can be exported."""
-    day = Period(started, started, timezone).local(started - wait_seconds).date()
+    day = date_at(started - wait_seconds, timezone)
     return midnight(day + ONE_DAY, timezone) + wait_seconds
 
 
