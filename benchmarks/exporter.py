@@ -100,9 +100,7 @@ def main():
         series = check(exporters, gpus)
     print(f"{gpus} GPUs, {2 * gpus} processes, 1 Hz, a scrape each {SCRAPE_SECONDS} s")
     for (name, (cpu, memory, milliseconds)), count in zip(results.items(), series, strict=True):
-        print(
-            f"  {name:16} {cpu:.3f}% of a core, {memory:.1f} MiB, {milliseconds:.1f} ms a scrape, {count} series"
-        )
+        print(f"  {name:16} {cpu:.3f}% of a core, {memory:.1f} MiB, {count} series in {milliseconds:.1f} ms")
     (cpu, memory, scrape_time), (peer_cpu, _, peer_time) = results.values()
     print(f"  CPU     {cpu / peer_cpu:.3f}x  {verdict(cpu / peer_cpu, must=0.2, goal=0.1)}")
     print(f"  scrape  {scrape_time / peer_time:.2f}x   {verdict(scrape_time / peer_time, must=1, goal=0.5)}")

@@ -1,4 +1,4 @@
-"""python -m tests.fuzz TARGET [SECONDS]: runs atheris, and saves what it finds where test_finds.py replays it."""
+"""python -m tests.fuzz TARGET [SECONDS]: runs atheris. test_finds.py replays what it saves."""
 
 import sys
 import tempfile
@@ -17,6 +17,7 @@ corpus = Path(tempfile.mkdtemp(prefix=f"fuzz-{name}-"))
 for number, seed in enumerate(seeds):
     (corpus / str(number)).write_bytes(seed)
 finds = Path(__file__).with_name("finds") / f"{name}-"
+finds.parent.mkdir(exist_ok=True)
 flags = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", f"-artifact_prefix={finds}"]
 atheris.Setup([sys.argv[0], str(corpus), *flags], target)
 atheris.Fuzz()

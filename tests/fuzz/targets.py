@@ -1,4 +1,4 @@
-"""Every parser that we wrote, as a function of bytes that raises only on a fault, with inputs to start from."""
+"""Our parsers, each as a function of bytes that raises only on a fault, with inputs to start from."""
 
 import datetime
 import math

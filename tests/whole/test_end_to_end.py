@@ -4,6 +4,7 @@ import datetime
 import json
 import os
 import pwd
+import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -129,11 +130,9 @@ def steady(text, names):
     """The scrape without what differs from run to run."""
     for old, new in names.items():
         text = text.replace(str(old), new)
-    timed = ("seconds", "joules", "_host_", "response_bytes", "build_info")
-    lines = (line.rpartition(" ") for line in text.splitlines() if not line.startswith("# HELP"))
-    return "".join(
-        f"{series} {'0' if series.startswith('gputally') and any(word in series for word in timed) else value}\n"
-        for series, _, value in lines
+    text = re.sub(r"(?m)^# HELP.*\n", "", text)
+    return re.sub(
+        r"(?m)^(gputally\w*(?:seconds|joules|_host_|response_bytes|build_info).*) \S+$", r"\1 0", text
     )
 
 
