@@ -161,6 +161,18 @@ def test_a_day_that_is_all_gaps_takes_few_requests(client):
     assert 0 < ask.call_count < 100
 
 
+def test_a_large_fleet_is_read_in_short_parts_with_the_same_result(client):
+    with (
+        mock.patch("gputally.query.client.POINTS_A_REPLY", 9 * 40),
+        mock.patch.object(Connection, "ask", autospec=True, side_effect=Connection.ask) as ask,
+    ):
+        usage = one_day(client, START, selector='cluster="hard"')
+
+    asked = [dict(call.args[2]) for call in ask.call_args_list if call.args[1] == "query_range"]
+    assert max((float(each["end"]) - float(each["start"])) / float(each["step"]) for each in asked) < 40
+    assert_true(usage, BUSY.truth(START, END) + RESTARTED.truth(START, END), within=0.001)
+
+
 def test_a_gap_of_over_a_week_is_not_filled(client):
     usage = day_of(client, "away")
 

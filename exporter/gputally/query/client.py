@@ -10,12 +10,18 @@ from gputally.config.prometheus import PrometheusConfig
 from gputally.query.connection import BadQuery, Connection, Parameters, TooMuch
 from gputally.query.replies import Labels, Reply, Series, read_label_sets, read_series
 
-__all__ = ["BadQuery", "Client", "Series"]
+__all__ = ["BadQuery", "Client", "Series", "joined", "points_for"]
 
 T = TypeVar("T")
 
 MAX_POINTS = 10_000  # a request's, for each series; Prometheus refuses more than 11,000
 MAX_WARNINGS = 20
+POINTS_A_REPLY = 500_000  # of all series: about 15 MB, and well within a server's time-out
+
+
+def points_for(series: int) -> int:
+    """How many points to ask for at once, so that a request is no larger for a larger fleet."""
+    return min(MAX_POINTS, max(1, POINTS_A_REPLY // max(1, series)))
 
 
 class Client:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from gputally.query.client import Series, joined
+from gputally.query.client import Series, joined, points_for
 from gputally.query.counters.curves import MAX_GAP_SECONDS, is_possible, is_steady
 from gputally.query.promql import Scope, one_of
 from gputally.query.replies import Labels
@@ -70,6 +70,10 @@ class DayReader:
         if self._end - self._start > ALL_SAMPLES_UP_TO_SECONDS:
             cells = round((self._inner[1] - self._inner[0]) / self._cell)
             self._grid.extend(self._inner[0] + self._cell * (cell + 1) for cell in range(cells))
+        gpus = (
+            self._client.label_sets([self._scope.series(clock)], self._start, self._end) if self._grid else ()
+        )
+        self._points = points_for(len(gpus))
         self._scrapes = self._scrape_times()
         self._ends = [*self._far_spans(-1), *self._near_spans(), *self._far_spans(+1)]
         self._troubled: dict[str, set[int]] = {}  # each instance's blocks in which its clock is irregular
@@ -99,7 +103,8 @@ class DayReader:
     def _on_grid(self, query: str) -> list[Series]:
         if not self._grid:
             return []
-        return self._client.range(query, self._grid[0], self._grid[-1], self._cell)
+        first, last = self._grid[0], self._grid[-1]
+        return joined(self._client.range_parts(query, first, last, self._cell, points=self._points))
 
     def _scrape_times(self) -> dict[Target, dict[float, float]]:
         """When each target was last scraped before each point of the grid."""

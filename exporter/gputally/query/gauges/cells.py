@@ -8,7 +8,7 @@ from functools import cache
 from operator import add
 from typing import NamedTuple
 
-from gputally.query.client import Client, Series
+from gputally.query.client import Client, Series, points_for
 from gputally.query.period import Period
 from gputally.query.promql import Relabel, Scope, compact, relabelled
 from gputally.query.replies import Labels
@@ -52,6 +52,7 @@ def cell_seconds(client: Client, period: Period, markers: Sequence[str]) -> int:
 class Cells:
     def __init__(self, request: Request, markers: Sequence[str], indexed: Sequence[Labels]) -> None:
         self._request, self._start = request, request.period.start
+        self._points = min(_POINTS_AT_ONCE, points_for(len(indexed) // len(markers)))
         self._found = cache(self._has_series)
         self.seconds = cell_seconds(request.client, request.period, markers)
         self.count = math.ceil(request.period.seconds / self.seconds - 1e-9)
@@ -66,9 +67,7 @@ class Cells:
         query = compact(query)
         # One point more than is needed, for a server that moves them back to whole steps.
         first, last = (self._start + cell * self.seconds - _JUST for cell in (1, self.count + 1))
-        for part in self._request.client.range_parts(
-            query, first, last, self.seconds, points=_POINTS_AT_ONCE
-        ):
+        for part in self._request.client.range_parts(query, first, last, self.seconds, points=self._points):
             for series in part:
                 labels = relabelled(series.labels, naming)
                 yield from (Run(labels, *run) for run in self._runs(series))
