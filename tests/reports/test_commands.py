@@ -287,6 +287,17 @@ def test_a_snapshot_past_the_servers_limit_of_points_has_each_once(reader):
     assert values == list(range(int(utc("2025-10-10")), int(utc("2025-10-11")), 7))
 
 
+def test_a_snapshot_of_a_first_minute_of_data_takes_a_finer_step(reader):
+    first = utc("2025-10-10") + 1805
+    query = f"new=vector(time()) > {first} < {first + 30}"
+
+    result = reader.succeeds("snapshot", *PLAIN, "--query", query, "-o", "s.jsonl")
+
+    values = [json.loads(line)["value"] for line in (reader.home / "s.jsonl").read_text().splitlines()]
+    assert values == [first + 5, first + 15, first + 25]
+    assert "3 rows, 10s apart" in result.stdout
+
+
 def test_a_query_that_does_not_parse_is_named(reader):
     assert "'broken'" in reader.fails("snapshot", "--query", "broken=sum(", "-o", "s.csv", status=2)
 

@@ -1,4 +1,5 @@
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -16,11 +17,13 @@ from gputally.cli.period import (
     source_option,
 )
 from gputally.errors import Failure, UsageFailure
-from gputally.values import quoted
+from gputally.values import format_duration, quoted
 
 if TYPE_CHECKING:
     from gputally.query.client import Client
     from gputally.query.period import Period
+
+_MAX_FINER_POINTS = 10_000
 
 
 def parse_query(text: str) -> tuple[str, str]:
@@ -78,7 +81,7 @@ def command(
             "--source and --selector narrow only the bundle's queries: leave them or --query out."
         )
     config = load_config(config_file, flag_settings(flags))
-    asked, step = ask(flags, config.report.timezone, time.time()), flags["step"] or DEFAULT_STEP
+    asked = ask(flags, config.report.timezone, time.time())
     output.check_outputs(outputs, output.TABLE_FORMATS)
     if push:
         from gputally.archive.push import push_query, require_repo
@@ -86,25 +89,37 @@ def command(
         require_repo(config.archive)
 
     period, site = asked.period, config.archive.site or ""
-    with Client(config.prometheus) as client:
+    with Client(config.prometheus) as client, ExitStack() as stack:
         named = dict(queries) or _bundled(client, period, source, selector or "") | config.archive.queries
-        table = snapshot.snapshot_table(client, period, step, named, site=site, notice=config.report.notice)
-        with snapshot.fetched(table) as (kept, counts):
-            if not counts:
-                where = f"at {client.address} for {period_text(period)}"
-                raise Failure(
-                    asked.no_data(f"The queries found nothing {where}: check the period and what is scraped")
-                )
-            output.write_table(kept, *outputs)
+        for step in _steps(flags["step"], period):
+            table = snapshot.snapshot_table(
+                client, period, step, named, site=site, notice=config.report.notice
+            )
+            kept, counts = stack.enter_context(snapshot.fetched(table))
+            if counts:
+                break
+        else:
+            where = f"at {client.address} for {period_text(period)}"
+            raise Failure(
+                asked.no_data(f"The queries found nothing {where}: check the period and what is scraped")
+            )
+        output.write_table(kept, *outputs)
         empty = [f"The query {quoted(name)} found nothing." for name, _ in queries if name not in counts]
         for warning in (*asked.warnings, *client.take_warnings(), *empty):
             click.echo(f"Warning: {printable(warning)}", err=True)
     if kept.notice:
         click.echo(printable(kept.notice))
+    apart = f"{format_duration(step)} apart"
     for path in outputs:
-        click.echo(printable(f"Wrote {path}: {counts.total():,} rows for {period_text(period)}"))
+        click.echo(printable(f"Wrote {path}: {counts.total():,} rows, {apart}, for {period_text(period)}"))
         if push:
             push_query(config.archive, path, click.echo)
+
+
+def _steps(given: int | None, period: "Period") -> list[int]:
+    """A new installation's few minutes of data can lie between two points of the default step."""
+    finer = [step for step in (60, 10) if period.seconds / step <= _MAX_FINER_POINTS]
+    return [given] if given else [DEFAULT_STEP, *finer]
 
 
 def _bundled(client: "Client", period: "Period", source: str | None, selector: str) -> dict[str, str]:
