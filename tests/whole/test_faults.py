@@ -35,10 +35,14 @@ def test_restarts_and_kills_under_traffic(user):
 
 
 def footprint(pid):
-    """The least over a poll's cycle, since threads and sockets come and go within it."""
+    """The least over a poll's cycle, since threads and sockets come and go within it.
+
+    Rotated logs are left out: each stays open for ten minutes, in case nginx still writes to it.
+    """
     process, seen = psutil.Process(pid), []
     for _ in range(20):
-        seen.append((process.memory_info().rss / 2**20, process.num_threads(), process.num_fds()))
+        rotated = sum("access.log." in file.path for file in process.open_files())
+        seen.append((process.memory_info().rss / 2**20, process.num_threads(), process.num_fds() - rotated))
         time.sleep(0.1)
     return [min(column) for column in zip(*seen, strict=True)]
 
@@ -78,7 +82,7 @@ def test_soak(user):
         wait_until(lambda: [value for _, value in prometheus.query("min(gputally_collector_up)")] == [1])
         print(f"\n{site.requests} requests, {site.served.total()} tokens, {site.lost.total()} lost to kills")
         print("MiB, threads and descriptors after each round:", footprints)
-        (memory, threads, descriptors), last = footprints[0], footprints[-1]
-        assert last[0] <= memory + 2
-        assert last[1] <= threads + 1
-        assert last[2] <= descriptors + 2  # a rotated log is kept open for a while
+        (memory, threads, descriptors), most = footprints[0], list(map(max, *footprints))
+        assert most[0] <= memory + 2
+        assert most[1] <= threads + 1
+        assert most[2] <= descriptors + 1
