@@ -139,6 +139,6 @@ install_python() {
   wanted=$({ cat "$ROOT/pyproject.toml" "$ROOT/requirements-dev.txt"; echo "$@"; } | cksum)
   [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return
   say "Installing Python packages..."
-  quietly pip "$VENV/bin/python" -m pip install --no-compile -c "$ROOT/requirements-dev.txt" "$@" || return 1
+  quietly pip "$VENV/bin/python" -m pip install -c "$ROOT/requirements-dev.txt" "$@" || return 1
   echo "$wanted" >"$stamp"
 }

@@ -9,6 +9,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("whole", "demo", "stack", "archive"))
+
+
 @pytest.fixture
 def user(tmp_path):
     with User(tmp_path / "home") as isolated:
