@@ -1,3 +1,6 @@
+import resource
+
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -18,3 +21,12 @@ def pytest_collection_modifyitems(items):
 def user(tmp_path):
     with User(tmp_path / "home") as isolated:
         yield isolated
+
+
+@pytest.fixture
+def capped():
+    """For a test of a limit: an allocation past 400 MiB more fails. The suite's time-out caps its time."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + (400 << 20), before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, before)

@@ -182,10 +182,12 @@ def test_a_server_that_left_a_range_a_day_ago_is_a_gap_again(watch, stand_in, mo
     ],
     ids=["samples", "models", "ollama's models", "nesting", "error"],
 )
+@pytest.mark.usefixtures("capped")
 def test_a_reply_past_a_limit_is_refused_in_a_sentence(watch, stand_in, routes, problem):
     assert problem in problem_of(watch(stand_in(routes).url))
 
 
+@pytest.mark.usefixtures("capped")
 def test_long_names_are_shortened_and_a_histogram_with_too_many_buckets_is_left_out(watch, stand_in):
     label = f'model_name="{"m" * 3000}"'
     lines = [f"vllm:prompt_tokens_total{{{label}}} 1", f"vllm:e2e_request_latency_seconds_sum{{{label}}} 1"]

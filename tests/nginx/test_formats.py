@@ -245,6 +245,7 @@ def test_the_users_routes_come_before_the_known_patterns(tmp_path):
         LogConfig(path=tmp_path, routes=("/a",) * (MAX_ROUTES + 1))
 
 
+@pytest.mark.usefixtures("capped")
 def test_series_past_their_limits_are_folded_and_no_request_is_lost(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "MAX_REQUEST_SERIES", 1)
     monkeypatch.setattr(ledger, "MAX_UPSTREAM_SERIES", 2)

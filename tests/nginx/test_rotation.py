@@ -268,6 +268,7 @@ def test_a_half_written_line_counts_once_it_is_whole(log):
     assert watcher.total(http.LOG_UNPARSED_LINES) == 0
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_line_past_the_limit_is_one_unparsed_line_and_a_long_one_within_it_counts(log):
     watcher = Watcher(log)
     append(log, lines(1, uri="/v1/completions?" + "x" * (MAX_LINE_BYTES - 100)) + b"x" * MAX_LINE_BYTES)

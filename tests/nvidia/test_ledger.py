@@ -105,6 +105,7 @@ def test_an_owner_who_only_idles_keeps_all_four_counters():
     assert tally.owners(OWNER_USED) == {"ann": 1}
 
 
+@pytest.mark.usefixtures("capped")
 def test_owners_past_the_cap_are_folded_into_one_also_after_a_restart():
     tally = Tally(owners=OwnersConfig(limit=2))
     for name in ("ann", "bob", "cy"):
@@ -136,6 +137,7 @@ def test_an_owners_name_is_bounded_and_counts_once_against_the_cap():
     assert (len(name), seconds) == (MAX_LABEL_LENGTH, 4)
 
 
+@pytest.mark.usefixtures("capped")
 def test_ten_thousand_short_jobs_leave_the_series_bounded_and_each_users_total_right():
     """soperator 2923"""
     tally = Tally()

@@ -152,6 +152,7 @@ def test_an_unreachable_server_is_named_without_its_password():
     assert sentence.startswith(f"Cannot reach Prometheus at http://127.0.0.1:{port} (connection refused)")
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_reply_that_unpacks_past_the_limit_is_refused():
     bomb = gzip.compress(bytes(connection.MAX_REPLY_BYTES + 1), 1)
     with StandIn((200, bomb, {"Content-Encoding": "gzip"})) as server:

@@ -255,11 +255,13 @@ def test_a_period_with_no_data_is_an_error():
         report_of(FLEET, down=lambda moment: True)
 
 
+@pytest.mark.usefixtures("capped")
 def test_too_many_timeline_rows_are_refused_before_a_day_is_read():
     with pytest.raises(UsageFailure, match="limit is 1,000,000"):
         built(iter(pytest.fail, None), days("2025-01-01", "2025-12-31"), step=30)
 
 
+@pytest.mark.usefixtures("capped")
 def test_too_many_owners_are_refused(monkeypatch):
     monkeypatch.setattr(build, "MAX_TABLE_ROWS", 3)
 

@@ -256,6 +256,7 @@ def test_a_tool_with_nothing_to_add_is_left_alone(machine, reader, clock, monkey
     ["head -c 3000 /dev/urandom", f"echo '{rocm(ADDRESS)[:-30]}'", "exec yes"],
     ids=["garbage", "truncated", "endless"],
 )
+@pytest.mark.usefixtures("capped")
 def test_bad_output_from_a_tool_costs_that_reading_and_one_log_line(machine, reader, clock, caplog, script):
     def read_after(calls):
         clock.now += 2
