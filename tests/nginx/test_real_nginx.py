@@ -116,7 +116,8 @@ def test_each_kind_of_rotation_and_kill_9_under_traffic_end_with_the_clients_cou
         catch_up()
         client.stop()
     sent = client.statuses.total()
-    exporter.scrape_until(lambda scrape: scrape.total("http_requests_total") >= sent)
+    assert f'n={sent - 1}"' in log.read_text(), "nginx did not log its last request"
+    exporter.scrape_until(lambda scrape: scrape.total("http_requests_total") >= sent, f"{sent} requests")
     assert exporter.stop() == 0
     last = user.serve().scrape()
     assert client.statuses == {200: sent}

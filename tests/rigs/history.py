@@ -60,11 +60,7 @@ class VictoriaMetrics(Program):
             *flags,
         ]
         super().__init__(command, folder / "victoria-metrics.log")
-        try:
-            self.wait_until(lambda: http.get(f"{self.url}/health", timeout=10).ok)
-        except BaseException:
-            self.kill()
-            raise
+        self.wait_until_ready(lambda: http.get(f"{self.url}/health", timeout=10).ok)
 
     def query(self, query, **parameters):
         return instant(self.url, query, nocache=1, **parameters)

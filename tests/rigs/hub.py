@@ -30,11 +30,7 @@ class Hub(Program):
         self.url = f"http://127.0.0.1:{port}"
         command = [sys.executable, "-m", "tests.rigs.hub_server", port, self.folder]
         super().__init__(command, self.folder / "hub.log", cwd=ROOT)
-        try:
-            self.wait_until(lambda: self.requests() == [])
-        except BaseException:
-            self.kill()
-            raise
+        self.wait_until_ready(lambda: self.requests() == [])
 
     def env(self, token="hf_write", *, xet=False):
         """For the client. `hf_read` cannot write, and any other token gets 401."""

@@ -84,11 +84,7 @@ class LlamaServer(Program):
         """Also after `kill` or `stop`: the same port, and counters from 0."""
         super().__init__(self._command, self._folder / f"llama-{self.port}.log", env=self._env)
         if wait:
-            try:
-                self.wait_until(lambda: self.get("/health").ok, every=0.03)
-            except BaseException:
-                self.kill()
-                raise
+            self.wait_until_ready(lambda: self.get("/health").ok, every=0.03)
 
     def restart(self):
         self.kill()

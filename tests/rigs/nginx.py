@@ -44,11 +44,7 @@ class Nginx(Program):
         (folder / "nginx.conf").write_text(self._config(folder, ports, server))
         command = [require("nginx"), "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf"]
         super().__init__(command, folder / "nginx.out")
-        try:
-            self.wait_until(self._listening)
-        except BaseException:
-            self.kill()
-            raise
+        self.wait_until_ready(self._listening)
 
     def reopen(self):
         """What logrotate asks for after it has moved a log. Returns once nginx writes to the new files."""
@@ -59,6 +55,13 @@ class Nginx(Program):
             return all(os.stat(path).st_ino in held for path in self._logs)
 
         self.wait_until(reopened, "nginx to reopen its logs", every=0.02)
+
+    def __exit__(self, *exception):
+        # nginx logs a request after it has sent the reply, so a kill could leave the last one unlogged.
+        try:
+            self.stop()
+        finally:
+            self.kill()
 
     def _listening(self):
         socket.create_connection(("127.0.0.1", self.port), timeout=10).close()

@@ -26,11 +26,7 @@ class Ollama(Program):
             "OLLAMA_NO_CLOUD": "1",
         }
         super().__init__([require("ollama"), "serve"], self._folder / "log", env=self._env)
-        try:
-            self.wait_until(lambda: http.get(f"{self.url}/api/version", timeout=30).ok)
-        except BaseException:
-            self.kill()
-            raise
+        self.wait_until_ready(lambda: http.get(f"{self.url}/api/version", timeout=30).ok)
 
     def load(self, name, weights=None):
         """Create `name:latest`, and have it write a few tokens."""

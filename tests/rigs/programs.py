@@ -90,6 +90,14 @@ class Program:
 
         return wait_until(met, what, **options)
 
+    def wait_until_ready(self, condition, **options):
+        """For a constructor, where no `with` would end a program that never gets ready."""
+        try:
+            self.wait_until(condition, **options)
+        except BaseException:
+            self.kill()
+            raise
+
     def stop(self, number=signal.SIGTERM, timeout=30):
         """Signal the program alone, and return its exit status."""
         self.process.send_signal(number)

@@ -39,11 +39,7 @@ class Prometheus(Program):
             *flags,
         ]
         super().__init__(command, folder / "prometheus.log")
-        try:
-            self.wait_until(lambda: http.get(f"{self.url}/-/ready", timeout=10).ok)
-        except BaseException:
-            self.kill()
-            raise
+        self.wait_until_ready(lambda: http.get(f"{self.url}/-/ready", timeout=10).ok)
 
     def query(self, query, **parameters):
         return instant(self.url, query, **parameters)
