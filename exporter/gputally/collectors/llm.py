@@ -47,6 +47,8 @@ class LlmCollector:
         self._backends = {
             target.name: Backend(target, self._book, self._claims) for target in planner.configured
         }
+        if not config.llm.discover:  # a slow first scan must not leave a count with a backend that is gone
+            self._claims.keep(self._backends)
         self._latest: Sequence[BackendStatus] = ()
         self._join = Join(lambda pid: (pid, *ancestors(config.host.procfs, pid)))
         self._rounds: deque[Sequence[ProcessShare]] = deque(maxlen=MAX_ROUNDS_WAITING)

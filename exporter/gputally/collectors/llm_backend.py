@@ -78,7 +78,7 @@ class Backend:
             problem = "several servers take turns to answer there, so its tokens are wrong"
             reading = replace(reading, problem=problem, mend="name each one, not their balancer")
         with self._booking:
-            if self._engine == "llama.cpp" and not self._closed.is_set():
+            if not self._closed.is_set():
                 reading, result = self._without_copies(reading, result)
             rates = self._speedometer.rates(reading, result.growth, now)
             status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
@@ -91,8 +91,7 @@ class Backend:
 
     def _without_copies(self, reading: Reading, result: Tally) -> tuple[Reading, Tally]:
         """The meters still follow a process that another backend counts, so that this one can take over."""
-        discovered = self.target.origin == "discovered"
-        rivals = self._claims.settle(self.target.name, result.cursor.meters, discovered=discovered)
+        rivals = self._rivals(reading, result.cursor)
         if not rivals or not reading.state.is_up:
             return reading, result
         models = tuple(
@@ -103,6 +102,14 @@ class Backend:
         mend = "give the server's own address in llm.backends, or set llm.discover to false"
         growth = {model: amounts for model, amounts in result.growth.items() if model not in rivals}
         return replace(reading, problem=problem, mend=mend, models=models), result._replace(growth=growth)
+
+    def _rivals(self, reading: Reading, cursor: Cursor) -> dict[str, str]:
+        name, discovered = self.target.name, self.target.origin == "discovered"
+        if self._engine == "llama.cpp":
+            return self._claims.settle(name, cursor.meters, discovered=discovered)
+        signature = reading.signature if reading.state is State.UP else None
+        rival = self._claims.twins.rival(name, signature, discovered=discovered)
+        return {model.name: rival for model in reading.models if rival}
 
     def _run(self) -> None:
         while True:

@@ -1,7 +1,7 @@
-"""Which backend counts a llama.cpp process that answers at two addresses.
+"""Which backend counts a process that answers at two addresses.
 
-A configured proxy or tunnel may lead to a server that is also discovered. Only the marker that the process
-sends, its start to the microsecond, shows that. The backend that reads it first counts it for life.
+A configured proxy or tunnel may lead to a server that is also discovered. llama.cpp shows that by the marker
+that it sends, its start to the microsecond. The backend that reads it first counts it for life.
 """
 
 import threading
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gputally.ledger.book import Book
 from gputally.ledger.tokens import Meter
+from gputally.ledger.twins import Twins
 
 _CURSOR = "llm/claims"
 
@@ -23,6 +24,7 @@ class Claims:
     """For any thread."""
 
     def __init__(self, book: Book) -> None:
+        self.twins = Twins(book)  # for the other engines
         self._book = book
         self._claims = book.cursor(_CURSOR, dict[str, _Claim]) or {}  # by backend
         self._lock = threading.Lock()
@@ -45,6 +47,7 @@ class Claims:
 
     def keep(self, backends: Container[str]) -> None:
         """What the others had is free again."""
+        self.twins.keep(backends)
         with self._lock:
             self._save({name: claim for name, claim in self._claims.items() if name in backends})
 

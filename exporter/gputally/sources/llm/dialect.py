@@ -49,7 +49,9 @@ class Dialect:
                 name = self._prefix.sub("", sample.name, count=1)
                 models[sample.labels.get("model_name") or model][name].append(sample)
         check_model_count(len(models))
-        return Reading(State.UP, models=tuple(self._model(*item, marker) for item in models.items()))
+        readings = tuple(self._model(*item, marker) for item in models.items())
+        births = [sample.value for families in models.values() for sample in families.get(self._created, ())]
+        return Reading(State.UP, models=readings, signature=_signature(births, readings))
 
     def _model(self, name: str, families: Mapping[str, list[PageSample]], marker: str) -> ModelReading:
         def first(names: Iterable[str]) -> list[float]:
@@ -78,6 +80,16 @@ class Dialect:
             waiting=sum(waiting) if waiting else None,
             kv_cache_usage=sum(usage) / len(usage) if usage else None,
         )
+
+
+def _signature(births: Iterable[float], models: Iterable[ModelReading]) -> str:
+    """A time to the microsecond. The process's start will not do: replicas can share its 10 ms tick."""
+    counters = [model.counters or {} for model in models]
+    waits = (
+        each.get(f"{key}:sum", 0) for key in (Count.FIRST_TOKEN, Count.REQUEST_DURATION) for each in counters
+    )
+    seconds = min(births, default=0) or next(filter(None, waits), 0)
+    return repr(seconds) if seconds else ""
 
 
 def _without_copies(samples: Iterable[PageSample]) -> list[float]:

@@ -76,6 +76,7 @@ class Reading(msgspec.Struct, frozen=True):
     mend: str = ""
     models: tuple[ModelReading, ...] = ()
     stopped: bool = False  # nothing serves there yet, so what comes next starts from 0
+    signature: str = ""  # what no other server could show just now; empty where there is no such thing
     look_again: float | None = None  # on the reader's clock, where the next poll could be too late
 
 
