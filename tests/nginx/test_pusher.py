@@ -34,6 +34,15 @@ def test_the_preset_sets_the_scripts_ports_paths_and_variables(tmp_path, monkeyp
     assert addresses == [f"127.0.0.1:{port}" for port in range(7861, 7877)]
 
 
+def test_the_preset_keeps_the_ollama_that_a_node_id_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.environ", {"HOME": str(tmp_path)})
+    (tmp_path / "config.yml").touch()
+    config = load_config(tmp_path / "config.yml", *presets.pusher("gpu1:11434"))
+    ports = [endpoint.address.port for backend in config.llm.backends for endpoint in backend.url]
+    assert ports == [*range(7861, 7877), 11434]
+
+
 def figures_in(text):
     return {name: float(value) for name, value in map(str.split, text.splitlines())}
 

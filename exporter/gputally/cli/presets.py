@@ -8,9 +8,9 @@ from gputally.config.load import Overrides, load_dotenv
 from gputally.errors import UsageFailure
 from gputally.files import can_write_in
 
+_PUSHER_BACKENDS = "http://127.0.0.1:7861-7876"
 _PUSHER_DEFAULTS = {
     "llm.discover": "false",
-    "llm.backends": ["http://127.0.0.1:7861-7876"],
     "nginx": ["/tmp/nginx-access.log"],
     "outputs.files.directory": "/tmp",
 }
@@ -22,11 +22,11 @@ _PUSHER_VARIABLES = {
 }
 
 
-def pusher() -> tuple[Overrides, Overrides]:
-    """Flags and defaults, for `load_config`."""
+def pusher(node_id: str | None = None) -> tuple[Overrides, Overrides]:
+    """Flags and defaults, for `load_config`. They keep the Ollama of SOLLOL's `node_id`."""
     load_dotenv(Path(".env"))
     flags = {key: (name, os.environ.get(name, "").strip() or None) for key, name in _PUSHER_VARIABLES.items()}
-    defaults = dict(_PUSHER_DEFAULTS)
+    defaults = {**_PUSHER_DEFAULTS, "llm.backends": [_PUSHER_BACKENDS, *_ollama(node_id)]}
     # A Space's user often has no home, and the script needed none.
     if not can_write_in(Config().state_dir):
         defaults["state_dir"] = f"/tmp/gputally-{os.getuid()}"
@@ -51,6 +51,9 @@ def sollol(
         "outputs.redis.node_id": ("--node-id", node_id),
         "outputs.redis.interval": ("--interval", interval),
     }
-    # Ollama often runs as another user or in a container, where discovery cannot see its port.
-    ollama = node_id and [f"http://127.0.0.1:{node_id.rpartition(':')[2]}"]
-    return flags, {"llm.backends": ("--node-id", ollama)}
+    return flags, {"llm.backends": ("--node-id", _ollama(node_id) or None)}
+
+
+def _ollama(node_id: str | None) -> list[str]:
+    """It often runs as another user or in a container, where discovery cannot see its port."""
+    return [f"http://127.0.0.1:{node_id.rpartition(':')[2]}"] if node_id else []

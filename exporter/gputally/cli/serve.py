@@ -61,7 +61,7 @@ def command(
     start_logging(verbose=verbose)
     flags, defaults = presets.sollol(redis_host, redis_port, node_id, interval)
     if preset:
-        preset_flags, preset_defaults = presets.pusher()
+        preset_flags, preset_defaults = presets.pusher(node_id)
         flags, defaults = {**flags, **preset_flags}, {**defaults, **preset_defaults}
     config = load_config(config_file, {**web_flags(listen_address, web_config), **flags}, defaults)
     with running_exporter(config):
