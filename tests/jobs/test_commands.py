@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from gputally.cli import jobs_view
 from gputally.collectors import Context
 from gputally.collectors import jobs as collector_module
 from gputally.config import Config
@@ -78,6 +79,21 @@ def test_watch_shows_the_run_and_which_call_failed_until_ctrl_c(user, fleet):
         assert watch.stop(signal.SIGINT) == 0
     for words in ("1,500 of 4,000 (37%)", "~$1.20 of a ceiling of ~$3.34", "1 stale", "RUNNING, ~$0.00"):
         assert words in watch.output
+
+
+def test_ctrl_c_ends_a_watch_quietly_while_it_is_printing_too(fleet, monkeypatch):
+    def interrupt(line):
+        printed.append(json.loads(line))
+        raise KeyboardInterrupt
+
+    printed = []
+    fleet.mixed()
+    monkeypatch.setattr(jobs_view.click, "echo", interrupt)
+    try:
+        jobs_view.show(JobsConfig(namespace="acme"), RUN, watch=True, as_json=True)
+    except KeyboardInterrupt:
+        pytest.fail("Ctrl-C was taken for an abort")
+    assert [run["run_id"] for run in printed] == [RUN]
 
 
 def test_a_bucket_error_is_not_taken_for_a_run_that_does_not_exist(user, fleet):

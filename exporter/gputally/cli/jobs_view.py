@@ -44,29 +44,34 @@ def show(config: JobsConfig, run_id: str | None, *, watch: bool, as_json: bool) 
                 _one_run(reader, run_id, config.stale_after, console.width) if run_id else _all_runs(reader)
             )
 
-    views = _watched(look, reader) if watch else [look()]
-    if watch and console.is_terminal and not as_json:
-        with Live(console=console, auto_refresh=False) as live:
-            for view in views:
-                live.update(view.picture, refresh=True)
-        return
-    for view in views:
+    def write(view: _View) -> None:
         if as_json:
             click.echo(msgspec.json.encode(view.data))
         else:
             console.print(view.picture)
 
+    if not watch:
+        write(look())
+        return
+    with suppress(KeyboardInterrupt):
+        if console.is_terminal and not as_json:
+            with Live(console=console, auto_refresh=False) as live:
+                for view in _watched(look, reader):
+                    live.update(view.picture, refresh=True)
+        else:
+            for view in _watched(look, reader):
+                write(view)
+
 
 def _watched(look: Callable[[], _View], reader: RunReader) -> Iterator[_View]:
     """Only the first look may fail: after it, an outage is something to show."""
-    with suppress(KeyboardInterrupt):
-        yield look()
-        while True:
-            time.sleep(max(WATCH_SECONDS, reader.pause))
-            try:
-                yield look()
-            except Failure as failure:
-                yield _View({"problems": [str(failure)]}, Text(str(failure), "yellow"))
+    yield look()
+    while True:
+        time.sleep(max(WATCH_SECONDS, reader.pause))
+        try:
+            yield look()
+        except Failure as failure:
+            yield _View({"problems": [str(failure)]}, Text(str(failure), "yellow"))
 
 
 def _all_runs(reader: RunReader) -> _View:
