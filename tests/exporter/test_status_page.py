@@ -75,4 +75,4 @@ def test_a_card_that_shows_nothing_of_its_use_is_not_called_free(user):
     exporter = user.serve(env=nvml.simulated(gpus=1, unsupported="procs,util,samples,memory"))
     exporter.scrape_until(lambda scrape: scrape.total("gpu_up") == 1)
     page = http.get(exporter.url, timeout=30).text
-    assert ("cannot be seen" in page, "nobody" in page) == (True, False)
+    assert (">cannot be seen<" in page, ">nobody<" in page) == (True, False)
