@@ -39,6 +39,15 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o
         file.write(data)
 
 
+def memory_file() -> BinaryIO:
+    """A file with no name that is on no disk. Raises OSError."""
+    if hasattr(os, "memfd_create"):  # conda's builds of Python lack it
+        return open(os.memfd_create("gputally"), "w+b", buffering=0)
+    import tempfile
+
+    return tempfile.TemporaryFile(dir="/dev/shm", buffering=0)
+
+
 def can_write_in(folder: Path) -> bool:
     """Also for a folder that is still to be made."""
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))

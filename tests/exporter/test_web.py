@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import bcrypt
@@ -11,7 +12,7 @@ import trustme
 
 from gputally.expose.server import MAX_CONNECTIONS
 from tests.rigs import nvml
-from tests.rigs.programs import wait_until
+from tests.rigs.programs import require, wait_until
 from tests.rigs.prometheus import Prometheus
 from tests.rigs.scrapes import increase
 from tests.rigs.user import http
@@ -69,6 +70,16 @@ def test_prometheus_scrapes_with_a_client_certificate_and_others_are_refused(use
     for stranger in (None, (tmp_path / "client.crt", tmp_path / "client.key")):
         with pytest.raises(requests.ConnectionError):
             http.get(f"{url}/metrics", verify=authority, cert=stranger, timeout=30)
+
+
+def test_tls_and_the_daily_export_work_on_a_python_without_memfd_create_such_as_condas(user):
+    require("prometheus")
+    prelude = "import os, runpy; vars(os).pop('memfd_create', None)"
+    user.command = [sys.executable, "-c", f"{prelude}; runpy.run_module('gputally', run_name='__main__')"]
+    authority = issue_certificates(user.home)
+    stack, url = start(user, TLS, command="up")
+    stack.wait_until(lambda: "export: Nothing to export" in stack.output, "the export's output")
+    assert http.get(f"{url}/metrics", verify=authority, timeout=30).ok
 
 
 def test_files_saved_on_windows_work_and_a_renewed_certificate_needs_no_restart(user):

@@ -13,7 +13,7 @@ import bcrypt
 from gputally.errors import UsageFailure, reason
 from gputally.expose.server import App, Request, Response
 from gputally.expose.web_config import TlsSettings
-from gputally.files import read_text
+from gputally.files import memory_file, read_text
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def _context(settings: TlsSettings) -> ssl.SSLContext:
     context.minimum_version = _VERSIONS[settings.min_version]
     context.maximum_version = _VERSIONS[settings.max_version]
     # OpenSSL takes a key only from a file, and not as Windows saves it. This file is in memory.
-    with open(os.memfd_create("pem"), "wb", buffering=0) as file:
+    with memory_file() as file:
         file.write(_pem(settings.cert_file).encode() + _pem(settings.key_file).encode())
         try:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")

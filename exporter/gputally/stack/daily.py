@@ -1,11 +1,11 @@
 """Runs `gputally export` at start-up and after each midnight, as cron would."""
 
 import logging
-import os
 import subprocess
 from typing import BinaryIO
 
 from gputally.errors import reason
+from gputally.files import memory_file
 from gputally.query.period import ONE_DAY, date_at, midnight
 from gputally.tether import gputally_command
 
@@ -43,7 +43,7 @@ class DailyExport:
 
     def _start(self, now: float) -> None:
         self._started, self._due = now, next_run(now, self._timezone, self._wait_seconds)
-        output = open(os.memfd_create("export"), "w+b")  # noqa: SIM115 - closed by _finish
+        output = memory_file()
         try:
             process = subprocess.Popen(
                 gputally_command("export"),
@@ -65,7 +65,7 @@ class DailyExport:
         self._running = None
         with output:
             output.seek(0)
-            for line in output:
+            for line in output.read().splitlines():
                 log.info("export: %s", line.decode(errors="replace").rstrip())
         if process.returncode:
             self._retry(now, f"exit status {process.returncode}")
