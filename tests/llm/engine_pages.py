@@ -1,6 +1,6 @@
 """Pages of vLLM, SGLang and TGI, with the names, labels and first buckets that their source declares.
 
-None of the three was run. `n` scales every counter, as n equal spells of work would.
+They cover releases and layouts that were not run. `n` scales every counter, as n equal spells of work would.
 """
 
 import json
@@ -70,6 +70,17 @@ def sglang(n, *, prefix="sglang:"):
         page.observe("time_to_first_token_seconds", model, (0.1, 0.2, 0.4), 0.008, 2 * n)
         page.observe("e2e_request_latency_seconds", model, (0.1, 0.2, 0.4, 0.6, 0.8, 1), 0.75, 2 * n)
         page.observe("inter_token_latency_seconds", model, (0.002, 0.004, 0.02), 0.02, 8 * n)
+    return {"/metrics": page.text()}
+
+
+def sglang_with_priorities(n):
+    """Its gauges hold a total and then the same requests by priority. Its counters hold each request once."""
+    page = _Page("sglang:")
+    for priority, running, waiting, tokens in (("", 12, 2, 1), ("1", 5, 2, 4), ("9", 7, 0, 7)):
+        labels = {"model_name": "org/model", "priority": priority}
+        page.child(Gauge, "num_running_reqs", labels).set(running)
+        page.child(Gauge, "num_queue_reqs", labels).set(waiting)
+        page.child(Counter, "generation_tokens_total", labels).inc(tokens * n)
     return {"/metrics": page.text()}
 
 

@@ -58,7 +58,8 @@ def impostor(tmp_path, stack):
         script = tmp_path / name
         script.write_text(f"#!{sys.executable} -S\nPORT_FLAG = {port_flag!r}\n{LISTENER}")
         script.chmod(0o755)
-        program = stack.enter_context(Program([*under, script, *arguments], tmp_path / f"{name}.log"))
+        command = [*under, script, *arguments]
+        program = stack.enter_context(Program(command, tmp_path / f"{name}.log", cwd=tmp_path))
         program.wait_until(lambda: "listening" in program.output)
         return program
 
@@ -231,6 +232,37 @@ def test_only_the_api_port_of_a_python_engine_is_taken(impostor, tmp_path, monke
     assert (server.engine, server.sockets) == ("vllm", (("127.0.0.1", port),))
 
 
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+@pytest.mark.parametrize(
+    ("text", "flag", "scheme"),
+    [
+        ("model: org/model\nport: {port}\n", "--test-port", "http"),
+        ('\ufeff"port": "{port}" # ours\r\nrouter:\r\n  port: 1\r\n', "--test-port", "http"),
+        ("ssl_certfile: a.crt\nport: {port}\n", "--test-port", "https"),
+        ("port: 1\n", "--port", "http"),
+    ],
+)
+def test_a_port_may_be_in_the_engines_config_file(impostor, tmp_path, engine, text, flag, scheme):
+    port, procfs = free_port(), Procfs(tmp_path)
+    (tmp_path / "serve.yaml").write_text(text.format(port=port))
+    path = "serve.yaml" if engine == "vllm" else tmp_path / "serve.yaml"
+    procfs.show(impostor(engine, "serve", flag, port, "--config", path, port_flag=flag))
+    [server] = Discovery(procfs.path).servers()
+    assert (server.engine, server.sockets) == (engine, (("127.0.0.1", port),))
+    assert server.command.scheme == scheme
+
+
+def test_a_config_file_that_is_no_plain_file_is_not_opened(impostor, tmp_path):
+    port, procfs = free_port(), Procfs(tmp_path)
+    os.mkfifo(tmp_path / "serve.yaml")
+    procfs.show(impostor("vllm", "serve", "--config", "serve.yaml", "--port", port))
+    with open(tmp_path / "serve.yaml", "r+b", buffering=0) as pipe:
+        pipe.write(b"unread")
+        assert len(Discovery(procfs.path).servers()) == 1
+        pipe.write(b".")
+        assert pipe.read(100) == b"unread."
+
+
 def test_tgi_is_rooted_at_its_launcher_whose_other_children_hold_the_gpus(impostor, tmp_path):
     launcher = tmp_path / "text-generation-launcher"
     launcher.write_text('#!/bin/sh\n"$@" &\nwait\n')
@@ -275,6 +307,7 @@ def test_thousands_of_old_processes_are_not_read_again(tmp_path, monkeypatch):
         ("ollama serve", ("ollama", 11434)),
         ("/usr/bin/python3.12 /usr/local/bin/vllm serve org/model", ("vllm", 8000)),
         ("python3 -u -m vllm.entrypoints.openai.api_server --port=83", ("vllm", 83)),
+        ("python -m vllm.entrypoints.launchers.api_server.entry", ("vllm", 8000)),
         ("python -m sglang.launch_server --model-path x", ("sglang", 30000)),
         ("python /venv/bin/sglang serve --port 1 --port 84", ("sglang", 84)),
         ("text-generation-router --hostname 0.0.0.0 --port 80", ("tgi", 80)),

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from tests.llm.engine_pages import sglang, tgi, vllm
+from tests.llm.engine_pages import sglang, sglang_with_priorities, tgi, vllm
 from tests.rigs.backends import llama_routes, recorded
 from tests.rigs.llama import Tokens
 from tests.rigs.programs import require
@@ -42,6 +42,31 @@ def test_each_engine_is_detected_and_mapped_without_adding_copies(watch, stand_i
     assert value("cached_prompt_tokens_total") == (None if engine == "tgi" else 128)
     assert value("first_token_seconds_count") == (None if engine == "tgi" else 2)
     assert value("generation_seconds_total") == (1 if engine == "vllm" else None)
+
+
+@pytest.mark.parametrize("reply", ["vllm_metrics", "vllm_metrics_data_parallel"])
+def test_a_real_vllms_page_gives_what_its_client_was_told(watch, stand_in, reply):
+    """Each was recorded after nine requests, whose `usage` fields add up to these tokens."""
+    server = stand_in(vllm(0, model="tiny"))
+    watcher = watch(server.url)
+    watcher.until_state("up", engine="vllm")
+    server.routes["/metrics"] = recorded(reply)
+    scrape = watcher.fresh()
+    assert watcher.tokens() == Tokens(369, 365)
+    assert scrape.value("llm_request_duration_seconds_count", model="tiny") == 9
+    assert scrape.value("llm_first_token_seconds_count", model="tiny") == 9
+    assert scrape.value("llm_inter_token_seconds_count", model="tiny") == 365 - 9
+    assert scrape.value("llm_requests_running", model="tiny") == 0
+
+
+def test_sglangs_requests_by_priority_are_not_added_to_their_total(watch, stand_in):
+    server = stand_in(sglang_with_priorities(1))
+    watcher = watch(server.url)
+    watcher.until_state("up", engine="sglang")
+    server.routes |= sglang_with_priorities(2)
+    scrape = watcher.fresh()
+    assert (scrape.value("llm_requests_running"), scrape.value("llm_requests_waiting")) == (12, 2)
+    assert watcher.tokens() == Tokens(0, 12)
 
 
 def test_histograms_keep_each_engines_buckets_and_the_scrape_passes_promtool(watch, stand_in):

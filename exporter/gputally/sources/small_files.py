@@ -29,6 +29,18 @@ def read_start(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
         os.close(descriptor)
 
 
+def read_users_file(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
+    """For a path that another user controls: merely opening a device can act on it. Raises OSError."""
+    if not os.path.isfile(path):
+        raise OSError(errno.ENOENT, "No such file")
+    handle = os.open(path, os.O_PATH)
+    try:
+        pinned = f"/proc/self/fd/{handle}"  # so that it cannot be swapped after the check
+        return read_start(pinned, limit) if os.path.isfile(pinned) else b""
+    finally:
+        os.close(handle)
+
+
 def text_of(path: AnyPath, limit: int = MAX_FILE_BYTES) -> str:
     """Stripped, and empty where it cannot be read."""
     try:

@@ -54,8 +54,11 @@ class Dialect:
         return Reading(State.UP, models=readings, signature=_signature(births, readings))
 
     def _model(self, name: str, families: Mapping[str, list[PageSample]], marker: str) -> ModelReading:
+        def family(names: Iterable[str]) -> list[PageSample]:
+            return next((families[name] for name in names if name in families), [])
+
         def first(names: Iterable[str]) -> list[float]:
-            return _without_copies(next((families[name] for name in names if name in families), []))
+            return _without_copies(family(names))
 
         counters: dict[str, float] = {
             key: sum(found) for key, names in self._counters.items() if (found := first(names))
@@ -70,8 +73,8 @@ class Dialect:
                 counters |= {
                     f"{key}:{bound}": count for bound, count in (*buckets.items(), ("sum", sum(total)))
                 }
-        running, waiting, usage = first(self._running), first(self._waiting), first(self._kv_cache_usage)
-        created = first([self._created])
+        running, waiting = (_queue_totals(family(names)) for names in (self._running, self._waiting))
+        usage, created = first(self._kv_cache_usage), first([self._created])
         return ModelReading(
             name=name,
             marker=repr(min(created)) if created and not marker else marker,
@@ -101,6 +104,11 @@ def _without_copies(samples: Iterable[PageSample]) -> list[float]:
         )
         replicas[replica] = max(value, replicas.get(replica, 0))
     return list(replicas.values())
+
+
+def _queue_totals(samples: list[PageSample]) -> list[float]:
+    """With priorities, SGLang writes each total and then the same requests again by priority."""
+    return _without_copies([sample for sample in samples if not sample.labels.get("priority")] or samples)
 
 
 def _buckets(samples: Iterable[PageSample]) -> dict[str, float]:

@@ -1,9 +1,14 @@
 """What each engine's file provides."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from gputally.sources.llm.readings import Reading, Reply
+from gputally.sources.small_files import whole_number
+
+# Only what says where a server listens: the rest may be secrets.
+_SETTING = re.compile(r"""^["']?(port|ssl[-_]certfile)["']?[ \t]*:[ \t]+["']?([^\s"'#]+)""", re.MULTILINE)
 
 
 class Http(Protocol):
@@ -32,6 +37,7 @@ class Command(NamedTuple):
     sleep_seconds: float | None = None
     worker_key: str = ""  # which model it serves, if it is another server's child
     launcher: str = ""  # the name of a parent whose other children do the GPU work
+    config_file: str = ""  # YAML that holds more of its options
 
 
 class Engine(NamedTuple):
@@ -50,6 +56,22 @@ def option(words: Sequence[str], *names: str) -> str:
         if name.replace("_", "-") in names:
             value = attached if equals else next(iter(words[index + 1 : index + 2]), "")
     return value
+
+
+def with_settings(words: Sequence[str], config: bytes) -> list[str]:
+    """A command line with the options of its `config_file` that it does not give itself."""
+    settings = _SETTING.findall(config.decode("utf-8-sig", errors="replace"))
+    options = {f"--{key.replace('_', '-')}": value for key, value in settings}
+    return [*words, *(f"{name}={value}" for name, value in options.items() if not option(words, name))]
+
+
+def python_server(words: Sequence[str], default_port: int) -> Command:
+    """vLLM and SGLang share these options."""
+    return Command(
+        whole_number(option(words, "--port")) or default_port,
+        scheme="https" if option(words, "--ssl-certfile") else "http",
+        config_file=option(words, "--config"),
+    )
 
 
 def runs(words: Sequence[str], *programs: str) -> Sequence[str] | None:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gputally.sources.llm.engine import Command, Engine, option
+from gputally.sources.llm.engine import Command, Engine, option, with_settings
 from gputally.sources.llm.engines import ENGINES
-from gputally.sources.small_files import text_of, whole_number
+from gputally.sources.small_files import read_users_file, text_of, whole_number
 from gputally.values import Address
 
 # A process can become a server by exec at any time, but an old one seldom does. One that is 10 minutes old
@@ -82,9 +82,18 @@ class ProcessTable:
         for engine in ENGINES:
             if stat.name.startswith(engine.programs) and (command := engine.command(words, {})):
                 environment = dict(_VARIABLES.findall(text_of(f"{self._procfs}/{pid}/environ")))
+                if command.config_file:
+                    words = with_settings(words, self._file_of(pid, command.config_file))
                 command = engine.command(words, environment) or command
                 return _Look(again, stat.started, Program(pid, stat.started, engine, command))
         return _Look(again, stat.started, None)
+
+    def _file_of(self, pid: int, path: str) -> bytes:
+        """As that process sees it, which may be from inside a container."""
+        try:
+            return read_users_file(f"{self._procfs}/{pid}/{'root' if path.startswith('/') else 'cwd'}/{path}")
+        except OSError:
+            return b""
 
 
 def parse_stat(text: str) -> Stat | None:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.dialect import Dialect
-from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
+from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
 from gputally.sources.llm.readings import Count, Reading, Reply, State
-from gputally.sources.small_files import whole_number
 
 _DIALECT = Dialect(
     "sglang[:_]",
@@ -28,7 +27,7 @@ _DIALECT = Dialect(
 def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | None:
     if "serve" not in (runs(words, "sglang") or ())[:1] and runs(words, "sglang.launch_server") is None:
         return None
-    return Command(whole_number(option(words, "--port")) or 30000)
+    return python_server(words, 30000)
 
 
 def _recognise(get: Callable[[str], Reply]) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.dialect import Dialect
-from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
+from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
 from gputally.sources.llm.readings import Count, Reading, Reply, State
-from gputally.sources.small_files import whole_number
 
+_SERVER_MODULES = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.launchers.api_server.entry")
 _DIALECT = Dialect(
     "vllm[:_]",
     counters={
@@ -31,10 +31,9 @@ _DIALECT = Dialect(
 
 def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | None:
     serves = "serve" in (runs(words, "vllm", "vllm.entrypoints.cli.main") or ())[:1]
-    if not serves and runs(words, "vllm.entrypoints.openai.api_server") is None:
+    if not serves and runs(words, *_SERVER_MODULES) is None:
         return None
-    scheme = "https" if option(words, "--ssl-certfile") else "http"
-    return Command(whole_number(option(words, "--port")) or 8000, scheme=scheme)
+    return python_server(words, 8000)
 
 
 def _recognise(get: Callable[[str], Reply]) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 
 from gputally.config.owners import OwnersConfig
 from gputally.sources.owners.cgroups import pod_key
-from gputally.sources.small_files import names_in, parse_json, read_start, text_of
+from gputally.sources.small_files import names_in, parse_json, read_users_file, text_of
 
 MAX_RECORD_BYTES = 8 << 20  # a passwd file, or a runtime's record of its containers
 
@@ -96,6 +96,6 @@ def _nerdctl(root: Path, container_id: str) -> Iterator[Path]:
 
 def _decode(path: Path, kind: type[T]) -> T | None:
     try:
-        return parse_json(read_start(path, MAX_RECORD_BYTES), kind)
+        return parse_json(read_users_file(path, MAX_RECORD_BYTES), kind)
     except OSError:
         return None
