@@ -84,6 +84,13 @@ def test_a_containers_limits_and_use_take_the_machines_place(tmp_path, version):
     assert reading.memory == (4 * GIB, GIB)
 
 
+@pytest.mark.parametrize("version", CONTAINERS)
+def test_the_limits_of_a_container_that_watches_the_whole_host_are_not_the_hosts(tmp_path, version):
+    write(tmp_path, {"proc/2/comm": "kthreadd"})
+    reading = read(tmp_path, CONTAINERS[version])
+    assert (reading.cpu[:2], reading.memory) == ((8, 10), (64 * GIB, 16 * GIB))
+
+
 def test_a_container_without_limits_shows_the_machine_and_pinning_is_a_limit(tmp_path):
     unlimited = CONTAINERS["cgroup v2"] | {"cpu.max": "max 100000", "memory.max": "max"}
     reading = read(tmp_path, unlimited | {"cpuset.cpus.effective": "0-7"})

@@ -1,7 +1,8 @@
 """CPU, memory and network of this machine. Where a container limits one, that one is the container's.
 
 A container sees its own cgroup at the top of /sys/fs/cgroup, so a limit found there is a container's. The
-limits of a systemd unit lie deeper, and are rightly ignored.
+limits of a systemd unit lie deeper, and are rightly ignored. So are those of a container that sees the host's
+processes, such as our DaemonSet's: they bind the exporter alone.
 """
 
 import re
@@ -44,11 +45,10 @@ class Host:
     def read(self) -> HostReading:
         cpu = parse_cpu(text_of(f"{self._procfs}/stat", MAX_TABLE_BYTES))
         memory = parse_memory(text_of(f"{self._procfs}/meminfo"))
-        return HostReading(
-            cpu and (self._limited_cpu(cpu.cores) or cpu),
-            memory and (self._limited_memory(memory.capacity_bytes) or memory),
-            self._traffic(),
-        )
+        if text_of(f"{self._procfs}/2/comm", 32) != "kthreadd":  # seen only among the host's processes
+            cpu = cpu and (self._limited_cpu(cpu.cores) or cpu)
+            memory = memory and (self._limited_memory(memory.capacity_bytes) or memory)
+        return HostReading(cpu, memory, self._traffic())
 
     def _limited_cpu(self, machine: float) -> Cpu | None:
         top = self._cgroup
