@@ -9,10 +9,11 @@ from tests.rigs.programs import require
 class ShiftedClock:
     """Start the program with `env`. Go programs, such as Prometheus, keep the true time."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, wall_clock_waits=False):
         library, self._file = folder / "shifted_clock.so", folder / "clock-shift"
         source = Path(__file__).with_name("shifted_clock.c")
-        subprocess.run([require("gcc"), "-shared", "-fPIC", "-o", library, source], check=True)
+        flags = ["-shared", "-fPIC", *(["-DWALL_CLOCK_WAITS"] if wall_clock_waits else [])]
+        subprocess.run([require("gcc"), *flags, "-o", library, source], check=True)
         self.env = {"LD_PRELOAD": str(library), "SHIFTED_CLOCK": str(self._file)}
 
     def shift(self, seconds):

@@ -7,6 +7,8 @@ import time
 
 import psutil
 
+from tests.rigs import nvml
+from tests.rigs.clock import ShiftedClock
 from tests.rigs.programs import wait_until
 from tests.rigs.prometheus import Prometheus
 from tests.rigs.scrapes import growth, increase
@@ -32,6 +34,18 @@ def test_restarts_and_kills_under_traffic(user):
         site.kill_exporter(after_a_scrape=False)
         site.check_totals()
         assert site.requests > 50
+
+
+def test_sampling_goes_on_when_the_clock_is_set_back_under_a_python_whose_locks_go_by_it(user):
+    clock = ShiftedClock(user.home, wall_clock_waits=True)
+    exporter = user.serve(env=nvml.simulated(gpus=1) | clock.env)
+
+    def observed(scrape):
+        return scrape.value("gpu_observed_seconds_total") or 0
+
+    before = observed(exporter.scrape_until(observed))
+    clock.shift(-86400)
+    exporter.scrape_until(lambda scrape: observed(scrape) > before + 4, timeout=30)
 
 
 def footprint(pid):

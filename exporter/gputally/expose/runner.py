@@ -1,6 +1,8 @@
 """Runs each collector on a thread of its own, so that one that breaks or hangs costs only its series."""
 
 import logging
+import os
+import select
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,26 +70,29 @@ class Runner:
         self.health = Health(name)
         self.first_pass_done = threading.Event()
         self._collector = collector
-        self._stopping = threading.Event()
+        # Not an Event: conda's Python times those by the wall clock, so setting it back would halt sampling.
+        self._stop_reader, self._stop_writer = os.pipe()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        os.write(self._stop_writer, b".")
 
     def join(self, until: float) -> None:
         self._thread.join(max(0.0, until - time.monotonic()))
 
     def _run(self) -> None:
+        stopping = select.poll()
+        stopping.register(self._stop_reader, select.POLLIN)
         due = time.monotonic()
         while True:
             self._pass()
             self.first_pass_done.set()
             now = time.monotonic()
             due = max(due + self._collector.interval, now)
-            if self._stopping.wait(due - now):
+            if stopping.poll(1000 * (due - now)):
                 break
         try:
             self._collector.close()
