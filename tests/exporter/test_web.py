@@ -4,6 +4,7 @@ import contextlib
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import bcrypt
 import pytest
@@ -141,6 +142,36 @@ def test_a_crowd_of_scrapers_and_silent_clients_starves_neither_scrapes_nor_samp
     assert increase([first, last], "gpu_observed_seconds_total", gpu=0) == pytest.approx(
         passed(first, last), abs=1.1
     )
+
+
+def test_connections_left_open_after_their_answer_make_room_before_a_scraper_that_is_slow_to_ask(user):
+    user.serve()
+    with contextlib.ExitStack() as stack:
+        slow = stack.enter_context(connected(user.port))
+        for _ in range(2 * MAX_CONNECTIONS):
+            assert status_of(stack.enter_context(connected(user.port)), "/metrics") == 200
+        assert status_of(slow, "/metrics") == 200
+
+
+def test_silent_clients_make_room_oldest_first(user):
+    user.serve()
+    with contextlib.ExitStack() as stack:
+        silent = [stack.enter_context(connected(user.port)) for _ in range(MAX_CONNECTIONS + 1)]
+        assert silent[0].sock.recv(1) == b""
+        assert status_of(silent[1], "/metrics") == 200
+
+
+def connected(port):
+    connection = HTTPConnection("127.0.0.1", port, timeout=20)
+    connection.connect()
+    return contextlib.closing(connection)
+
+
+def status_of(connection, path):
+    connection.request("GET", path)
+    reply = connection.getresponse()
+    reply.read()
+    return reply.status
 
 
 def requests_get(url):

@@ -10,6 +10,7 @@ import threading
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from enum import IntEnum
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
@@ -41,6 +42,14 @@ class Request(NamedTuple):
 App = Callable[[Request], Response]
 
 
+class _Stage(IntEnum):
+    """Where a connection stands, by how much would be lost if it were closed."""
+
+    ANSWERED = 0
+    WAITING_FOR_CLIENT = 1  # for its first request, or to take an answer
+    WORKING = 2
+
+
 def busy_port(address: Address, error: OSError, flag: str) -> Failure:
     if error.errno == errno.EADDRINUSE:
         return Failure(
@@ -61,9 +70,7 @@ class WebServer(socketserver.ThreadingTCPServer):
     def __init__(self, address: Address, app: App, tls: Callable[[], ssl.SSLContext] | None = None) -> None:
         self.app, self._tls = app, tls
         self.address_family = address_family(address)
-        self._connections: dict[
-            socket.socket, bool
-        ] = {}  # whether it is being answered, the longest quiet first
+        self._connections: dict[socket.socket, _Stage] = {}  # the longest quiet first
         self._lock = threading.Lock()
         self._stopping = False
         try:
@@ -95,22 +102,22 @@ class WebServer(socketserver.ThreadingTCPServer):
         return connection, client
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """At the limit, the connection that has been quiet for longest makes room."""
+        """At the limit, the connection with least to lose makes room: of several, the longest quiet."""
         with self._lock:
             if len(self._connections) >= MAX_CONNECTIONS:
-                quiet = next((other for other, busy in self._connections.items() if not busy), None)
-                if quiet is None:
+                quiet = min(self._connections, key=self._connections.__getitem__)
+                if self._connections[quiet] is _Stage.WORKING:
                     return False
                 del self._connections[quiet]
                 with suppress(OSError):
                     socket.socket.shutdown(quiet, socket.SHUT_RDWR)
-            self._connections[request] = False
+            self._connections[request] = _Stage.WAITING_FOR_CLIENT
         return True
 
-    def mark(self, connection: socket.socket, *, busy: bool) -> None:
+    def mark(self, connection: socket.socket, stage: _Stage) -> None:
         with self._lock:
             if self._connections.pop(connection, None) is not None:
-                self._connections[connection] = busy
+                self._connections[connection] = stage
 
     def shutdown_request(self, request: Any) -> None:
         with self._lock:
@@ -150,15 +157,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self._lines.left = MAX_HEADER_BYTES
-        self.server.mark(self.connection, busy=True)
+        self.server.mark(self.connection, _Stage.WORKING)
         try:
             path = unquote(self.path.partition("?")[0])
             server = self.client_address[0] if "X-Prometheus-Scrape-Timeout-Seconds" in self.headers else None
             response = self.server.app(Request(path, self.headers.get("Authorization", ""), server))
         finally:
             # Before the answer is sent: a client that never reads it must not hold its place.
-            self.server.mark(self.connection, busy=False)
+            self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)
         self._send(response)
+        self.server.mark(self.connection, _Stage.ANSWERED)
 
     do_HEAD = do_GET  # noqa: N815 - the library's name
 
