@@ -51,6 +51,7 @@ class VictoriaMetrics(Program):
         folder.mkdir(parents=True, exist_ok=True)
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
+        self.written, self.months = 0, set()
         command = [
             require("victoria-metrics"),
             f"-storageDataPath={folder / 'data'}",
@@ -115,20 +116,31 @@ def write(server, series):
         _send(server, request)
         start = following
     if isinstance(server, VictoriaMetrics):
-        _flush(server, sum(len(one.times) for one in series))
+        _settle(server, series)
 
 
-def _flush(server, samples):
-    server.written = getattr(server, "written", 0) + samples
+def _settle(server, series):
+    """VictoriaMetrics rounds samples again at each merge, so they stand still only in a month's one part."""
+    for one in series:
+        server.written += len(one.times)
+        server.months.update(np.unique(one.times.astype("datetime64[s]").astype("datetime64[M]")))
 
-    def taken():
+    def total(prefix):
         lines = http.get(f"{server.url}/metrics", timeout=60).text.splitlines()
-        return sum(
-            float(line.split()[1]) for line in lines if line.startswith("vm_rows_added_to_storage_total")
-        )
+        return sum(float(line.split()[1]) for line in lines if line.startswith(prefix))
 
-    server.wait_until(lambda: taken() >= server.written, "the samples to be stored")
+    def merged():
+        waiting = total('vm_pending_rows{type="storage"}')
+        if not waiting and total('vm_parts{type="storage') == len(server.months):
+            return True
+        http.get(f"{server.url}/internal/force_merge", timeout=120).raise_for_status()
+        return False
+
+    server.wait_until(
+        lambda: total("vm_rows_added_to_storage_total") >= server.written, "the samples to be stored"
+    )
     http.get(f"{server.url}/internal/force_flush", timeout=120).raise_for_status()
+    server.wait_until(merged, "one part for each month")
 
 
 def _send(server, request):
