@@ -156,7 +156,9 @@ class Site(contextlib.ExitStack):
         assert self.least_seconds <= steady <= self.most_seconds
         assert self.least_seconds - 1.5 * self.hung_seconds <= hung <= self.most_seconds - self.hung_seconds
         for name in ("gpu", "owner"):
-            used = self.counted(f"{name}_used_seconds_total") / self.counted(
-                f"{name}_allocated_seconds_total"
+            # The counters move between readings, so allocated time is read on both sides of used time.
+            least, used, most = (
+                self.counted(f"{name}_{time_spent}_seconds_total")
+                for time_spent in ("allocated", "used", "allocated")
             )
-            assert abs(used - USE) < 0.03
+            assert 0 < (USE - 0.005) * least <= used <= (USE + 0.005) * most, (name, least, used, most)
