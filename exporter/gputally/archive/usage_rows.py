@@ -11,6 +11,7 @@ from gputally.archive.layout import Day
 from gputally.errors import reason
 from gputally.export_journal import FORMAT, newer_format
 from gputally.query.usage import DayUsage, GpuRow, Hours, ModelRow, OwnerRow, Slice, TotalRow
+from gputally.reports.tally import free_of, split_allocated
 
 STEP = 900.0  # of the timeline
 MAX_USAGE_BYTES = 128 << 20
@@ -124,13 +125,11 @@ def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _remainders(row: Hours) -> dict[str, float | None]:
     """For those who read the rows themselves. Reports work these out again."""
-    allocated, used = row.allocated_gpu_hours, row.used_gpu_hours
-    idle = None if allocated is None or used is None else allocated - used - (row.unmeasured_gpu_hours or 0)
+    idle, _ = split_allocated(row.allocated_gpu_hours, row.used_gpu_hours, row.unmeasured_gpu_hours)
     remainders = {"idle_gpu_hours": idle}
     if isinstance(row, TotalRow | GpuRow):
-        observed = row.observed_gpu_hours
-        remainders["free_gpu_hours"] = None if allocated is None or observed is None else observed - allocated
-    return {name: hours and max(hours, 0.0) for name, hours in remainders.items()}
+        remainders["free_gpu_hours"] = free_of(row.observed_gpu_hours, row.allocated_gpu_hours)
+    return remainders
 
 
 def _decode(lines: list[bytes], path: Path, day: Day) -> DayUsage:
