@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, disable_created_metric
 
 from benchmarks.rig import MIB, is_large
 from gputally.expose.keeper import Keeper
-from gputally.expose.scrape import render
+from gputally.expose.scrape import Page
 from gputally.expose.state import StateFile
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from tests.rigs.gpu_ledger import Tally, user
@@ -32,6 +32,7 @@ def main():
         tally.steady(GpuReading(utilization=0.5, power_watts=100, processes=(GpuProcess(pid=pid),)), 2)
     with tempfile.TemporaryDirectory() as folder:
         keeper = Keeper(tally.book, StateFile(Path(folder)))
+        render = Page().render
         render(keeper.counters_to_show())
         peak = tracemalloc.get_traced_memory()[1] / MIB
         tracemalloc.stop()
