@@ -10,6 +10,8 @@ from gputally.sources.failures import unexpected
 
 T = TypeVar("T")
 
+IDLE_SECONDS = 15.0  # a thread is kept this long for the next fetch, which often costs less than its start
+
 
 class SourceFailed(Exception):
     """The cause reads well after the source's name, and holds no moving figure."""
@@ -39,27 +41,35 @@ class Polled(Generic[T]):
     ) -> None:
         self._fetch, self._pause, self._deadline, self._clock = fetch, pause, deadline, clock
         self._answer: Answer[T] = Answer()
-        self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._changed = threading.Condition()
+        self._fetching = self._has_thread = False
         self._started = 0.0
         self._due = clock()
 
     def latest(self, *, wait: float = 0.0) -> Answer[T]:
         """`wait` is the most to spend on a fetch that is due or under way."""
-        with self._lock:
+        with self._changed:
             now = self._clock()
-            if self._thread is None and now >= self._due:
-                self._started = now
-                self._thread = threading.Thread(target=self._run, name="poll", daemon=True)
-                self._thread.start()
-            elif self._thread and now - self._started > self._deadline and not self._answer.failure:
+            if not self._fetching and now >= self._due:
+                if not self._has_thread:
+                    threading.Thread(target=self._run, name="poll", daemon=True).start()
+                self._started, self._fetching, self._has_thread = now, True, True
+                self._changed.notify_all()
+            elif self._fetching and now - self._started > self._deadline and not self._answer.failure:
                 self._fail(SourceFailed("does not answer in time"))
-            thread = self._thread
-        if thread and wait > 0:
-            thread.join(wait)
-        return self._answer
+            if wait > 0:
+                self._changed.wait_for(lambda: not self._fetching, wait)
+            return self._answer
 
     def _run(self) -> None:
+        while True:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._fetching, IDLE_SECONDS):
+                    self._has_thread = False
+                    return
+            self._fetch_once()
+
+    def _fetch_once(self) -> None:
         failure = None
         try:
             value = self._fetch()
@@ -67,13 +77,14 @@ class Polled(Generic[T]):
             failure = SourceFailed(str(error), error.mend)  # a copy holds no traceback, and so no reply
         except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
             failure = SourceFailed(*unexpected("a source", error))
-        with self._lock:
+        with self._changed:
             if failure:
                 self._fail(failure)
             else:
                 self._answer = Answer(value, self._clock())
             self._due = self._started + self._pause()
-            self._thread = None
+            self._fetching = False
+            self._changed.notify_all()
 
     def _fail(self, failure: SourceFailed) -> None:
         since = self._answer.failing_since if self._answer.failure else self._clock()
