@@ -298,6 +298,16 @@ def test_thousands_of_old_processes_are_not_read_again(tmp_path, monkeypatch):
     assert read[3000:] == [f"{tmp_path}/3001/stat"]
 
 
+def test_a_process_that_keeps_its_name_is_read_no_further(stack, tmp_path, monkeypatch):
+    procfs = Procfs(tmp_path)
+    procfs.show(stack.enter_context(Program(["sleep", "60"], os.devnull)))
+    monkeypatch.setattr(processes, "MAX_SECONDS_UNSEEN", 0)
+    read, read_stat = [], processes.read_stat
+    monkeypatch.setattr(processes, "read_stat", lambda *given: read.append(given) or read_stat(*given))
+    table = ProcessTable(procfs.path)
+    assert (table.scan(), table.scan(), len(read)) == ([], [], 1)
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [

@@ -19,6 +19,7 @@ MAX_SECONDS_UNSEEN = 300.0
 
 _DOCKER_PROXY = "docker-proxy"
 _NAMES = (_DOCKER_PROXY, *(name for engine in ENGINES for name in engine.programs))
+_NAMES_IN_BYTES = tuple(map(str.encode, _NAMES))
 _VARIABLES = re.compile(
     r"(?:^|\0)(LLAMA_ARG_(?:PORT|API_PREFIX|SSL_CERT_FILE|SLEEP_IDLE_SECONDS)|OLLAMA_HOST|PORT)=([^\0]*)"
 )
@@ -66,14 +67,27 @@ class ProcessTable:
             look = before.get(name)
             if look and look.found is None and now < look.again:
                 looks[name] = look
+            elif look and look.found is None and self._is_bystander(name):
+                looks[name] = _Look(_next_look(look.started, now), look.started, None)
             elif (pid := whole_number(name)) and (stat := read_stat(self._procfs, pid)):
                 fresh = look is not None and look.started == stat.started and now < look.again
                 looks[name] = look if look and fresh else self._look(pid, stat, now)
         self._looks = looks
         return [look.found for look in looks.values() if look.found]
 
+    def _is_bystander(self, pid: str) -> bool:
+        """Most are, and their name alone is cheaper to read than `stat`."""
+        try:
+            descriptor = os.open(f"{self._procfs}/{pid}/comm", os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                return not os.read(descriptor, 16).startswith(_NAMES_IN_BYTES)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return False
+
     def _look(self, pid: int, stat: Stat, now: float) -> _Look:
-        again = now + min((now - stat.started / _TICKS) / AGES_PER_LOOK, MAX_SECONDS_UNSEEN)
+        again = _next_look(stat.started, now)
         if not stat.name.startswith(_NAMES):
             return _Look(again, stat.started, None)
         words = text_of(f"{self._procfs}/{pid}/cmdline").split("\0")
@@ -94,6 +108,10 @@ class ProcessTable:
             return read_users_file(f"{self._procfs}/{pid}/{'root' if path.startswith('/') else 'cwd'}/{path}")
         except OSError:
             return b""
+
+
+def _next_look(started: int, now: float) -> float:
+    return now + min((now - started / _TICKS) / AGES_PER_LOOK, MAX_SECONDS_UNSEEN)
 
 
 def parse_stat(text: str) -> Stat | None:
