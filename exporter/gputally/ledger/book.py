@@ -8,7 +8,6 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -52,9 +51,8 @@ class Scrape(NamedTuple):
     new: list[tuple[Metric, Labels]]  # those that read 0 this once
 
 
-@dataclass(frozen=True, slots=True)
-class _Gauges:
-    samples: Sequence[Sample]
+class _Gauges(msgspec.Struct, frozen=True):
+    samples: Callable[[], Iterable[Sample]]
     until: float
 
 
@@ -132,12 +130,17 @@ class Book:
 
     def show(self, group: str, samples: Iterable[Sample], *, seconds: float = math.inf) -> None:
         """Replace a group of gauges. They vanish after `seconds`, so a stuck source leaves nothing stale."""
-        gauges = _Gauges(list(samples), self._clock() + seconds)
-        with self._lock:
-            if gauges.samples:
-                self._gauges[group] = gauges
-            else:
+        if shown := list(samples):
+            self.offer(group, shown.__iter__, seconds=seconds)
+        else:
+            with self._lock:
                 self._gauges.pop(group, None)
+
+    def offer(self, group: str, samples: Callable[[], Iterable[Sample]], *, seconds: float) -> None:
+        """Like `show`, for gauges that are replaced more often than read. Any thread may call `samples`."""
+        gauges = _Gauges(samples, self._clock() + seconds)
+        with self._lock:
+            self._gauges[group] = gauges
 
     def gauges(self) -> Families:
         now = self._clock()
@@ -145,7 +148,7 @@ class Book:
             groups = [group for group in self._gauges.values() if group.until > now]
         families: Families = {}
         for group in groups:
-            for metric, labels, value in group.samples:
+            for metric, labels, value in group.samples():
                 if math.isfinite(value):
                     families.setdefault(metric, {})[labels] = value
         return families

@@ -68,9 +68,9 @@ def gpu_labels(identity: GpuIdentity) -> Labels:
     return str(identity.index), clean_label(identity.uuid), clean_label(identity.model)
 
 
-def card_samples(identity: GpuIdentity, reading: GpuReading | None) -> list[Sample]:
-    """With no reading, the card is down."""
-    samples = list(_steady_samples(identity, reading and (reading.slowed, reading.health)))
+def card_samples(identity: GpuIdentity, reading: GpuReading | None, held: Sequence[Sample]) -> list[Sample]:
+    """With no reading, the card is down. `held` is from `holder_samples`."""
+    samples = [*_steady_samples(identity, reading and (reading.slowed, reading.health)), *held]
     if reading is None:
         return samples
     labels = gpu_labels(identity)

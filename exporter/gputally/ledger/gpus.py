@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from gputally.config import Config
-from gputally.ledger.book import Book, Entry
+from gputally.ledger.book import Book, Entry, Sample
 from gputally.ledger.gpu_gauges import card_samples, gpu_labels, holder_samples
 from gputally.ledger.gpu_split import OTHERS, Part, deciding_fields, is_blind, split
 from gputally.ledger.shares import ProcessShare
@@ -96,16 +97,17 @@ class GpuLedger:
                 previous = self._previous.pop(identity.uuid, None)
                 if previous and not 0 <= at - previous.at <= self._longest_step:
                     previous = None
-                samples = card_samples(identity, reading)
+                held: Sequence[Sample] = ()
                 if reading:
                     division = _divide(identity, reading, previous, holders, booked.get(identity.uuid, ()))
                     self._previous[identity.uuid] = _Previous(reading, at, holders, division)
-                    samples += division.samples
+                    held = division.samples
                     if division.owners or not is_blind(reading):
                         seconds = at - previous.at if previous else 0.0
                         joules = _joules(previous.reading if previous else reading, reading, seconds)
                         shares += self._add(entry, division, seconds, joules)
-                self._book.show(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
+                samples = partial(card_samples, identity, reading, held)
+                self._book.offer(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
                 if identity.model not in self._models:
                     self._show_price(identity.model)
         return shares
