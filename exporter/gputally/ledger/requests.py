@@ -24,9 +24,14 @@ _NOTHING = ("", "-")
 
 
 class _Kind(list[float | None]):
-    """The requests of one method, route and status: each one's seconds, size and first byte, in turn."""
+    """The requests of one method, route and status. The list itself has each one's seconds."""
 
-    unfinished = 0
+    __slots__ = ("first_bytes", "sizes", "unfinished")
+
+    def __init__(self) -> None:
+        self.sizes: list[float | None] = []
+        self.first_bytes: list[float | None] = []
+        self.unfinished = 0
 
 
 class _Kinds(dict[Hashable, _Kind]):
@@ -63,8 +68,11 @@ class RequestTally:
 
     def add(self, requests: Requests) -> None:
         kinds = self._kinds.of(requests)
-        columns = (requests.seconds, requests.sizes, requests.first_byte_seconds)
-        _run(map(list.extend, kinds, zip(*(column or repeat(None) for column in columns), strict=False)))
+        _run(map(list.append, kinds, requests.seconds or repeat(None)))
+        for kind, size in zip(kinds, requests.sizes or (), strict=False):
+            kind.sizes.append(size)
+        for kind, seconds in zip(kinds, requests.first_byte_seconds or (), strict=False):
+            kind.first_bytes.append(seconds)
         if requests.completions:
             for kind, completion in zip(kinds, requests.completions, strict=True):
                 if completion != "OK":
@@ -84,20 +92,23 @@ class RequestTally:
             self._enter_attempts(entry, _Room(book, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams)
 
     def _enter_requests(self, entry: Entry, room: "_Room", kinds: dict[tuple[str, str, str], _Kind]) -> None:
-        by_route: defaultdict[Labels, list[float | None]] = defaultdict(list)
+        by_route: defaultdict[Labels, _Kind] = defaultdict(_Kind)
         for (method, route, status), kind in kinds.items():
             if not room.admits((self._pool, method, route, status)):
                 method = route = OTHER
-            count = len(kind) // 3
+            count = len(kind)
             entry.add(http.REQUESTS, (self._pool, method, route, status), count)
             abandoned = count if status == "499" else kind.unfinished if status.startswith("2") else 0
             entry.add(http.ABANDONED, (self._pool, route), abandoned)
-            by_route[self._pool, route] += kind
-        for labels, figures in by_route.items():
-            _observe(entry, http.REQUEST_DURATION, labels, _known(figures[0::3]))
-            if sizes := _known(figures[1::3]):
+            together = by_route[self._pool, route]
+            together += kind
+            together.sizes += kind.sizes
+            together.first_bytes += kind.first_bytes
+        for labels, together in by_route.items():
+            _observe(entry, http.REQUEST_DURATION, labels, _known(together))
+            if sizes := _known(together.sizes):
                 entry.add(http.RESPONSE_BYTES, labels, sum(sizes))
-            _observe(entry, http.FIRST_BYTE, labels, _known(figures[2::3]))
+            _observe(entry, http.FIRST_BYTE, labels, _known(together.first_bytes))
 
     def _enter_attempts(
         self, entry: Entry, room: "_Room", upstreams: dict[tuple[str, str], list[str]]
@@ -147,7 +158,7 @@ def _run(calls: Iterable[None]) -> None:
 
 def _known(values: Sequence[Any]) -> Sequence[float]:
     """A column is nearly always full or empty, and both are found out without a loop of ours."""
-    if values[0] is None and values.count(None) == len(values):
+    if not values or (values[0] is None and values.count(None) == len(values)):
         return ()
     try:
         sum(values)

@@ -14,6 +14,7 @@ _BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.5
 # Python hands its lock to a waiting thread only if we stay away for long enough for that one to wake.
 _PAUSE_SECONDS = 0.0002
+_TURN_SECONDS = 0.005  # between pauses, as Python's own turns are. One for each chunk costs a tenth more CPU
 
 
 class LogReader:
@@ -32,7 +33,8 @@ class LogReader:
         """What is new, by configured path. Save `cursor()` with what it counted."""
         self._follower.look()
         self.behind = self.fleeting = False
-        lines, size, until = 0, 0, time.monotonic() + _BATCH_SECONDS
+        lines = size = 0
+        began = paused = time.monotonic()
         for chunk in self._follower.read():
             parsed = self._parsers[chunk.pattern].parse(chunk.data)
             parsed.lines += chunk.too_long
@@ -42,10 +44,13 @@ class LogReader:
             self.fleeting |= chunk.fleeting
             yield chunk.pattern, parsed
             lines, size = lines + parsed.lines, size + len(chunk.data)
-            if lines >= BATCH_LINES or size >= _BATCH_BYTES or time.monotonic() > until:
+            now = time.monotonic()
+            if lines >= BATCH_LINES or size >= _BATCH_BYTES or now - began > _BATCH_SECONDS:
                 self.behind = True
                 return
-            time.sleep(_PAUSE_SECONDS)
+            if now - paused >= _TURN_SECONDS:
+                time.sleep(_PAUSE_SECONDS)
+                paused = now
 
     def cursor(self) -> Cursor:
         return self._follower.cursor()
