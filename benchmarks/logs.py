@@ -83,8 +83,7 @@ def main():
         for log_format in FORMATS:
             log = folder / f"{log_format}.log"
             rounds = [
-                (*through_serve(folder, log, truth, count), through_mtail(log, truth))
-                for _ in range(1 if large else ROUNDS)
+                (*through_serve(folder, log, truth, count), through_mtail(log, truth)) for _ in range(ROUNDS)
             ]
             ours, memory, peer = map(statistics.median, zip(*rounds, strict=True))
             ratio = peer / ours
