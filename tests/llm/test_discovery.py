@@ -76,6 +76,14 @@ def test_with_no_configuration_servers_started_before_and_after_are_found_within
     assert result.returncode == 0, result.stderr
 
 
+def test_a_host_without_servers_is_passed_over_less_often_until_one_is_found(watch, llama):
+    watcher = watch(discover=True)
+    watcher.until(lambda _: watcher.collector.interval == 4)
+    watcher.procfs.show(llama())
+    watcher.until(lambda scrape: scrape.value("pool_backends_up") == 1)
+    assert watcher.collector.interval == 2
+
+
 def test_a_configured_server_that_is_also_discovered_counts_once_in_its_pool(watch, llama):
     named, other = llama(), llama(prefix="/api")
     aliases = [backend(f"{host}:{named.port}", pool="chat") for host in ("localhost", "127.0.0.1", "127.1")]
@@ -273,14 +281,20 @@ def test_tgi_is_rooted_at_its_launcher_whose_other_children_hold_the_gpus(impost
     assert (server.engine, server.root) == ("tgi", program.pid)
 
 
-def test_a_script_that_later_becomes_a_server_is_found(stack, tmp_path):
+@pytest.mark.parametrize("our_pids", [True, False])
+def test_a_script_that_later_becomes_a_server_is_found(stack, tmp_path, monkeypatch, our_pids):
     go = tmp_path / "go"
     os.mkfifo(go)
     command = ["sh", "-c", 'read line < "$0"; exec "$@"', go, *llama_command(free_port())]
     procfs = Procfs(tmp_path)
     procfs.show(stack.enter_context(Program(command, tmp_path / "log")))
+    monkeypatch.setattr(processes, "MAX_SECONDS_UNSEEN", 0)
+    if our_pids:
+        (procfs.path / "self").symlink_to("/proc/self")
+    else:  # the same pid in our namespace is another process's, which sleeps on
+        monkeypatch.setattr(processes, "_cpu_nanoseconds", lambda pid: 1)
     finder = Discovery(procfs.path)
-    assert finder.servers() == []
+    assert [finder.servers() for _ in range(3)] == [[], [], []]
     go.write_text("\n")
     assert wait_until(finder.servers)[0].engine == "llama.cpp"
 
@@ -306,6 +320,26 @@ def test_a_process_that_keeps_its_name_is_read_no_further(stack, tmp_path, monke
     monkeypatch.setattr(processes, "read_stat", lambda *given: read.append(given) or read_stat(*given))
     table = ProcessTable(procfs.path)
     assert (table.scan(), table.scan(), len(read)) == ([], [], 1)
+
+
+def test_a_process_that_has_not_run_is_not_read_at_all(stack, tmp_path, monkeypatch):
+    procfs = Procfs(tmp_path)
+    (procfs.path / "self").symlink_to("/proc/self")
+    procfs.show(stack.enter_context(Program(["sleep", "60"], os.devnull)))
+    monkeypatch.setattr(processes, "MAX_SECONDS_UNSEEN", 0)
+    opened, really_open = [], os.open
+    monkeypatch.setattr(
+        os, "open", lambda *given, **more: opened.append(given[0]) or really_open(*given, **more)
+    )
+    table = ProcessTable(procfs.path)
+
+    def files_read_by_a_scan():
+        opened.clear()
+        table.scan()
+        return [path for path in opened if str(path).startswith(str(procfs.path))]
+
+    assert files_read_by_a_scan()
+    wait_until(lambda: not files_read_by_a_scan(), timeout=10)
 
 
 @pytest.mark.parametrize(

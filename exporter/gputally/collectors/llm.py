@@ -21,7 +21,7 @@ from gputally.sources.llm.targets import Plan, Target
 from gputally.sources.owners.processes import ancestors
 from gputally.sources.polled import Polled, SourceFailed
 
-SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is every second pass
+SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is at every second poll
 PATIENCE_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
 STALE_SECONDS = 30.0
 # For how long a server that nobody named reads down, before it is taken to be gone for good.
@@ -79,6 +79,8 @@ class LlmCollector:
         self._passes += 1
         if self._passes == 2:  # a rate takes two polls
             self._warmed_up.add("llm")
+        # With nothing to poll, the pass between two scans has no work.
+        self.interval = POLL_SECONDS if self._backends or self._passes < 2 else 2 * POLL_SECONDS
         found = list(findings(self._config, polled, self._plan))
         return [*found, _scan_finding(scan.failure)] if scan.failure else found
 

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from gputally.sources.llm.engine import Command, Engine, option, with_settings
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.small_files import read_users_file, text_of, whole_number
@@ -48,16 +50,19 @@ class Forward(NamedTuple):
     to: Address
 
 
-class _Look(NamedTuple):
+class _Look(msgspec.Struct, gc=False):
     again: float
     started: int
     found: Program | Forward | None
+    ran: int | None = None  # its CPU time when its name was last read
 
 
 class ProcessTable:
     def __init__(self, procfs: Path) -> None:
         self._procfs = procfs
         self._looks: dict[str, _Look] = {}
+        # In a container, the host's pids may not be those that the kernel knows us to mean.
+        self._has_our_pids = os.path.basename(os.path.realpath(procfs / "self")) == str(os.getpid())
 
     def scan(self) -> list[Program | Forward]:
         """May block on a process that is stuck in the kernel. Raises OSError."""
@@ -67,24 +72,29 @@ class ProcessTable:
             look = before.get(name)
             if look and look.found is None and now < look.again:
                 looks[name] = look
-            elif look and look.found is None and self._is_bystander(name):
-                looks[name] = _Look(_next_look(look.started, now), look.started, None)
+            elif look and look.found is None and self._is_bystander(name, look):
+                looks[name], look.again = look, _next_look(look.started, now)
             elif (pid := whole_number(name)) and (stat := read_stat(self._procfs, pid)):
                 fresh = look is not None and look.started == stat.started and now < look.again
                 looks[name] = look if look and fresh else self._look(pid, stat, now)
         self._looks = looks
         return [look.found for look in looks.values() if look.found]
 
-    def _is_bystander(self, pid: str) -> bool:
-        """Most are, and their name alone is cheaper to read than `stat`."""
+    def _is_bystander(self, pid: str, look: _Look) -> bool:
+        """Most are. One that has not run is what it was, and a name alone is cheaper to read than `stat`."""
+        ran = _cpu_nanoseconds(int(pid)) if self._has_our_pids else None
+        if ran is not None and ran == look.ran:
+            return True
         try:
             descriptor = os.open(f"{self._procfs}/{pid}/comm", os.O_RDONLY | os.O_NONBLOCK)
             try:
-                return not os.read(descriptor, 16).startswith(_NAMES_IN_BYTES)
+                bystander = not os.read(descriptor, 16).startswith(_NAMES_IN_BYTES)
             finally:
                 os.close(descriptor)
         except OSError:
             return False
+        look.ran = ran if bystander else None
+        return bystander
 
     def _look(self, pid: int, stat: Stat, now: float) -> _Look:
         again = _next_look(stat.started, now)
@@ -108,6 +118,13 @@ class ProcessTable:
             return read_users_file(f"{self._procfs}/{pid}/{'root' if path.startswith('/') else 'cwd'}/{path}")
         except OSError:
             return b""
+
+
+def _cpu_nanoseconds(pid: int) -> int | None:
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)  # the id that `clock_getcpuclockid` gives
+    except (OSError, OverflowError):
+        return None
 
 
 def _next_look(started: int, now: float) -> float:
