@@ -1,6 +1,7 @@
 """Who gets which part of a GPU."""
 
 import pytest
+from msgspec.structs import astuple
 
 from gputally.ledger.gpu_gauges import MAX_HOLDERS_SHOWN
 from gputally.series.gpus import OWNER_ALLOCATED, OWNER_ENERGY, OWNER_UNMEASURED, OWNER_USED
@@ -37,8 +38,9 @@ def test_used_time_follows_the_kernels_and_idle_time_follows_memory(tally):
     assert tally.owners(OWNER_USED) == {"ann": 5, "bob": 1}
     assert tally.owners(OWNER_ALLOCATED) == {"ann": 5 + 1, "bob": 1 + 3}
     assert tally.owners(OWNER_ENERGY) == {"ann": 600, "bob": 400}
-    assert [share[:4] for share in tally.shares] == [(pid, "0", UUID, "Test GPU") for pid in (1, 2)]
-    assert [share[4:] for share in tally.shares] == [
+    shares = [astuple(share) for share in tally.shares]
+    assert [share[:4] for share in shares] == [(pid, "0", UUID, "Test GPU") for pid in (1, 2)]
+    assert [share[4:] for share in shares] == [
         pytest.approx((0.6, 0.5, 0, 60)),
         pytest.approx((0.4, 0.1, 0, 40)),
     ]

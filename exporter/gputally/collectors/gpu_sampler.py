@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -97,13 +96,9 @@ class Sampler:
         return self._asleep - before > SUSPEND_SECONDS
 
     def summary(self) -> Iterator[Finding]:
-        counts = Counter(
-            (card.device.identity.model, card.source.reader.name)
-            for card in self.cards.values()
-            if card.reading
-        )
-        if counts:
-            found = (f"{count} x {model} through {reader}" for (model, reader), count in counts.items())
+        kinds = [(c.device.identity.model, c.source.reader.name) for c in self.cards.values() if c.reading]
+        if kinds:
+            found = [f"{kinds.count(kind)} x {kind[0]} through {kind[1]}" for kind in dict.fromkeys(kinds)]
             yield Finding(Level.OK, "gpu", ", ".join(found))
         elif not self.cards and self.settled and not any(source.fault for source in self.sources):
             yield Finding(Level.ABSENT, "gpu", "no GPU found")

@@ -11,14 +11,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
+
+import msgspec
 
 T = TypeVar("T")
 
 WORKER_PATIENCE_SECONDS = 0.3
 
 
-class Outcome(NamedTuple, Generic[T]):
+class Outcome(msgspec.Struct, Generic[T], frozen=True):
     value: T | None
     error: Exception | None
     began: float  # on the monotonic clock
@@ -74,7 +76,7 @@ class Watchdog:
 
     def run(self, calls: Iterable[Call[Any]], patience: float) -> None:
         """Make each call that is not under way. Those that hang add `patience` seconds at most, together."""
-        batch = deque(call for call in calls if call.asked_at is None)
+        batch = deque([call for call in calls if call.asked_at is None])
         if not batch:
             return
         now = time.monotonic()

@@ -103,9 +103,7 @@ class Book:
         entry = Entry()
         yield entry
         with self._lock:
-            age = self._age()
-            for metric, labels, amount in entry.amounts:
-                self._add(metric, labels, amount, age)
+            self._add(entry.amounts)
             for key, cursor in entry.cursors.items():
                 if cursor is None:
                     self._cursors.pop(key, None)
@@ -194,19 +192,21 @@ class Book:
     def _age(self) -> float:
         return self._clock() - self._born
 
-    def _add(self, metric: Metric, labels: Labels, amount: Value, age: float) -> None:
-        cells = self._cells.setdefault(metric.name, {})
-        cell = cells.get(labels)
-        if cell is None:
-            cells[labels] = Cell(labels, amount, age)
-            return
-        cell.touched = age
-        if not isinstance(amount, tuple):
-            cell.value += amount  # type: ignore[operator]
-        elif isinstance(cell.value, tuple) and len(cell.value) == len(amount):
-            cell.value = tuple(map(sum, zip(cell.value, amount, strict=True)))
-        else:  # saved by a release with other buckets
-            cells[labels] = Cell(labels, amount, age)
+    def _add(self, amounts: Iterable[tuple[Metric, Labels, Value]]) -> None:
+        age, families = self._age(), self._cells
+        for metric, labels, amount in amounts:
+            cells = families.get(metric.name) or families.setdefault(metric.name, {})
+            cell = cells.get(labels)
+            if cell is None:
+                cells[labels] = Cell(labels, amount, age)
+                continue
+            cell.touched = age
+            if not isinstance(amount, tuple):
+                cell.value += amount  # type: ignore[operator]
+            elif isinstance(cell.value, tuple) and len(cell.value) == len(amount):
+                cell.value = tuple(map(sum, zip(cell.value, amount, strict=True)))
+            else:  # saved by a release with other buckets
+                cells[labels] = Cell(labels, amount, age)
 
     def _copy(self) -> Contents:
         age = self._age()

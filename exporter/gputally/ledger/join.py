@@ -1,5 +1,6 @@
 """From processes' shares of GPUs to the models that those processes serve."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from gputally.ledger.book import Sample
 from gputally.ledger.llm_series import BackendStatus
 from gputally.ledger.shares import ProcessShare
-from gputally.series import Labels, Metric, clean_label, llm
+from gputally.series import Labels, clean_label, llm
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.readings import UNKNOWN
 
@@ -20,13 +21,36 @@ class Serving(NamedTuple):
     status: BackendStatus
 
 
+@dataclass(slots=True)
+class _Amounts:
+    allocated: float = 0.0
+    used: float = 0.0
+    unmeasured: float = 0.0
+    joules: float | None = None
+
+    def add(self, share: ProcessShare) -> None:
+        self.allocated += share.allocated_seconds
+        self.used += share.used_seconds
+        self.unmeasured += share.unmeasured_seconds
+        if share.joules is not None:
+            self.joules = (self.joules or 0.0) + share.joules
+
+    def samples(self, labels: Labels) -> Iterator[Sample]:
+        yield llm.GPU_ALLOCATED, labels, self.allocated
+        yield llm.GPU_USED, labels, self.used
+        yield llm.GPU_UNMEASURED, labels, self.unmeasured
+        if self.joules is not None:
+            yield llm.ENERGY, labels, self.joules
+
+
 @dataclass
 class _Holder:
     since: float
     line: Sequence[int] | None = None  # its pid, then those of its ancestors
     backend: Labels | None = None
     model: str | None = None
-    amounts: dict[tuple[Metric, str], float] = field(default_factory=dict)  # by GPU model, not yet booked
+    # By GPU model, not yet booked.
+    amounts: dict[str, _Amounts] = field(default_factory=lambda: defaultdict(_Amounts))
 
 
 class Join:
@@ -39,15 +63,7 @@ class Join:
         self._last_round = shares
         for share in shares:
             holder = self._holders.get(share.pid) or self._holders.setdefault(share.pid, _Holder(now))
-            for metric, amount in (
-                (llm.GPU_ALLOCATED, share.allocated_seconds),
-                (llm.GPU_USED, share.used_seconds),
-                (llm.GPU_UNMEASURED, share.unmeasured_seconds),
-                (llm.ENERGY, share.joules),
-            ):
-                if amount is not None:
-                    key = metric, share.gpu_model
-                    holder.amounts[key] = holder.amounts.get(key, 0) + amount
+            holder.amounts[share.gpu_model].add(share)
 
     def settle(self, serving: Mapping[int, Serving], now: float) -> list[Sample]:
         """The growth of the models' counters. `serving` is by each server's root pid."""
@@ -60,9 +76,8 @@ class Join:
             if holder.model or overdue:
                 if holder.backend:
                     labels = (*holder.backend, holder.model or UNKNOWN)
-                    growth += [
-                        (metric, (*labels, gpu), amount) for (metric, gpu), amount in holder.amounts.items()
-                    ]
+                    for gpu, amounts in holder.amounts.items():
+                        growth += amounts.samples((*labels, gpu))
                 holder.amounts.clear()
             if pid not in present:
                 del self._holders[pid]

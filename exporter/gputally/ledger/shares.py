@@ -1,9 +1,9 @@
 """What the GPU ledger tells others after each reading."""
 
-from typing import NamedTuple
+import msgspec
 
 
-class ProcessShare(NamedTuple):
+class ProcessShare(msgspec.Struct, frozen=True, gc=False):
     """One process's part of one GPU since the previous reading, split as owners' parts are."""
 
     pid: int

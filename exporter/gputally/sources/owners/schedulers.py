@@ -1,5 +1,6 @@
 """The table of schedulers, and their bookings as reservations of this host's cards."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
@@ -48,7 +49,7 @@ class _Watch:
         if failure:
             effect = "its last reservations are kept for now" if schedule else "booked GPUs may count as free"
             return [Finding(Level.WARNING, name, f"{failure}, so {effect}", failure.mend)]
-        if self._answer == Answer():
+        if self._answer.taken == -math.inf:
             return [Finding(Level.WARNING, name, "has not answered yet, so booked GPUs may count as free")]
         return schedule.findings if schedule else ()
 

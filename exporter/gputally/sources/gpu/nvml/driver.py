@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pynvml
 
-from gputally.sources.gpu.nvml.calls import Caller, Handle, unavailable
+from gputally.sources.gpu.nvml.calls import Caller, Handle, raw, unavailable
 from gputally.sources.gpu.nvml.card import Card
 from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable
 
@@ -27,6 +27,7 @@ class Driver:
         self._unidentified: dict[int, Card] = {}
         self._opening: dict[int, threading.Thread] = {}
         self._events: Handle = None
+        self._event = pynvml.c_nvmlEventData_t()
         self._events_lock = threading.RLock()
         self._watched: dict[int | None, str] = {}  # each uuid, by its handle's address
         self._heard: list[tuple[str, int]] = []
@@ -86,9 +87,12 @@ class Driver:
             self._started, self._slots, self._events, self._watched = False, {}, None, {}
 
     def _hear(self) -> None:
-        with suppress(pynvml.NVMLError):  # the usual error says that none is waiting
+        event = self._event
+        # Not pynvml's wrapper, which raises an error each time that none is waiting.
+        with suppress(pynvml.NVMLError):
             for _ in range(MAX_XIDS_AT_ONCE - len(self._heard) if self._watched else 0):
-                event = pynvml.nvmlEventSetWait(self._events, 0)
+                if raw("nvmlEventSetWait_v2")(self._events, ctypes.byref(event), 0) != pynvml.NVML_SUCCESS:
+                    break
                 if uuid := self._watched.get(_address(event.device)):
                     self._heard.append((uuid, event.eventData))
 
