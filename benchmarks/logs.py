@@ -31,8 +31,7 @@ def through_serve(folder, log, truth, count):
         exporter.scrape_until(lambda scrape: scrape.value("log_lines_total") == count, every=1)
         seconds = cpu_seconds(exporter.pid) - before
         check(exporter.scrape(), truth, has_sizes=log.stem != "pipe")
-        status = Path(f"/proc/{exporter.pid}/status").read_text()
-        return seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return seconds, exporter.peak_mib
 
 
 def bytes_read(pid):

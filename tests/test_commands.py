@@ -67,6 +67,7 @@ PAST_A_LIMIT = {
     "aliases": (LAUGHS, "50,000 values"),
     "an alias of itself": ("a: &a [*a]", "limit of 20 levels"),
     "ports": ("llm: {backends: ['http://127.0.0.1:1-65535']}", "ports"),
+    "a route": (f"nginx: [{{path: a.log, routes: [/{'a' * 200}]}}]", "not a short path"),
 }
 
 

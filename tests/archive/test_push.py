@@ -174,6 +174,7 @@ def test_a_hub_that_never_answers_ends_at_the_deadline(site, hub):
         site.push()
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_listing_that_never_ends_is_refused():
     from gputally.hub.transport import bounded  # here, since it loads the client
 
@@ -237,6 +238,7 @@ def test_a_repo_is_named_plainly_or_by_its_page():
             parse_repo(text)
 
 
+@pytest.mark.usefixtures("capped")
 def test_an_answer_past_the_limit_is_refused_for_good_and_the_next_call_works(hub, monkeypatch):
     monkeypatch.setattr(session, "MAX_ANSWER_BYTES", 1 << 20)
 

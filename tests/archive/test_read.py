@@ -130,6 +130,7 @@ def test_a_damaged_file_is_named_and_the_other_days_still_count(site, spoil):
     assert report.warnings[0].startswith("usage/2026/2026-03-01.jsonl is damaged")
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_file_past_the_size_limit_is_not_read(site, monkeypatch):
     monkeypatch.setattr(usage_rows, "MAX_USAGE_BYTES", 1000)
     site.fill(march(1))

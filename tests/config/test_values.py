@@ -59,6 +59,7 @@ def test_addresses():
 
 
 @given(st.text(st.characters(), max_size=400), st.text(max_size=3))
+@pytest.mark.usefixtures("capped")
 def test_labels_are_bounded_valid_and_stay_distinct(text, ending):
     label = clean_label(text)
     assert len(label) <= MAX_LABEL_LENGTH

@@ -1,8 +1,10 @@
 """TLS, passwords, and clients that behave badly."""
 
+import base64
 import contextlib
 import socket
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
@@ -11,7 +13,8 @@ import pytest
 import requests
 import trustme
 
-from gputally.expose.server import MAX_CONNECTIONS
+from gputally.expose.guards import Passwords
+from gputally.expose.server import MAX_CONNECTIONS, Request, Response
 from tests.rigs import nvml
 from tests.rigs.programs import require, wait_until
 from tests.rigs.prometheus import Prometheus
@@ -101,6 +104,7 @@ def test_files_saved_on_windows_work_and_a_renewed_certificate_needs_no_restart(
         ),
         ("http_server_config: {http2: true}", "'http_server_config' is not a known key"),
         ("basic_auth_users: {me: hunter2}", "not a bcrypt hash"),
+        pytest.param(USERS.replace("$04$", "$17$"), "of cost 4 to 16", id="a slow hash"),
         ("basic_auth_users:\n  me:", "the value is missing"),
         (TLS + "  client_ca_file: ca.crt", "go together"),
         (TLS.replace("server.key", "client.key"), "not a certificate and its key"),
@@ -115,6 +119,23 @@ def test_a_web_configuration_that_we_cannot_honour_is_refused(user, text, words)
     )
     assert words in error
     assert "hunter2" not in error
+
+
+def test_a_flood_of_logins_is_turned_away_and_a_known_one_still_passes(monkeypatch):
+    def status(password):
+        login = base64.b64encode(b"prometheus:" + password).decode()
+        return guard(Request("/metrics", f"Basic {login}", None)).status
+
+    guard = Passwords({"prometheus": bcrypt.hashpw(b"right", bcrypt.gensalt(4))}, lambda _: Response(b""))
+    assert status(b"right") == 200
+    checked = threading.Event()
+    monkeypatch.setattr(bcrypt, "checkpw", lambda *_: not checked.wait(60))
+    with ThreadPoolExecutor(20) as pool, contextlib.ExitStack() as stack:
+        stack.callback(checked.set)
+        guesses = [pool.submit(status, b"guess") for _ in range(20)]
+        wait_until(lambda: sum(guess.done() for guess in guesses) == 4)
+        assert status(b"right") == 200
+    assert sorted(guess.result() for guess in guesses) == [401] * 16 + [429] * 4
 
 
 def test_listening_beyond_loopback_unprotected_is_warned_of(user):
@@ -142,6 +163,7 @@ def test_a_crowd_of_scrapers_and_silent_clients_starves_neither_scrapes_nor_samp
     assert increase([first, last], "gpu_observed_seconds_total", gpu=0) == pytest.approx(
         passed(first, last), abs=1.1
     )
+    assert exporter.peak_mib < 100
 
 
 def test_connections_left_open_after_their_answer_make_room_before_a_scraper_that_is_slow_to_ask(user):
@@ -191,3 +213,4 @@ def test_an_endless_request_is_cut_off(user):
     with client, pytest.raises(ConnectionError):
         client.sendall(b"GET / HTTP/1.1\r\n" + (b"X: " + b"x" * 60_000 + b"\r\n") * 1000)
     assert exporter.scrape().value("build_info") == 1
+    assert exporter.peak_mib < 60  # the request alone is that large

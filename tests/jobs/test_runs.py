@@ -261,6 +261,7 @@ def test_a_large_run_is_sampled_in_part_and_read_less_often(fleet, monkeypatch):
     assert len(calls) / reader.pause * 300 <= 500
 
 
+@pytest.mark.usefixtures("capped")
 def test_files_past_the_limits_are_not_valid(fleet):
     fleet.launch(MAX_SHARDS + 1)
     fleet.write(f"{RUN}/status/00000.json", '{"state": "done", "updated_at": 1}' + " " * MAX_FILE_BYTES)

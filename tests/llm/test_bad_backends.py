@@ -70,9 +70,7 @@ def test_backends_that_hang_drip_or_flood_cost_bounded_memory_and_delay_no_other
         assert any(server.address in line and problem in line for line in exporter.output.splitlines())
     # While the first request to the silent one was waiting, the healthy one was polled at 0, 2 and 4 s.
     assert [path for path, _ in healthy.requests].count("/metrics") >= 3
-    with open(f"/proc/{exporter.pid}/status") as lines:
-        peak_mib = next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
-    assert peak_mib < 100
+    assert exporter.peak_mib < 100
     assert exporter.stop() == 0
 
 

@@ -372,6 +372,7 @@ def test_servers_are_told_by_their_command_lines(line, expected):
     assert found == ([expected] if expected else [])
 
 
+@pytest.mark.usefixtures("capped")
 def test_discovered_servers_are_bounded():
     servers = [
         Server(str(port), "vllm", Command(port), port, (Address("127.0.0.1", port),))

@@ -116,6 +116,7 @@ def test_growth_counts_once_across_our_restarts_a_reboot_and_interfaces_that_com
     assert totals_after({"proc/sys/kernel/random/boot_id": "two", "proc/stat": stat(5000)}) == [3, 10, 20]
 
 
+@pytest.mark.usefixtures("capped")
 def test_interfaces_are_bounded_and_a_missing_procfs_is_named(tmp_path):
     write(tmp_path, {"net/dev": net_dev(**{f"tap{n}": (1, 1) for n in range(5000)})})
     assert len(Host(tmp_path, tmp_path).read().traffic) == MAX_INTERFACES

@@ -1,6 +1,7 @@
 """The arithmetic of counting a backend's tokens once."""
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -60,6 +61,7 @@ def test_a_dip_within_one_process_is_not_counted_twice():
     assert counted(serving(100), serving(60), serving(130)) == 30
 
 
+@pytest.mark.usefixtures("capped")
 def test_models_and_counters_that_are_remembered_are_bounded():
     cursor = Cursor()
     for index in range(3 * MAX_MODELS):

@@ -78,6 +78,7 @@ def test_a_wrong_backend_is_one_error_that_names_its_line(user, keys, error):
     assert "hunter2" not in message
 
 
+@pytest.mark.usefixtures("capped")
 def test_all_the_ranges_together_have_a_limit():
     with pytest.raises(ValueError, match="limit of 1024 ports"):
         LlmConfig(backends=(backend(f"a:1-{MAX_BACKENDS}"), backend("b:1")))
@@ -100,6 +101,7 @@ def test_real_slots_and_socket_rows_are_read():
     assert parse_stat(f"7 (a) b) S{' 0' * 18} 99 0") == ("a) b", 99)
 
 
+@pytest.mark.usefixtures("capped")
 def test_slots_and_series_of_llamacpp_are_bounded():
     assert parse_slots(Reply("/slots", 200, {}, b"[" + b'{"id":0},' * MAX_SLOTS + b'{"id":0}]')) is None
     assert len(parse_metrics(b"".join(b"llamacpp:x%d_total 1\n" % n for n in range(1000)))) == MAX_SERIES

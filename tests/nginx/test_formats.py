@@ -225,16 +225,19 @@ def test_any_log_format_is_read_as_it_is_pasted(tmp_path, log_format, line):
         ("$status " + "a" * 10_000, "limit"),
     ],
 )
+@pytest.mark.usefixtures("capped")
 def test_a_format_that_cannot_work_is_refused(text, advice):
     with pytest.raises(ValueError, match=advice):
         parse_format(text)
 
 
+@pytest.mark.usefixtures("capped")
 def test_separators_in_many_fields_do_not_make_a_line_take_for_ever(tmp_path):
     log_format = "|".join(f"$http_{number}" for number in range(30)) + "|$status|end"
     assert counted(tmp_path, "|" * 100_000 + "\n", log_format).total(http.LOG_UNPARSED_LINES) == 1
 
 
+@pytest.mark.usefixtures("capped")
 def test_the_users_routes_come_before_the_known_patterns(tmp_path):
     paths = ("/v1/files/1", "/v1/files/2/content", "/v1/models/a", "/v1/models", "/a[1]x", "/a1x")
     text = b"".join(lines(uri=path) for path in paths)

@@ -179,6 +179,7 @@ def test_latency_is_of_the_last_five_minutes_and_a_separator_in_a_uri_does_not_m
     assert latency == {"avg_ms": None, "p50_ms": None, "p90_ms": None, "sample_count": 0}
 
 
+@pytest.mark.usefixtures("capped")
 def test_latency_past_its_limit_keeps_the_latest_samples(box, monkeypatch):
     monkeypatch.setattr(analytics, "MAX_LATENCY_SAMPLES", 3)
     append(box.log, lines(5, time=ago(seconds=9), seconds=9) + lines(3, time=ago(), seconds=1))

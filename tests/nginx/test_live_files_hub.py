@@ -122,6 +122,7 @@ def test_a_lost_answer_or_a_folder_wiped_while_we_run_loses_and_doubles_nothing(
     assert site.here(25) == site.on_hub(25) == [0, 1, 2]
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_day_past_the_limits_is_left_as_it_is(site, monkeypatch):
     monkeypatch.setattr(mirror, "MAX_DAY_BYTES", 500)
     monkeypatch.setattr(mirror, "MAX_PULLED_DAYS", 2)

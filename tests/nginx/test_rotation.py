@@ -294,6 +294,7 @@ def test_a_deleted_log_is_let_go_once_nginx_has_left_it_alone(log):
     assert psutil.Process().num_fds() == held - 1
 
 
+@pytest.mark.usefixtures("capped")
 def test_more_logs_than_may_be_open_are_all_read(tmp_path, monkeypatch):
     monkeypatch.setattr(follower, "MAX_OPEN_FILES", 3)
     watcher = Watcher(tmp_path / "*.log")
@@ -312,6 +313,7 @@ def test_the_cursor_stays_small_over_years_of_rotations(log):
     assert len(watcher.book.cursor("nginx", follower.Cursor).marks) == follower.MAX_LOST_MARKS + 1
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_glob_past_the_limit_is_refused_and_costs_only_its_own_series(log, monkeypatch):
     monkeypatch.setattr(listing, "MAX_FILES", 3)
     for number in range(4):

@@ -128,6 +128,7 @@ def test_an_owner_whose_counters_have_expired_makes_room():
     assert tally.owners(OWNER_ALLOCATED) == {"bob": 2}
 
 
+@pytest.mark.usefixtures("capped")
 def test_an_owners_name_is_bounded_and_counts_once_against_the_cap():
     tally = Tally(owners=OwnersConfig(limit=1))
     run_as(tally, "x\n" * 5000)

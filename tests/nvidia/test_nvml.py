@@ -261,6 +261,7 @@ def test_a_process_that_exits_is_gone_from_the_gauges_in_the_next_reading_and_ke
     assert host.owners(OWNER_USED) == {"ann": 3, "bob": 0}
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_long_list_of_processes_is_read_whole_and_one_past_the_limit_is_unknown(host, monkeypatch):
     monkeypatch.setattr(calls, "MAX_LIST_ENTRIES", 1000)
     host = host(util=100, procs=",".join(f"0:{pid}:10" for pid in range(1, 1001)))
@@ -298,6 +299,7 @@ def test_mig_instances_are_weighted_by_slices_and_measured_by_gpm(host, forbidde
     assert scrape.value("gpu_mig_memory_used_bytes", **second) == GIB
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_driver_that_claims_endless_mig_devices_is_asked_for_64(host, monkeypatch):
     host, asked = host(mig="0:1:7"), set()
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMaxMigDeviceCount", lambda handle: 2**32 - 1)
@@ -344,6 +346,7 @@ def test_the_xid_of_the_only_card_is_not_lost_when_we_start_the_driver_anew(host
     assert host.reader.xids() == [(nvml.uuid(0), 79)]
 
 
+@pytest.mark.usefixtures("capped")
 def test_cards_past_the_limit_are_left_out(host, monkeypatch):
     monkeypatch.setattr("gputally.sources.gpu.nvml.driver.MAX_GPUS", 60)
     assert len(host(gpus=64).discover()) == 60

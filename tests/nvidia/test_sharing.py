@@ -195,6 +195,7 @@ def test_one_gpu_used_by_three_pods_in_turn_has_one_temperature_series(tally):
         assert f"{{{label}=" not in tally.scrapes[-1].text.replace(",", "{")
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_crowd_on_one_gpu_is_shown_as_its_largest_holders_and_the_rest(tally):
     tally.holders = {pid: user("ann", f"job {pid}") for pid in range(1, 501)}
     scrape = tally.steady(reading(1, *(process(pid, pid) for pid in tally.holders)), 1).look()

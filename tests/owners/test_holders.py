@@ -83,6 +83,7 @@ def test_containers_without_names_share_one_owner_and_check_says_what_would_name
 
 
 @pytest.mark.parametrize("kind", ["garbage", "pipe", "endless", "nested"])
+@pytest.mark.usefixtures("capped")
 def test_a_record_that_is_no_record_leaves_the_container_unnamed(machine, open_directory, kind):
     path = machine.root / f"docker/containers/{ID}/config.v2.json"
     path.parent.mkdir(parents=True)

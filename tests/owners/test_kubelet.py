@@ -81,6 +81,7 @@ def test_an_id_that_does_not_say_which_gpu_is_not_guessed_at(device):
     assert matched(pod("ml", "p", container(device))) == ([], [device])
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_reply_that_is_cut_short_or_books_without_end_is_refused():
     reply = pod("ml", "p", container(A))
     for length in range(1, len(reply)):
@@ -140,6 +141,7 @@ def test_a_kubelet_that_hangs_is_asked_once_and_holds_up_nobody(open_directory, 
     [(b"\xff" * 50, "its reply cannot be read"), (bytes(2 << 20), "over the limit of 1 MiB")],
     ids=["garbage", "huge"],
 )
+@pytest.mark.usefixtures("capped")
 def test_a_bad_reply_is_one_warning(open_directory, monkeypatch, reply, words):
     monkeypatch.setattr(kubelet_module, "MAX_REPLY_BYTES", 1 << 20)
     with Kubelet(reply) as kubelet:

@@ -181,6 +181,7 @@ def test_the_prolog_and_epilog_in_the_docs_book_and_free_a_jobs_gpus(machine, op
     expect(directory, set())
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_prolog_file_or_an_environment_is_read_only_up_to_its_limit(machine, open_directory, expect):
     write(machine.prolog, {"0": "41 1001" + "\n" * MAX_FILE_BYTES + "40 1001"})
     environ = {"PADDING": "x" * slurm_jobs.MAX_ENVIRONMENT_BYTES, "SLURM_JOB_GPUS": "1"}
@@ -200,6 +201,7 @@ def test_only_the_first_processes_of_a_step_are_tried(machine, strangers, device
     assert len(job.devices) == devices
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_folder_is_listed_no_further_than_the_limit(monkeypatch):
     endless = itertools.repeat(SimpleNamespace(name="0"))
     with monkeypatch.context() as patch:

@@ -159,6 +159,7 @@ def test_a_reply_that_unpacks_past_the_limit_is_refused():
         assert "over our limit of 64 MiB" in refusal(server.url)
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_passing_fault_is_tried_again_and_warnings_are_kept_up_to_a_limit():
     with StandIn(
         (503, b"starting"), (429, b"slow down"), (200, answer(warnings=[f"odd {n}" for n in range(99)]))

@@ -269,6 +269,7 @@ def test_too_many_owners_are_refused(monkeypatch):
         report_of(FLEET)
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_warning_is_shown_once_and_a_flood_is_cut():
     usage = list(days_of(WEEK, FLEET))
     for day in usage:

@@ -302,6 +302,7 @@ def test_a_query_that_does_not_parse_is_named(reader):
     assert "'broken'" in reader.fails("snapshot", "--query", "broken=sum(", "-o", "s.csv", status=2)
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_snapshot_of_too_many_rows_is_refused(prometheus, monkeypatch):
     monkeypatch.setattr(snapshot, "MAX_SNAPSHOT_ROWS", 95)
 

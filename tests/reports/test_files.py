@@ -199,6 +199,7 @@ def test_text_in_a_csv_file_is_never_a_formula(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["xlsx", "xls"])
+@pytest.mark.usefixtures("capped")
 def test_a_text_longer_than_a_cell_is_cut(tmp_path, name):
     write_table(Table("T", (Column("a", "A"),), [{"a": "x" * 40_000}]), tmp_path / f"t.{name}")
 
@@ -262,6 +263,7 @@ def test_a_failure_in_the_last_file_leaves_all_files_as_they_were(report, tmp_pa
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.json": "old"}
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_table_too_long_for_an_xls_sheet_leaves_no_file(tmp_path):
     rows = ({"day": datetime.date(2025, 1, 1)} for _ in range(65_536))
 

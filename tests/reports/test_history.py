@@ -205,6 +205,7 @@ def test_bins_are_aligned_to_the_epoch_and_an_unfinished_last_one_is_dropped():
     assert (starts(1739), starts(1740), starts(200)) == ([0, 600], [0, 600, 1200], [0])
 
 
+@pytest.mark.usefixtures("capped")
 def test_too_many_bins_or_points_are_refused(history, monkeypatch):
     with pytest.raises(UsageFailure, match="limit is 10,000"):
         Bins.over(Period(START, START + 7 * 86400), 60)

@@ -92,6 +92,7 @@ def test_in_print_no_table_runs_off_the_paper(browser, pages):
         assert visit.page.evaluate("getComputedStyle(document.body).color") == "rgb(27, 39, 51)"
 
 
+@pytest.mark.usefixtures("capped")
 def test_a_very_long_table_is_cut_and_says_where_the_rest_is(tmp_path, monkeypatch):
     monkeypatch.setattr(grid, "MAX_PAGE_ROWS", 8)
 

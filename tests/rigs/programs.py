@@ -83,6 +83,10 @@ class Program:
     def output(self):
         return self.log.read_text(errors="replace")
 
+    @property
+    def peak_mib(self):
+        return int(Path(f"/proc/{self.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
     def wait_until(self, condition, what="it to start", **options):
         def met():
             assert self.process.poll() is None, f"it exited with {self.process.returncode}:\n{self.output}"

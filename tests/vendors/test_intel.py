@@ -160,6 +160,7 @@ def test_an_old_process_that_opens_the_card_is_found_within_the_rescan_time(mach
     assert [process.pid for process in after(descriptors.MAX_RESCAN_SECONDS, card).processes] == [100]
 
 
+@pytest.mark.usefixtures("capped")
 def test_only_so_many_of_a_processs_descriptors_are_looked_at(machine, clock, monkeypatch):
     monkeypatch.setattr(descriptors, "MAX_DESCRIPTORS", 3)
     machine.process(100)
@@ -245,6 +246,7 @@ def test_intel_gpu_top_which_never_ends_is_stopped_after_a_full_sample(machine, 
     assert machine.calls("intel_gpu_top") == ["-J -s 1000 -d drm:/dev/dri/card2"]
 
 
+@pytest.mark.usefixtures("capped")
 def test_xpu_smi_may_list_no_more_devices_than_the_limit():
     def listing(count):
         return json.dumps({"device_list": [{"device_id": number} for number in range(count)]})

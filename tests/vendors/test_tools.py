@@ -20,6 +20,7 @@ def is_running(pid):
     ("script", "cause"),
     [("exec yes", "prints more than the limit of 4 MiB"), ("echo no; exit 9", "fails with exit status 9")],
 )
+@pytest.mark.usefixtures("capped")
 def test_a_tool_that_floods_or_fails_is_one_error(machine, script, cause):
     machine.tool("smi", script)
     with pytest.raises(SourceFailed, match=cause):
