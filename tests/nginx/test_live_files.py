@@ -91,6 +91,14 @@ def test_the_files_say_so_when_no_backend_is_up(box):
     }
 
 
+def test_the_rate_of_a_slot_is_unknown_where_the_busy_slots_are(box):
+    reading = Reading(State.UP, models=(ModelReading(name="m"),))
+    box.backends = [BackendStatus("default", "a:1", "llama.cpp", reading, 10, 100)]
+    figures = box.read("llama-metrics.txt")
+    assert figures["bonsai:gen_rate_current"] == 100
+    assert "bonsai:gen_rate_per_slot" not in figures
+
+
 def test_a_rate_or_a_reading_that_is_not_known_is_not_zero(box):
     box.backends = [server(None, state=State.NO_METRICS)]
     labels = ("3", "GPU-a", "Card")

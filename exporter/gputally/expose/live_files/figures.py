@@ -65,11 +65,12 @@ def llama_series(up: Sequence[BackendStatus], totals: Mapping[str, float]) -> Fi
 
 def pool_figures(up: Sequence[BackendStatus]) -> Figures:
     generated = _total([backend.generated_rate for backend in up])
-    running = sum(model.running or 0 for backend in up for model in backend.reading.models)
+    running = _total([model.running for backend in up for model in backend.reading.models])
+    per_slot = None if generated is None or running is None else generated / running if running else 0
     return {
         "gen_rate_current": _rounded(generated),
         "prompt_rate_current": _rounded(_total([backend.prompt_rate for backend in up])),
-        "gen_rate_per_slot": None if generated is None else _rounded(generated / running if running else 0),
+        "gen_rate_per_slot": _rounded(per_slot),
         "backend_count": len(up),
     }
 
