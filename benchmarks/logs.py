@@ -15,7 +15,8 @@ from tests.rigs.programs import require, wait_until
 from tests.rigs.user import User
 
 MUST, GOAL = 5, 10
-ROUNDS = 3
+# A shared machine changes speed from second to second, which a short round feels most.
+ROUNDS, LARGE_ROUNDS = 11, 3
 
 
 def through_serve(folder, log, truth, count):
@@ -74,22 +75,24 @@ def through_mtail(log, truth):
 
 def main():
     large = is_large(__doc__)
-    count = 3_000_000 if large else 300_000
-    print(f"{count:,} lines; thousands of lines per CPU-second")
+    count, turns = (3_000_000, LARGE_ROUNDS) if large else (300_000, ROUNDS)
+    print(f"{count:,} lines, the median of {turns} rounds; thousands of lines per CPU-second")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         truth = write_logs(folder, count)
         for log_format in FORMATS:
             log = folder / f"{log_format}.log"
             rounds = [
-                (*through_serve(folder, log, truth, count), through_mtail(log, truth)) for _ in range(ROUNDS)
+                (*through_serve(folder, log, truth, count), through_mtail(log, truth)) for _ in range(turns)
             ]
             ours, memory, peer = map(statistics.median, zip(*rounds, strict=True))
-            ratio = peer / ours
+            ratios = sorted(theirs / own for own, _, theirs in rounds)
+            ratio = statistics.median(ratios)
             outcome = "goal met" if ratio >= GOAL else "must met" if ratio >= MUST else "MISSED"
             print(
                 f"  {log_format:9} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
-                f"mtail {count / peer / 1000:4.0f}: {ratio:4.1f}x  {outcome} (must {MUST}, goal {GOAL})"
+                f"mtail {count / peer / 1000:4.0f}: {ratio:4.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})  "
+                f"{outcome} (must {MUST}, goal {GOAL})"
             )
 
 
