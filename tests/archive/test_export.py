@@ -17,6 +17,7 @@ from gputally.archive.store import opened
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site
+from tests.query.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, Prometheus, scrapes, stored, write
 from tests.rigs.programs import Program, free_port, require
 from tests.rigs.scrapes import Scrape
@@ -151,6 +152,18 @@ def test_an_archived_day_is_left_alone_and_force_says_when_coverage_falls(site, 
     site.export(date=PART, force=True)
     assert "coverage 25.0%, lower than the archived 48.0 and 100.0%" in site.said
     assert hub.files(repo)[Day(PART).usage] == site.files[Day(PART).usage] != before[Day(PART).usage]
+
+
+def test_a_source_that_knows_no_gpu_count_is_not_said_to_have_observed_nothing(tmp_path):
+    node = Node("one", gpus=2, jobs=[Job("alice", 0, START, START + 2 * DAY, use=0.25)])
+    *_, allocation = Scraped(node, scrapes(START, START + DAY + 1, 60)).runai_second()
+    with HeadOnlyPrometheus(tmp_path / "prometheus") as server:
+        write(server, [allocation])
+        site = Site(tmp_path / "archive", server.url, NOW, source="runai")
+        site.export(date=FIRST)
+    assert site.lines == [f"Archived {FIRST}: observed hours and coverage unknown."]
+    [alice] = site.rows(Day(FIRST).usage, table="owners", owner="alice")
+    assert alice["allocated_gpu_hours"] == approx(24, rel=0.005)
 
 
 def test_a_forced_day_whose_push_failed_replaces_the_hubs_at_the_next_run(site, hub, repo):

@@ -93,6 +93,7 @@ class DayMaker:
         return True
 
 
-def coverage(usage: DayUsage) -> float:
+def coverage(usage: DayUsage) -> float | None:
+    """None where the source does not say how many GPUs there were."""
     possible = sighting(usage).possible_gpu_hours
-    return min(1.0, observed_hours(usage) / possible) if possible else 0.0
+    return min(1.0, observed_hours(usage) / possible) if possible else None

@@ -178,10 +178,13 @@ class _Export:
             self._say(f"Skipped {day.date}: {twin.usage} already holds these GPUs.")
             self._journal.skipped.add(day.date)
             return
-        figures = f"{observed_hours(usage):,.1f} GPU-hours observed, coverage {coverage(usage):.1%}"
+        figures = "observed hours and coverage unknown"
+        if (covered := coverage(usage)) is not None:
+            figures = f"{observed_hours(usage):,.1f} GPU-hours observed, coverage {covered:.1%}"
         old = self._old(day) if request.force else None
         if old and observed_hours(usage) < observed_hours(old) * 0.999:
-            figures += f", lower than the archived {observed_hours(old):,.1f} and {coverage(old):.1%}"
+            figures += f", lower than the archived {observed_hours(old):,.1f}"
+            figures += f" and {was:.1%}" if (was := coverage(old)) else ""
             if not request.date:  # the oldest day is always thinner, since retention eats into it
                 self._say(f"Kept {day.date} as it is (now {figures}): --force --date {day.date} replaces it.")
                 return
