@@ -15,6 +15,7 @@ from gputally.expose.runner import Runner, log_findings
 from gputally.expose.scrape import CONTENT_TYPE, Scraper
 from gputally.expose.server import Request, Response, WebServer
 from gputally.expose.state import StateFile
+from gputally.expose.sweeper import Sweeper
 from gputally.files import exclusive
 from gputally.findings import Level
 from gputally.ledger.book import Book, Families
@@ -49,6 +50,7 @@ class Exporter:
             self.context.collectors[name] = create(self.context)
         self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]
         self._healths = [*(runner.health for runner in self._runners), self._keeper.health]
+        self._sweeper = Runner("memory", Sweeper())
 
     def start(self) -> None:
         for runner in self._runners:
@@ -58,10 +60,12 @@ class Exporter:
         for runner in self._runners:
             runner.first_pass_done.wait(max(0.0, until - time.monotonic()))
         self._keeper.start()
+        self._sweeper.start()
         self._server.start()
 
     def stop(self) -> None:
         self._server.stop()
+        self._sweeper.stop()
         for runner in self._runners:
             runner.stop()
         until = time.monotonic() + STOP_SECONDS
