@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from gputally.stack.daily import next_run
+from tests.rigs.clock import ShiftedClock
 from tests.rigs.programs import ROOT, require, wait_until
 from tests.rigs.prometheus import instant
 from tests.rigs.user import http
@@ -51,6 +52,15 @@ def test_it_says_where_each_part_is_and_restarts_a_prometheus_that_dies(user):
     wait_until(lambda: [value for _, value in instant(user.prometheus_url, "up")] == [1])
     assert "prometheus: it ended (signal 9)" in stack.output
     assert "export: it failed" not in stack.output.partition("it ended")[0]
+
+
+def test_prometheus_is_restarted_after_the_clock_is_set_back_under_a_python_whose_locks_go_by_it(user):
+    clock = ShiftedClock(user.home, wall_clock_waits=True)
+    stack = up(user, env=clock.env)
+    first = prometheus_of(stack)
+    clock.shift(-86400)
+    first.kill()
+    wait_until(lambda: prometheus_of(stack) not in (None, first), "a new Prometheus", timeout=30)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

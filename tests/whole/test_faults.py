@@ -48,6 +48,21 @@ def test_sampling_goes_on_when_the_clock_is_set_back_under_a_python_whose_locks_
     exporter.scrape_until(lambda scrape: observed(scrape) > before + 4, timeout=30)
 
 
+def test_saving_goes_on_unscraped_when_the_clock_is_set_back_under_such_a_python(user):
+    clock = ShiftedClock(user.home, wall_clock_waits=True)
+    user.serve(env=nvml.simulated(gpus=1) | clock.env)
+    state, versions = user.state_dir / "state.json", set()
+    time.sleep(1)
+    clock.shift(-86400)
+    time.sleep(1)
+
+    def is_saved_again():
+        versions.add(state.read_bytes())
+        return len(versions) > 1
+
+    wait_until(is_saved_again, "a save", timeout=30)
+
+
 def footprint(pid):
     """The least over a poll's cycle, since threads and sockets come and go within it.
 

@@ -2,11 +2,12 @@
 
 import logging
 import signal
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
 import click
+
+from gputally.flag import Flag
 
 listen_option = click.option(
     "--web.listen-address",
@@ -63,13 +64,12 @@ def start_logging(*, verbose: bool) -> None:
     logging.getLogger().addHandler(logging.NullHandler())
 
 
-def stop_event() -> threading.Event:
+def stop_event() -> Flag:
     """Set by Ctrl-C, SIGTERM, or the terminal closing unless we run under nohup."""
-    stop = threading.Event()
+    stop = Flag()
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     for number in numbers:
-        # From another thread: the handler may interrupt the main thread inside the event's own lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        signal.signal(number, lambda *_: stop.set())
     return stop

@@ -116,7 +116,10 @@ class Backend:
             look_again = self._poll().reading.look_again
             self.polled.set()
             pause = POLL_SECONDS if look_again is None else look_again - time.monotonic()
-            if pause >= POLL_SECONDS or self._closed.wait(max(pause, 0.05)):
+            if pause >= POLL_SECONDS:
+                return
+            time.sleep(max(pause, 0.05))  # a Flag would hold two descriptors for each backend
+            if self._closed.is_set():
                 return
 
     def _read(self) -> Reading:

@@ -1,8 +1,6 @@
 """Runs each collector on a thread of its own, so that one that breaks or hangs costs only its series."""
 
 import logging
-import os
-import select
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gputally.collectors import Collector
 from gputally.errors import reason
 from gputally.findings import Finding, Level
+from gputally.flag import Flag
 from gputally.ledger.book import Sample
 from gputally.series.exporter import COLLECTOR_LAST_SUCCESS, COLLECTOR_UP
 from gputally.sources.failures import unexpected
@@ -70,29 +69,26 @@ class Runner:
         self.health = Health(name)
         self.first_pass_done = threading.Event()
         self._collector = collector
-        # Not an Event: conda's Python times those by the wall clock, so setting it back would halt sampling.
-        self._stop_reader, self._stop_writer = os.pipe()
+        self._stopping = Flag()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        os.write(self._stop_writer, b".")
+        self._stopping.set()
 
     def join(self, until: float) -> None:
         self._thread.join(max(0.0, until - time.monotonic()))
 
     def _run(self) -> None:
-        stopping = select.poll()
-        stopping.register(self._stop_reader, select.POLLIN)
         due = time.monotonic()
         while True:
             self._pass()
             self.first_pass_done.set()
             now = time.monotonic()
             due = max(due + self._collector.interval, now)
-            if stopping.poll(1000 * (due - now)):
+            if self._stopping.wait(due - now):
                 break
         try:
             self._collector.close()

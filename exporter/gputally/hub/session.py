@@ -6,7 +6,6 @@ import random
 import select
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import Self, TypeVar
 
 import msgspec
 
+from gputally.flag import Flag
 from gputally.hub.messages import Answer, Call, Refused, Trouble
 from gputally.tether import tethered
 from gputally.values import format_duration
@@ -33,7 +33,7 @@ class Session:
     def __init__(self, seconds: float) -> None:
         self._seconds = self._left = seconds
         self._worker: subprocess.Popen[bytes] | None = None
-        self._cancelled = threading.Event()
+        self._cancelled = Flag()
 
     def __enter__(self) -> Self:
         return self

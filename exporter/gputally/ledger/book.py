@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from gputally.flag import Flag
 from gputally.series import DECLARED, Labels, Metric
 
 T = TypeVar("T")
@@ -95,7 +96,7 @@ class Book:
         self._gauges: dict[str, _Gauges] = {}
         self._lock = threading.Lock()
         self.revision = 0
-        self.wants_saving = threading.Event()
+        self.wants_saving = Flag()
 
     @contextmanager
     def entry(self, *, urgent: bool = False) -> Iterator[Entry]:

@@ -7,7 +7,6 @@ import re
 import shutil
 import socket
 import subprocess
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from gputally.config.up import UpConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.expose.server import address_family, busy_port
 from gputally.files import write_whole
+from gputally.flag import Flag
 from gputally.query.bundle import OWN_SOURCE, rule_files
 from gputally.tether import tethered
 from gputally.values import Address, format_duration
@@ -96,7 +96,7 @@ class LocalPrometheus:
     def url(self) -> str:
         return f"http://{self.address}"
 
-    def start(self, settings: Mapping[str, object], stop: threading.Event) -> None:
+    def start(self, settings: Mapping[str, object], stop: Flag) -> None:
         """Return once it is ready, or when `stop` is set."""
         self._data.mkdir(parents=True, exist_ok=True)
         write_whole(self._settings_file, yaml.safe_dump(settings, sort_keys=False).encode(), mode=0o600)

@@ -4,7 +4,6 @@ import hmac
 import logging
 import os
 import shlex
-import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,7 @@ from gputally.expose.exporter import Exporter, running_exporter
 from gputally.expose.plugins import Create
 from gputally.expose.routes import NOT_FOUND
 from gputally.expose.server import Request, Response, WebServer
+from gputally.flag import Flag
 from gputally.stack.daily import DailyExport
 from gputally.stack.prometheus import LocalPrometheus, scrape_settings
 from gputally.stack.reports import TODAY, Periods, ReportPages
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def run_up(
     config: Config,
     config_file: Path | None,
-    stop: threading.Event,
+    stop: Flag,
     *,
     collectors: Iterable[tuple[str, Create]] | None = None,
     periods: Periods = TODAY,

@@ -9,6 +9,7 @@ from gputally.errors import Failure, reason
 from gputally.expose.live_files.card import CARD, MAX_CARD_BYTES, card_text, columns_of
 from gputally.expose.live_files.days import NAME, Columns, Days
 from gputally.findings import Finding, Level
+from gputally.flag import Flag
 from gputally.hub.dataset import Commit, Dataset
 from gputally.hub.messages import Listing
 
@@ -35,7 +36,7 @@ class Mirror:
         self._merged: dict[str, tuple[int, int]] = {}
         self._too_large: set[str] = set()
         self._hub: Dataset | None = None
-        self._wanted, self._stopping = threading.Event(), threading.Event()
+        self._wanted, self._stopping = Flag(), Flag()
         self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
 
     def push_soon(self) -> None:

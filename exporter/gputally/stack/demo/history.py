@@ -1,6 +1,5 @@
 """The week before the demo started: what scrapes would have stored, and the rules recorded."""
 
-import threading
 import time
 from array import array
 from collections import defaultdict
@@ -16,6 +15,7 @@ from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
 from gputally.expose.scrape import BookCollector
 from gputally.expose.state import StateFile
+from gputally.flag import Flag
 from gputally.ledger.book import Book, Families
 from gputally.query.bundle import OWN_SOURCE, rule_files
 from gputally.query.client import Client, Series
@@ -38,7 +38,7 @@ PROMETHEUS_FLAGS = ("--storage.tsdb.min-block-duration=20d", "--storage.tsdb.max
 _Key = tuple[str, str, Labels, Labels]  # a series' kind, name, label names and label values
 
 
-def write_history(config: Config, epoch: int, stop: threading.Event) -> float:
+def write_history(config: Config, epoch: int, stop: Flag) -> float:
     """Fill Prometheus and the state file, and return the time that they reach."""
     # This first run of it scrapes nothing, since old samples cannot follow new ones.
     private = replace(config.up, listen_address=Address("127.0.0.1", 0))
@@ -65,7 +65,7 @@ def write_history(config: Config, epoch: int, stop: threading.Event) -> float:
 
 
 class _History:
-    def __init__(self, config: Config, epoch: int, stop: threading.Event) -> None:
+    def __init__(self, config: Config, epoch: int, stop: Flag) -> None:
         self._stop = stop
         self._now = int(epoch // DAY * DAY - DAYS * DAY)
         self.book = Book(lambda: self._now)

@@ -5,7 +5,6 @@ import logging
 import math
 import os
 import shutil
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -23,6 +22,7 @@ from gputally.errors import Failure
 from gputally.expose.plugins import Create
 from gputally.files import exclusive, write_whole
 from gputally.findings import Finding, Level
+from gputally.flag import Flag
 from gputally.ledger.llm_series import BackendStatus
 from gputally.stack.demo import fleet, history
 from gputally.stack.demo.serving import BACKENDS
@@ -43,7 +43,7 @@ _PARTS = {
 }
 
 
-def run_demo(users: Config, stop: threading.Event) -> None:
+def run_demo(users: Config, stop: Flag) -> None:
     """Of the user's settings it takes only the state folder, the addresses and the Prometheus to run."""
     claim_address(users.web.listen_address, "--web.listen-address")
     up = UpConfig(
