@@ -25,8 +25,8 @@ from gputally.export_journal import MAX_JOURNAL_BYTES, read_journal
 from gputally.findings import Level
 from gputally.ledger.book import Book
 from gputally.query.period import Period
-from gputally.query.usage import GpuRow, ModelRow, OwnerRow, TotalRow
 from gputally.series import archive as series
+from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow
 from tests.archive.sites import CARDS, Site, march
 from tests.rigs.usage import Card, days_of
 

@@ -19,8 +19,8 @@ from gputally.files import decode_text
 from gputally.ledger.book import Book, Entry
 from gputally.ledger.llm_series import BackendStatus, counter_samples
 from gputally.ledger.tokens import Cursor, tally
-from gputally.query.promql import parse_selector
 from gputally.query.replies import read_reply, read_series
+from gputally.query.selectors import parse_selector
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.readings import Reply, Unreadable

@@ -4,8 +4,8 @@ import datetime
 
 import pytest
 
-from gputally.query.measure import measure
 from gputally.query.period import Period
+from gputally.usage.measure import measure
 from tests.query.exporters import Scraped
 from tests.query.truths import hours
 from tests.rigs.history import DAY, Job, Node, scrapes, utc

@@ -9,8 +9,8 @@ import pytest
 
 from gputally.query import bundle
 from gputally.query.connection import Connection
-from gputally.query.measure import MAX_HISTORY_SECONDS, NoData, measure, oldest_data
 from gputally.query.period import Period
+from gputally.usage.measure import MAX_HISTORY_SECONDS, NoData, measure, oldest_data
 from tests.query.truths import assert_true, by_owner, hours, jobs_of_all_lengths, one_day, row_at, summed
 from tests.rigs.history import DAY, HOUR, Job, Node, scrapes, utc
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputally.query.counters.curves import curve_of, spliced
-from gputally.query.promql import MAX_SELECTOR_LENGTH, compact, one_of, parse_selector
 from gputally.query.replies import read_label_sets, read_reply, read_series
+from gputally.query.selectors import MAX_SELECTOR_LENGTH, one_of, parse_selector
 
 JSON = st.recursive(
     st.none() | st.floats() | st.sampled_from(["1", "NaN", "+Inf", "x", "matrix", "scalar", "success"]),
@@ -25,6 +25,8 @@ JSON = st.recursive(
         ("", ""),
         ('cluster="prod"', 'cluster="prod"'),
         ("cluster=prod", 'cluster="prod"'),
+        ('"k8s.cluster.name"="prod"', '"k8s.cluster.name"="prod"'),
+        ("k8s.cluster.name=prod", '"k8s.cluster.name"="prod"'),
         (' { a =~ \'x|y\' , b != "},{\\"", } ', 'a=~\'x|y\',b!="},{\\""'),
     ],
 )
@@ -33,7 +35,16 @@ def test_a_selector_is_read_as_people_type_it(text, matchers):
 
 
 @pytest.mark.parametrize(
-    "text", ["prod", 'a="b"} or up{', 'a="b" c="d"', "a=“b”", '__name__="up"', 'a="b",' * MAX_SELECTOR_LENGTH]
+    "text",
+    [
+        "prod",
+        'a="b"} or up{',
+        'a="b" c="d"',
+        "a=“b”",
+        '__name__="up"',
+        '"__name__"="up"',
+        'a="b",' * MAX_SELECTOR_LENGTH,
+    ],
 )
 def test_anything_but_label_matchers_is_refused(text):
     with pytest.raises(ValueError, match=r"so (write|shorten) it"):
@@ -42,7 +53,6 @@ def test_anything_but_label_matchers_is_refused(text):
 
 def test_label_values_stay_text_in_a_query():
     assert one_of("instance", ['a"b', "[::1]:9.0"]) == r'instance=~"\\[::1\\]:9\\.0|a\"b"'
-    assert compact('sum by (a, b) (x{c="d, (e) f"})') == 'sum by(a,b)(x{c="d, (e) f"})'
 
 
 @given(st.text(alphabet="ab_=!~\"'`\\{}, \né"))

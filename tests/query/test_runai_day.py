@@ -7,8 +7,8 @@ ten minutes, from five past. Each cluster has the day with one fault.
 import numpy as np
 import pytest
 
-from gputally.query.measure import NoData, measure
 from gputally.query.period import Period
+from gputally.usage.measure import NoData, measure
 from tests.query.truths import by_owner, hours, one_day, row_at
 from tests.rigs.history import DAY, HOUR, scrapes, stored, utc
 

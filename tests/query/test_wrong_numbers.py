@@ -6,8 +6,8 @@ Over one hour, GPU-hours are GPUs. Each case has a cluster of its own.
 import pytest
 
 from gputally.query import bundle
-from gputally.query.measure import NoData, measure
 from gputally.query.period import Period
+from gputally.usage.measure import NoData, measure
 from tests.query.truths import by_owner, hours, one_day, row_at
 from tests.rigs.history import HOUR, Node, scrapes, stored, utc
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import pytest
 
-from gputally.query.measure import measure
 from gputally.query.period import Period
+from gputally.usage.measure import measure
 from tests.rigs.history import DAY, HOUR, Job, Truth
 
 COLUMNS = {"allocated": "allocated_gpu_hours", "used": "used_gpu_hours", "unmeasured": "unmeasured_gpu_hours"}

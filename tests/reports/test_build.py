@@ -8,9 +8,9 @@ from pytest import approx  # noqa: PT013
 from gputally.config.load import load_config
 from gputally.config.report import ReportConfig
 from gputally.errors import Failure, UsageFailure
-from gputally.query.usage import ModelRow
 from gputally.reports import build, summary
 from gputally.reports.build import NoData, build_report
+from gputally.usage.tables import ModelRow
 from tests.rigs.usage import Card, days, days_of, report_of
 
 H100, L4 = "NVIDIA H100 80GB HBM3", "NVIDIA L4"

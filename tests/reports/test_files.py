@@ -17,13 +17,13 @@ from rich.console import Console
 from gputally.config.report import ReportConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import Period
-from gputally.query.usage import ModelRow
 from gputally.reports import output
 from gputally.reports.build import build_report
 from gputally.reports.formats import csv as csv_format
 from gputally.reports.output import write_report, write_table
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.terminal import print_report
+from gputally.usage.tables import ModelRow
 from tests.rigs.usage import Card, days, days_of, report_of
 
 PERIOD = days("2025-11-03", "2025-11-04", "Asia/Kolkata")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from gputally.errors import UsageFailure
-from gputally.query import history as history_module
-from gputally.query.history import read_history
-from gputally.query.history_bins import Bins
-from gputally.query.history_metrics import METRIC_TYPES
+from gputally.history import read as history_module
+from gputally.history.bins import Bins
+from gputally.history.metrics import METRIC_TYPES
+from gputally.history.read import read_history
 from gputally.query.period import Period
 from tests.rigs.history import HOUR, Prometheus, VictoriaMetrics, client_of, scrapes, stored, utc, write
 

@@ -3,9 +3,9 @@
 import pytest
 
 from gputally.palette import STATES, STATES_ON_DARK
-from gputally.query.usage import ModelRow
 from gputally.reports.output import write_report
 from gputally.reports.page import grid
+from gputally.usage.tables import ModelRow
 from tests.rigs.browser import PHONE, WIDE, Browser
 from tests.rigs.usage import Card, days, report_of
 

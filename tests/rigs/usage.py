@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from gputally.config.report import ReportConfig
 from gputally.query.period import Period
-from gputally.query.usage import DayUsage, GpuRow, OwnerRow, Slice, TotalRow
 from gputally.reports.build import build_report
+from gputally.usage.tables import DayUsage, GpuRow, OwnerRow, Slice, TotalRow
 
 
 class Card(NamedTuple):

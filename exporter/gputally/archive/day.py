@@ -13,13 +13,13 @@ from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
 from gputally.query import bundle
 from gputally.query.client import BadQuery, Client
-from gputally.query.measure import NoData, measure
 from gputally.query.period import ONE_DAY, Period
-from gputally.query.usage import DayUsage
 from gputally.reports.build import build_report
 from gputally.reports.coverage import sighting
 from gputally.reports.output import write_report, write_table
 from gputally.reports.snapshot import snapshot_table
+from gputally.usage.measure import NoData, measure
+from gputally.usage.tables import DayUsage
 
 
 class DayMaker:

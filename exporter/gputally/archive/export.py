@@ -18,10 +18,10 @@ from gputally.errors import Failure, UsageFailure
 from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Listing
 from gputally.query.client import Client
-from gputally.query.measure import oldest_data
 from gputally.query.period import ONE_DAY, date_at
-from gputally.query.usage import DayUsage
 from gputally.reports.wording import day_ranges
+from gputally.usage.measure import oldest_data
+from gputally.usage.tables import DayUsage
 from gputally.values import format_duration, quoted
 
 # An empty day is asked for again until it is this old, in case its samples are only late.

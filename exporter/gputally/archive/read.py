@@ -11,10 +11,10 @@ from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usag
 from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, Period, midnight
-from gputally.query.usage import DayUsage
 from gputally.reports.build import NoData, build_report
 from gputally.reports.report import Report
 from gputally.reports.wording import day_ranges
+from gputally.usage.tables import DayUsage
 from gputally.values import format_duration
 
 _Dates = defaultdict[str, list[datetime.date]]

@@ -10,8 +10,8 @@ import msgspec
 from gputally.archive.layout import Day
 from gputally.errors import reason
 from gputally.export_journal import FORMAT, newer_format
-from gputally.query.usage import DayUsage, GpuRow, Hours, ModelRow, OwnerRow, Slice, TotalRow
 from gputally.reports.tally import free_of, split_allocated
+from gputally.usage.tables import DayUsage, GpuRow, Hours, ModelRow, OwnerRow, Slice, TotalRow
 
 STEP = 900.0  # of the timeline
 MAX_USAGE_BYTES = 128 << 20
@@ -142,7 +142,7 @@ def _decode(lines: list[bytes], path: Path, day: Day) -> DayUsage:
         raise ValueError(f"it has {len(lines)} of its {first.file_rows} rows")
     if Day(first.day, first.site) != day:
         raise ValueError("its rows are of another day or site")
-    tables: dict[str, list[Any]] = {table: [] for table in _DECODERS}
+    tables: dict[str, Any] = {table: [] for table in _DECODERS}
     table_of = msgspec.json.Decoder(_AnyRow).decode
     for line in lines:
         table = table_of(line).table

@@ -15,7 +15,7 @@ from gputally.cli.period import (
     selector_option,
 )
 from gputally.errors import Failure
-from gputally.query.history_metrics import METRIC_TYPES
+from gputally.history.metrics import METRIC_TYPES
 from gputally.values import quoted
 
 
@@ -52,11 +52,11 @@ def command(
 ) -> None:
     """Show a serving pool's history, in total and for each instance (a scraped exporter)."""
     from gputally.config.load import load_config
+    from gputally.history.bins import Bins
+    from gputally.history.read import NoPools, read_history
+    from gputally.history.table import history_table, reply
     from gputally.query.client import Client
-    from gputally.query.history import NoPools, read_history
-    from gputally.query.history_bins import Bins
     from gputally.reports import output
-    from gputally.reports.history import history_table, reply
     from gputally.reports.wording import period_text, printable
 
     config = load_config(config_file, flag_settings(flags))
@@ -82,8 +82,8 @@ def command(
         for warning in history.warnings:
             click.echo(f"Warning: {printable(warning)}", err=True)
     else:
+        from gputally.history.view import print_history
         from gputally.reports import terminal
-        from gputally.reports.history_view import print_history
 
         console = terminal.stdout_console()
         print_history(history, notice, console)

@@ -12,8 +12,8 @@ from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step
 from gputally.cli.options import Parsed
 from gputally.errors import UsageFailure
 from gputally.query.period import Period, date_at
-from gputally.query.promql import parse_selector
-from gputally.query.sources import NAMES as SOURCE_NAMES
+from gputally.query.selectors import parse_selector
+from gputally.usage.sources import NAMES as SOURCE_NAMES
 
 DEFAULT_STEP = 900
 MAX_PERIOD_DAYS = 3660

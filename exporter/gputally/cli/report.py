@@ -78,9 +78,9 @@ def command(
 
 def _from_prometheus(config: "Config", asked: Asked, step: int, source: str, selector: str) -> "Report":
     from gputally.query.client import Client
-    from gputally.query.measure import NoData, measure, oldest_data
     from gputally.query.progress import shown
     from gputally.reports.build import build_report
+    from gputally.usage.measure import NoData, measure, oldest_data
 
     period = asked.period
     with Client(config.prometheus) as client:

@@ -124,7 +124,7 @@ def _steps(given: int | None, period: "Period") -> list[int]:
 
 def _bundled(client: "Client", period: "Period", source: str | None, selector: str) -> dict[str, str]:
     from gputally.query import bundle
-    from gputally.query.measure import sources_seen
+    from gputally.usage.measure import sources_seen
 
     if not source or source == "auto":
         # A host with servers and no GPU still has tokens and requests.

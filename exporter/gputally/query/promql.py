@@ -1,53 +1,22 @@
 """Writing PromQL, with users' text kept as text."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gputally.values import format_duration, quoted
+from gputally.query.selectors import string
+from gputally.values import format_duration
 
-MAX_SELECTOR_LENGTH = 10_000
 _LINE_WIDTH = 120
 
 # Several names are read one by one: a function drops the name, and then refuses two series that are alike.
 Name = str | tuple[str, ...]
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
-_MATCHER = re.compile(rf"""\s*([A-Za-z_]\w*)\s*(=~|!~|!=|=)\s*({_STRING}|[\w.:/-]+)\s*(?:,|\Z)""")
 _JOINT = re.compile(
     r" (?:or|and|unless|[-+*/]|[<>]=?|==)(?: bool)?(?: (?:on|ignoring) \(_*\))?(?: group_\w+ \(_*\))? "
 )
-
-
-def parse_selector(text: str) -> str:
-    """Label matchers, as they go between braces. The quotes that a shell ate are put back."""
-    if len(text) > MAX_SELECTOR_LENGTH:
-        raise ValueError(f"the selector is over the limit of {MAX_SELECTOR_LENGTH} characters, so shorten it")
-    rest = text.strip()
-    if rest.startswith("{") and rest.endswith("}"):
-        rest = rest[1:-1].strip()
-    matchers = []
-    while rest:
-        found = _MATCHER.match(rest)
-        if not found or not found[1].isascii() or found[1] == "__name__" or not found[3].isprintable():
-            raise ValueError(
-                f'{quoted(text)} is not a list of label matchers, so write it like cluster="prod"'
-            )
-        name, operator, value = found.groups()
-        matchers.append(name + operator + (value if value[0] in "\"'`" else string(value)))
-        rest = rest[found.end() :].strip()
-    return ",".join(matchers)
-
-
-def string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def one_of(label: str, values: Iterable[str]) -> str:
-    escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in sorted(values))
-    return f"{label}=~{string('|'.join(escaped))}"
 
 
 class Relabel(NamedTuple):

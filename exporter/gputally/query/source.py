@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.promql import Relabel, Scope
-from gputally.query.usage import DayUsage
+from gputally.usage.tables import DayUsage
 
 
 class Request(NamedTuple):

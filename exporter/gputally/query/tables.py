@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gputally.query.replies import Labels
-from gputally.query.usage import DayUsage, Hours, OwnerRow, TotalRow
+from gputally.usage.tables import DayUsage, Hours, OwnerRow, TotalRow
 
 HOUR = 3600.0
 JOULES_PER_KWH = 3.6e6

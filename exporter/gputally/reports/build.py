@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from gputally.config.report import ReportConfig
 from gputally.errors import Failure
 from gputally.query.period import Period
-from gputally.query.usage import DayUsage
 from gputally.reports import columns
 from gputally.reports.coverage import Coverage
 from gputally.reports.prices import Prices
@@ -17,6 +16,7 @@ from gputally.reports.table import Column, Row
 from gputally.reports.tally import ModelTally, Tally, ratio, tidy
 from gputally.reports.timeline import Timeline
 from gputally.reports.wording import day_ranges, notice_of, period_text
+from gputally.usage.tables import DayUsage
 
 MAX_TABLE_ROWS = 500_000
 MAX_WARNINGS = 50

@@ -5,7 +5,7 @@ import datetime
 from collections import defaultdict
 from typing import NamedTuple
 
-from gputally.query.usage import DayUsage
+from gputally.usage.tables import DayUsage
 
 
 class Sighting(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from gputally.config.report import ReportConfig
-from gputally.query.usage import Hours, TotalRow
+from gputally.usage.tables import Hours, TotalRow
 
 
 class Prices:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gputally.query.usage import Hours, ModelRow
+from gputally.usage.tables import Hours, ModelRow
 
 JOULES_PER_KWH = 3.6e6
 

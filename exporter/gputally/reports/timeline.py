@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gputally.errors import UsageFailure
 from gputally.query.period import Period, midnight
-from gputally.query.usage import Slice
 from gputally.reports.table import Row
 from gputally.reports.tally import Figures, free_of, ratio, split_allocated, tidy
+from gputally.usage.tables import Slice
 from gputally.values import format_duration
 
 MAX_ROWS = 1_000_000

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from gputally.query.client import Series, joined, points_for
 from gputally.query.counters.curves import MAX_GAP_SECONDS, is_possible, is_steady
-from gputally.query.promql import Scope, one_of
+from gputally.query.promql import Scope
 from gputally.query.replies import Labels
+from gputally.query.selectors import one_of
 from gputally.query.source import Request
 
 BLOCK_SECONDS = 300  # stored samples are fetched in whole blocks

@@ -12,7 +12,7 @@ from gputally.query.promql import Scope, relabelled
 from gputally.query.replies import Labels
 from gputally.query.source import Expressions, Request, Source
 from gputally.query.tables import TIMES, UNKNOWN, Group, add, group_of, host_of
-from gputally.query.usage import DayUsage, GpuRow, OwnerRow, TotalRow
+from gputally.usage.tables import DayUsage, GpuRow, OwnerRow, TotalRow
 
 _RULE_WINDOW = 120.0  # holds a scrape a minute apart, even when one is late
 _LEAST_HOURS_TO_WARN_OF = 0.005

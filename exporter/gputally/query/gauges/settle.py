@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from gputally.query.gauges.cells import Cells, Run
 from gputally.query.tables import NEGLIGIBLE_HOURS, TIMES, Group, add, balance_owners, total
-from gputally.query.usage import DayUsage, GpuRow, OwnerRow, TotalRow
+from gputally.usage.tables import DayUsage, GpuRow, OwnerRow, TotalRow
 
 ALLOCATED, USED, UNMEASURED = TIMES
 # Exporters are scraped at different moments, so they are compared over a few minutes, not cell by cell.

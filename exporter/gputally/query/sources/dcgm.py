@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from gputally.query.gauges.integrate import gauge_source
 from gputally.query.gauges.shares import Devices, Layer, constants, watts
-from gputally.query.promql import Name, Relabel, Scope, first_of, relabel, string, unless
+from gputally.query.promql import Name, Relabel, Scope, first_of, relabel, unless
+from gputally.query.selectors import string
 from gputally.query.source import Expressions
 
 

@@ -24,8 +24,8 @@ from gputally.query.tables import (
     host_of,
     total,
 )
-from gputally.query.usage import DayUsage, GpuRow, ModelRow, OwnerRow, TotalRow
 from gputally.series import gpus, llm
+from gputally.usage.tables import DayUsage, GpuRow, ModelRow, OwnerRow, TotalRow
 
 _ANCHORS = (gpus.GPU_OBSERVED.name, llm.GENERATED_TOKENS.name)
 # Each column, its unit in the counters' own, the most that it grows in a second, and its counters.

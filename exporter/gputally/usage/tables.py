@@ -37,6 +37,13 @@ class OwnerRow(Hours, kw_only=True):
     owner: str
 
 
+class WorkloadRow(OwnerRow, kw_only=True):
+    """Workloads add up to their OwnerRow. A name that the data does not give is empty."""
+
+    workload: str
+    host: str
+
+
 class GpuRow(Hours, kw_only=True):
     host: str
     gpu: str
@@ -75,9 +82,16 @@ class DayUsage(msgspec.Struct, kw_only=True):
     end: float
     source: str
     site: str = ""
+    # Each source that had series, with the observed GPU-hours that it gave. `source` gave the most.
+    sources: dict[str, float] = {}
+    # Coverage is observed over expected time. A day with no data can still have expected time, or 0.
+    # It is None for a day that was archived without it, and where nothing at all tells what was expected.
+    expected_gpu_hours: float | None = None
+    missing_gpu_hours: dict[str, float] = {}  # expected and not observed, by host
     totals: list[TotalRow] = []
     owners: list[OwnerRow] = []
     gpus: list[GpuRow] = []
     models: list[ModelRow] = []
+    workloads: list[WorkloadRow] = []  # not archived in usage/
     timeline: list[Slice] = []
     warnings: list[str] = []  # whole sentences; the same one on several days is shown once

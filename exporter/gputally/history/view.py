@@ -4,9 +4,9 @@ import statistics
 
 from rich.console import Console
 
+from gputally.history.metrics import METRIC_TYPES
+from gputally.history.read import History, Values
 from gputally.palette import USED
-from gputally.query.history import History, Values
-from gputally.query.history_metrics import METRIC_TYPES
 from gputally.reports.plot import Layer, plot
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.terminal import print_heading, print_table, print_warnings

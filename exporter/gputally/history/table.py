@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterator
 
-from gputally.query.history import History, Values
+from gputally.history.read import History, Values
 from gputally.reports.table import Column, Kind, Row, Table
 
 TOTAL = "total"

@@ -9,9 +9,10 @@ from gputally.errors import Failure, UsageFailure
 from gputally.query import sources
 from gputally.query.client import Client
 from gputally.query.period import Period
-from gputally.query.promql import Relabel, Scope, parse_selector, relabel
+from gputally.query.promql import Relabel, Scope, relabel
+from gputally.query.selectors import parse_selector
 from gputally.query.source import Request, Source
-from gputally.query.usage import DayUsage, Slice
+from gputally.usage.tables import DayUsage, Slice
 
 MAX_HISTORY_SECONDS = 5 * 366 * 86400  # how far back `oldest_data` looks
 _DAY = 86400

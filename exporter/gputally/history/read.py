@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gputally.errors import Failure, UsageFailure
-from gputally.query import history_bins
+from gputally.history import bins as history_bins
+from gputally.history.bins import Binned, Bins, Scrape
+from gputally.history.metrics import METRIC_TYPES, Formula, MetricType, Term
+from gputally.query import selectors
 from gputally.query.client import Client
-from gputally.query.history_bins import Binned, Bins, Scrape
-from gputally.query.history_metrics import METRIC_TYPES, Formula, MetricType, Term
 from gputally.query.progress import shown
-from gputally.query.promql import Scope, one_of, string
 from gputally.query.replies import Labels, Series
+from gputally.query.selectors import one_of, string
 from gputally.values import quoted
 
 MAX_HISTORY_POINTS = 5_000_000
@@ -40,8 +41,8 @@ class History(NamedTuple):
 
 
 def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: str = "") -> History:
-    kind, scope = METRIC_TYPES[metric], Scope(selector)
-    targets = _targets(client, scope, pool, bins)
+    kind = METRIC_TYPES[metric]
+    targets = _targets(client, selector, pool, bins)
     if len(targets) * len(bins.starts) > MAX_HISTORY_POINTS:
         raise UsageFailure(
             f"{len(targets):,} instances at this step pass the limit of {MAX_HISTORY_POINTS:,} points: "
@@ -50,7 +51,7 @@ def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: s
     total, instances = _Total(kind, len(bins.starts)), {}
     firsts = range(0, len(targets), _INSTANCES_AT_ONCE)
     for first in shown(firsts, total=len(firsts), label="Querying"):
-        batch = _Batch(client, scope, pool, bins, targets[first : first + _INSTANCES_AT_ONCE])
+        batch = _Batch(client, selector, pool, bins, targets[first : first + _INSTANCES_AT_ONCE])
         for name, sums in batch.read(kind):
             values = total.add(sums)
             if any(value is not None for value in values):
@@ -60,10 +61,10 @@ def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: s
     )
 
 
-def _targets(client: Client, scope: Scope, pool: str, bins: Bins) -> list[str]:
+def _targets(client: Client, selector: str, pool: str, bins: Bins) -> list[str]:
     def found(*matchers: str) -> list[Labels]:
-        selectors = [scope.series(name, *matchers) for name in _POOL_SERIES]
-        return client.label_sets(selectors, bins.period.start, bins.period.end)
+        wanted = [selectors.series(name, *matchers, selector) for name in _POOL_SERIES]
+        return client.label_sets(wanted, bins.period.start, bins.period.end)
 
     if members := found(f"pool={string(pool)}"):
         return sorted({labels.get("instance", "") for labels in members})
@@ -80,8 +81,8 @@ class NoPools(Failure):
 class _Batch:
     """Some instances, asked for together."""
 
-    def __init__(self, client: Client, scope: Scope, pool: str, bins: Bins, targets: Sequence[str]) -> None:
-        self._client, self._scope, self._bins = client, scope, bins
+    def __init__(self, client: Client, selector: str, pool: str, bins: Bins, targets: Sequence[str]) -> None:
+        self._client, self._narrowing, self._bins = client, selector, bins
         self._pool, self._targets = f"pool={string(pool)}", one_of("instance", targets)
 
     def read(self, kind: MetricType) -> Iterator[tuple[str, Binned]]:
@@ -98,7 +99,9 @@ class _Batch:
                     yield name, sums
 
     def _scrapes(self, formula: Formula) -> Iterator[tuple[str, list[Scrape]]]:
-        members = " or ".join(self._scope.series(name, self._pool, self._targets) for name in _POOL_SERIES)
+        members = " or ".join(
+            selectors.series(name, self._pool, self._targets, self._narrowing) for name in _POOL_SERIES
+        )
         query = (
             f"max by ({_TARGET}) (timestamp({self._selector(formula.top[0])})) and on ({_TARGET}) ({members})"
         )
@@ -116,8 +119,8 @@ class _Batch:
         return by_instance
 
     def _selector(self, term: Term) -> str:
-        return self._scope.series(
-            f"gputally_{term.series}", self._targets, self._pool if term.of_pool else ""
+        return selectors.series(
+            f"gputally_{term.series}", self._targets, self._pool if term.of_pool else "", self._narrowing
         )
 
 

@@ -1,0 +1,1 @@
+"""`gputally history`: charts of a serving pool over time."""
