@@ -1,12 +1,10 @@
-"""Write the recording rules from the PromQL that the report uses, then all rules as a PrometheusRule."""
+"""Write the rules for gputally's own series as a PrometheusRule, after a change in rules/."""
 
 from pathlib import Path
 
-from gputally.query.bundle import OWN_SOURCE, generated_files, prometheus_rule, rule_files
+from gputally.rule_files import OWN_SOURCE, prometheus_rule, rule_files
 
-ROOT = Path(__file__).parents[1]
+RESOURCE = Path(__file__).parents[1] / "deploy/kubernetes/prometheusrule.yaml"
 
 if __name__ == "__main__":
-    for name, text in generated_files().items():
-        (ROOT / "rules" / name).write_text(text)
-    (ROOT / "deploy/kubernetes/prometheusrule.yaml").write_text(prometheus_rule(rule_files(OWN_SOURCE)))
+    RESOURCE.write_text(prometheus_rule(rule_files(OWN_SOURCE)))

@@ -7,7 +7,7 @@ import yaml
 from grafana_foundation_sdk.models import units
 
 from gputally import palette
-from gputally.query.bundle import rule_files
+from gputally.rule_files import rule_files
 from gputally.series import DECLARED
 from grafana import generator
 from tests.rigs import grafana

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from gputally import __version__
-from gputally.query.bundle import prometheus_rule, rule_files
+from gputally.rule_files import prometheus_rule, rule_files
 from tests.rigs import nvml
 from tests.rigs.llama import complete
 from tests.rigs.programs import ROOT, Program, free_port, require, wait_until

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gputally.query.bundle import rule_files
+from gputally.rule_files import rule_files
 from tests.rigs.programs import ROOT, require
 from tests.rigs.user import http
 

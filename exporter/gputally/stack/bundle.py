@@ -11,7 +11,7 @@ from pathlib import Path
 from gputally import __version__
 from gputally.errors import Failure, reason
 from gputally.files import bundled, write_whole
-from gputally.query.bundle import OWN_SOURCE, prometheus_rule, rule_files
+from gputally.rule_files import OWN_SOURCE, prometheus_rule, rule_files
 
 _FOR_DEVELOPERS = {"tests", "generator", "__pycache__", "bundled"}
 

@@ -18,7 +18,7 @@ from gputally.errors import Failure, UsageFailure
 from gputally.expose.server import address_family, busy_port
 from gputally.files import write_whole
 from gputally.flag import Flag
-from gputally.query.bundle import OWN_SOURCE, rule_files
+from gputally.rule_files import OWN_SOURCE, rule_files
 from gputally.tether import tethered
 from gputally.values import Address, format_duration
 

@@ -17,8 +17,8 @@ from gputally.expose.scrape import BookCollector
 from gputally.expose.state import StateFile
 from gputally.flag import Flag
 from gputally.ledger.book import Book, Families
-from gputally.query.bundle import OWN_SOURCE, rule_files
 from gputally.query.client import Client, Series
+from gputally.rule_files import OWN_SOURCE, rule_files
 from gputally.series import DECLARED, Labels
 from gputally.stack.demo import remote_write
 from gputally.stack.demo.remote_write import STALE, Points

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from gputally.errors import UsageFailure
-from gputally.query import bundle, sources
+from gputally.rule_files import SOURCES, prometheus_rule, rule_files, serving_queries
+from gputally.usage.sources import NAMES
 from gputally.values import parse_duration
 from tests.rigs.programs import ROOT
 
@@ -23,17 +24,6 @@ CASES = [
     for file in (ROOT / "rules/tests").glob("*.yml")
     for case in yaml.load(file.read_bytes(), yaml.CSafeLoader)["tests"]
 ]
-
-
-def test_the_generated_files_are_up_to_date():
-    expected = {ROOT / "rules" / name: text for name, text in bundle.generated_files().items()}
-    expected[ROOT / "deploy/kubernetes/prometheusrule.yaml"] = bundle.prometheus_rule(
-        bundle.rule_files("gputally")
-    )
-
-    assert [path.name for path, text in expected.items() if path.read_text() != text] == [], (
-        "run scripts/write_rules.py"
-    )
 
 
 @pytest.mark.parametrize("name", ALERTS)
@@ -63,24 +53,37 @@ def test_no_recording_rule_reads_another_or_makes_up_a_zero():
         assert "alert" in rule or ":gputally_" not in rule["expr"], rule["record"]
 
 
-@pytest.mark.parametrize("source", sources.NAMES)
-def test_each_query_fits_the_limit_of_victoria_metrics(source):
-    assert max(map(len, bundle.queries(source, 'cluster="prod"').values())) < 16384
+def test_each_source_of_the_report_has_a_file():
+    assert set(SOURCES) == set(NAMES)
+    assert {file.stem for file in FILES} >= set(SOURCES)
+
+
+def test_the_serving_queries_are_short_and_narrow_every_series():
+    selector = r'team="gputally_a  [3m] \\1"'
+
+    queries = serving_queries(selector, stretch=5)
+
+    assert len(queries) == 9
+    for query in queries.values():
+        assert len(query) < 4096
+        rest = query.replace(selector, "CHOSEN")
+        assert len(re.findall(r"gputally_\w+\{[^}]*CHOSEN\}", rest)) == rest.count("gputally_") > 0
+        assert set(re.findall(r"\[(\w+)\]", rest)) in ({"15m"}, {"1h"})
 
 
 def test_one_source_gets_its_own_rules_and_the_alerts_that_work_on_them():
-    assert [file.name for file in bundle.rule_files("dcgm")] == ["alerts-usage.yml", "dcgm.yml"]
-    own = {file.name for file in bundle.rule_files("gputally")}
+    assert [file.name for file in rule_files("dcgm")] == ["alerts-usage.yml", "dcgm.yml"]
+    own = {file.name for file in rule_files("gputally")}
     assert own >= {"gputally.yml", "serving.yml", "alerts-gpus.yml"}
     assert "dcgm.yml" not in own
     with pytest.raises(UsageFailure, match="choose from gputally, dcgm"):
-        bundle.rule_files("dgcm")
+        rule_files("dgcm")
 
 
 def test_a_prometheus_rule_holds_the_same_groups_as_the_files():
-    files = bundle.rule_files("nvidia-smi")
+    files = rule_files("nvidia-smi")
 
-    resource = yaml.safe_load(bundle.prometheus_rule(files))
+    resource = yaml.safe_load(prometheus_rule(files))
 
     assert resource["kind"] == "PrometheusRule"
     assert resource["spec"]["groups"] == [yaml.safe_load(file.read_bytes())["groups"][0] for file in files]

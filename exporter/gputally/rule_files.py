@@ -1,0 +1,74 @@
+"""The files in rules/: which of them a source needs, and the other forms that they are used in."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gputally.errors import UsageFailure
+from gputally.files import bundled
+from gputally.query.selectors import series
+from gputally.values import format_duration, quoted
+
+OWN_SOURCE = "gputally"
+SOURCES = (OWN_SOURCE, "dcgm", "runai", "kubernetes", "nvidia-smi", "amd")  # each has a file of its name
+# The one file of alerts that reads recorded series alone, and so works for any source.
+_ALERTS_FOR_ANY_SOURCE = "alerts-usage.yml"
+_RATE_SECONDS = 180
+_OWN_SERIES = re.compile(r"\b(gputally_\w+)(?:\{([^}]*)\})?")
+
+Rule = dict[str, Any]
+
+
+def rule_files(source: str | None) -> list[Path]:
+    """The shipped files that a user of one source needs, or all of them."""
+    files = sorted(bundled("rules").glob("*.yml"))
+    if source is None:
+        return files
+    if source not in SOURCES:
+        raise UsageFailure(f"There is no source {quoted(source)}: choose from {', '.join(SOURCES)}.")
+    if source == OWN_SOURCE:
+        return [file for file in files if file.stem == source or file.stem not in SOURCES]
+    return [file for file in files if file.stem == source or file.name == _ALERTS_FOR_ANY_SOURCE]
+
+
+def recording_rules(paths: Iterable[Path]) -> list[Rule]:
+    """In the order in which a server evaluates them."""
+    return [rule for group in _groups(paths) for rule in group["rules"] if "record" in rule]
+
+
+def serving_queries(selector: str = "", stretch: float = 1.0) -> dict[str, str]:
+    """What serving.yml would record, by name, for a server that does not have it.
+
+    Each series is narrowed by `selector`, and rates look back `stretch` times as far, for rare scrapes.
+    """
+    window = f"[{format_duration(_RATE_SECONDS * stretch)}]"
+
+    def query(expression: str) -> str:
+        stretched = " ".join(expression.split()).replace(f"[{format_duration(_RATE_SECONDS)}]", window)
+        return _OWN_SERIES.sub(lambda found: series(found[1], found[2], selector), stretched)
+
+    rules = recording_rules([bundled("rules") / "serving.yml"])
+    return {rule["record"]: query(rule["expr"]) for rule in rules}
+
+
+def prometheus_rule(paths: Iterable[Path]) -> str:
+    """The groups of these rule files, as one resource for prometheus-operator."""
+    resource = {
+        "apiVersion": "monitoring.coreos.com/v1",
+        "kind": "PrometheusRule",
+        "metadata": {"name": "gputally", "labels": {"app.kubernetes.io/name": "gputally"}},
+        "spec": {"groups": _groups(paths)},
+    }
+    return yaml.dump(resource, Dumper=_BlockDumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+def _groups(paths: Iterable[Path]) -> list[dict[str, Any]]:
+    return [group for path in paths for group in yaml.safe_load(path.read_bytes())["groups"]]
+
+
+class _BlockDumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: object, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in str(value) else style)
