@@ -26,7 +26,7 @@ from gputally.findings import Level
 from gputally.ledger.book import Book
 from gputally.query.period import Period
 from gputally.series import archive as series
-from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow
+from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow, WorkloadRow
 from tests.archive.sites import CARDS, Site, march
 from tests.rigs.usage import Card, days_of
 
@@ -77,9 +77,35 @@ def test_every_field_of_a_day_is_a_declared_column_and_comes_back(tmp_path):
     period = Period.of_days(march(29), march(29), "Europe/Berlin")  # of 23 hours
     [usage] = days_of(period, [*CARDS, Card("bob", None)], models=[model], down=lambda at: at % 7200 == 0)
     usage.warnings = ["One.", "Two."]
+    usage.expected_gpu_hours, usage.missing_gpu_hours = 69.0, {'nöde "1"': 8.25, "": 0.5}
+    usage.sources = {"dcgm": 60.25, "kubernetes": 0.0}
     (tmp_path / "day").write_bytes(data := encode_usage(usage))
     assert {key for line in data.splitlines() for key in json.loads(line)} == COLUMNS.keys()
     assert read_usage(tmp_path / "day", Day(march(29))) == usage
+
+
+def test_tables_and_columns_of_a_later_release_are_skipped(tmp_path):
+    [usage] = days_of(Period.of_days(march(1), march(1), "UTC"), CARDS)
+    rows = [json.loads(line) | {"carbon_kg": [1]} for line in encode_usage(usage).splitlines()]
+    rows.append({"table": "racks", "rack": "r1", "allocated_gpu_hours": "many"})
+    rows[0]["file_rows"] += 1
+    (tmp_path / "day").write_text("\n".join(map(json.dumps, rows)))
+    assert read_usage(tmp_path / "day", FIRST) == usage
+
+
+def test_a_usage_file_has_only_the_tables_and_types_that_the_first_release_reads():
+    """That release takes a further table, or a column of another type, for damage."""
+
+    def shapes(data):
+        rows = [json.loads(line) for line in data.splitlines()]
+        return {(row["table"], key, type(row[key])) for row in rows for key in row if row[key] is not None}
+
+    [path] = FIXTURE.glob("usage/*/*")
+    usage = read_usage(path, Day(march(1), "lab1"))
+    usage.workloads = [WorkloadRow(owner_kind="user", owner="alice", workload="train", host="node1")]
+    old, new = shapes(path.read_bytes()), shapes(encode_usage(usage))
+    assert old <= new
+    assert {table for table, *_ in new} == {"totals", "owners", "gpus", "models", "timeline"}
 
 
 def test_a_month_adds_up_sites_at_todays_prices_and_teams_and_names_what_is_missing(site):

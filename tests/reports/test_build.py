@@ -1,6 +1,7 @@
 """The report's arithmetic, on days whose truth is worked out by hand."""
 
 import datetime
+import re
 
 import pytest
 from pytest import approx  # noqa: PT013
@@ -8,7 +9,7 @@ from pytest import approx  # noqa: PT013
 from gputally.config.load import load_config
 from gputally.config.report import ReportConfig
 from gputally.errors import Failure, UsageFailure
-from gputally.reports import build, summary
+from gputally.reports import build, summary, sums
 from gputally.reports.build import NoData, build_report
 from gputally.usage.tables import ModelRow
 from tests.rigs.usage import Card, days, days_of, report_of
@@ -56,7 +57,7 @@ def test_each_table_adds_up_to_the_totals(table):
     report = report_of([*FLEET, Card("ml-train", 0.2, L4)], WEEK, config=config)
 
     for key in ("allocated_gpu_hours", "used_gpu_hours", "idle_gpu_hours", "cost", "idle_cost"):
-        assert sum(row[key] for row in report.rows[table]) == approx(report.totals[key])
+        assert sum(row[key] or 0 for row in report.rows[table]) == approx(report.totals[key])
     assert report.totals["cost"] == 168 * (3 * 2.5 + 0.5)
 
 
@@ -116,6 +117,55 @@ def test_two_currencies_are_never_added():
 
     assert (report.currency, report.totals["cost"]) == ("USD", 240)
     assert any("published in EUR" in warning for warning in report.warnings)
+
+
+A100 = "NVIDIA A100-SXM4-80GB"
+
+
+@pytest.mark.parametrize(
+    ("model", "prices", "told"),
+    [
+        (A100, {"A100 80GB": 2, "default": 1}, None),
+        (A100, {"A100": 2, "H200": 3, "default": 1}, None),  # the idle key sends nothing to the default
+        (A100, {"default": 1}, None),
+        ("", {"default": 1}, None),
+        (A100, {"A100 80G": 2, "default": 1}, f"`A100 80G` in report.prices, while 24.00 .* on {A100} take"),
+        ("", {"A100": 2, "default": 1}, "24.00 allocated GPU-hours are on GPUs of unknown model"),
+    ],
+)
+def test_the_default_price_warns_only_where_another_may_have_been_meant(model, prices, told):
+    warnings = report_of([Card("a", 0.5, model)], config={"prices": prices}).warnings
+
+    assert [bool(re.search(told or "", warning)) for warning in warnings] == ([True] if told else [])
+
+
+def test_a_model_that_was_left_to_the_default_price_gives_no_warning():
+    report = report_of([Card("a", 1), Card("a", 1, L4)], config={"prices": {"H100": 2, "default": 1}})
+
+    assert (report.totals["cost"], report.warnings) == (72, [])
+
+
+def test_a_team_pattern_that_matches_nobody_warns_only_where_hours_have_no_team():
+    def warnings(cards, *patterns):
+        return report_of(cards, config={"teams": {"research": patterns}}).warnings
+
+    assert warnings(FLEET, "ml-*") == []
+    assert warnings([*FLEET, Card("unknown", 1)], "ml-*", "notebooks", "mig", "away") == []
+    [warning] = warnings(FLEET, "ML-*", "notebooks", "mig")
+    assert "`ML-*` in report.teams, while 24.00 allocated GPU-hours have no team" in warning
+    assert "ml-train" in warning
+
+
+def test_time_that_is_all_unmeasured_has_no_use_and_no_idle_cost():
+    config = {"prices": {"H100": 2}, "teams": {"data": ("mig",)}}
+    report, alone = report_of(FLEET, WEEK, config=config), report_of([Card("mig", None)], config=config)
+
+    owners = by(report, "owners", "owner")
+    for row in (owners["mig"], by(report, "teams", "team")["data"], report.rows["gpus"][2], alone.totals):
+        assert [row[key] for key in ("used_gpu_hours", "idle_gpu_hours", "idle_cost")] == [None] * 3
+        assert row["cost"] == 2 * row["unmeasured_gpu_hours"] == 2 * row["allocated_gpu_hours"]
+    assert {row["used_gpus"] for row in alone.timeline} == {None}
+    assert (owners["notebooks"]["used_gpu_hours"], report.rows["gpus"][3]["used_gpu_hours"]) == (0, 0)
 
 
 def test_an_owner_is_in_the_first_team_that_matches_and_only_a_star_is_special():
@@ -262,11 +312,35 @@ def test_too_many_timeline_rows_are_refused_before_a_day_is_read():
 
 
 @pytest.mark.usefixtures("capped")
-def test_too_many_owners_are_refused(monkeypatch):
-    monkeypatch.setattr(build, "MAX_TABLE_ROWS", 3)
+def test_too_many_gpus_are_refused(monkeypatch):
+    monkeypatch.setattr(sums, "MAX_TABLE_ROWS", 3)
 
-    with pytest.raises(Failure, match="more than 3 owners"):
+    with pytest.raises(Failure, match="GPUs would have more than 3 rows: shorten"):
         report_of(FLEET)
+
+
+@pytest.mark.usefixtures("capped")
+def test_past_the_limit_the_smallest_owners_are_added_up_and_every_total_is_whole(monkeypatch):
+    """Five cards run a job a day each for half of it, and `ml` holds a sixth all week."""
+    monkeypatch.setattr(sums, "MAX_TABLE_ROWS", 20)
+
+    def job(card):
+        return lambda moment: f"{moment // 86400:.0f}{card}" if moment % 86400 < 43200 else None
+
+    cards = [Card("ml", 0.5), *(Card(job(card), 0.5, kind="slurm") for card in range(5))]
+    report = report_of(cards, WEEK, config={"prices": {"default": 2}, "teams": {"research": ("ml",)}})
+
+    owners = by(report, "owners", "owner")
+    assert len(owners) <= 20
+    assert owners["ml"]["allocated_gpu_hours"] == 168
+    assert owners["(other owners)"]["allocated_gpu_hours"] == (35 - (len(owners) - 2)) * 12
+    assert sum(row["cost"] for row in owners.values()) == report.totals["cost"] == 2 * (168 + 35 * 12)
+    assert [(row["team"], row["owners"], row["cost"]) for row in report.rows["teams"]] == [
+        ("(no team)", 35, 840),
+        ("research", 1, 336),
+    ]
+    [warning] = report.warnings
+    assert "12.00 GPU-hours or less are added up as (other owners)" in warning
 
 
 @pytest.mark.usefixtures("capped")

@@ -131,7 +131,7 @@ def test_half_a_minute_is_a_period(reader):
 def test_auto_says_which_source_it_took_and_which_others_it_saw(reader):
     hour = ("--start", "2025-03-31T00:30", "--end", "2025-03-31T01:30")
 
-    assert "gputally (also seen, and not counted: dcgm)" in reader.succeeds("report", *hour).stdout
+    assert "Source: gputally; also seen: dcgm" in reader.succeeds("report", *hour).stdout
     chosen = report(reader, *hour, "--source", "dcgm")
     assert (chosen["source"], chosen["totals"]["observed_gpu_hours"]) == ("dcgm", 1)
 

@@ -8,14 +8,14 @@ import msgspec
 
 from gputally.archive.layout import Day
 from gputally.archive.store import Store
-from gputally.archive.usage_rows import STEP, Damaged, encode_usage, observed_hours, read_usage
+from gputally.archive.usage_rows import STEP, Damaged, encode_usage, read_usage
 from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
 from gputally.query import bundle
 from gputally.query.client import BadQuery, Client
 from gputally.query.period import ONE_DAY, Period
 from gputally.reports.build import build_report
-from gputally.reports.coverage import sighting
+from gputally.reports.coverage import day_coverage
 from gputally.reports.output import write_report, write_table
 from gputally.reports.snapshot import snapshot_table
 from gputally.usage.measure import NoData, measure
@@ -95,5 +95,4 @@ class DayMaker:
 
 def coverage(usage: DayUsage) -> float | None:
     """None where the source does not say how many GPUs there were."""
-    possible = sighting(usage).possible_gpu_hours
-    return min(1.0, observed_hours(usage) / possible) if possible else None
+    return day_coverage(usage)

@@ -3,35 +3,28 @@
 import datetime
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, get_args, get_type_hints
 
 import msgspec
 
 from gputally.archive.layout import Day
 from gputally.errors import reason
 from gputally.export_journal import FORMAT, newer_format
-from gputally.reports.tally import free_of, split_allocated
-from gputally.usage.tables import DayUsage, GpuRow, Hours, ModelRow, OwnerRow, Slice, TotalRow
+from gputally.reports.tally import all_unmeasured, free_of, split_allocated
+from gputally.usage.tables import TABLES, DayUsage, FleetHours, Hours, Slice, archived_columns
 
 STEP = 900.0  # of the timeline
 MAX_USAGE_BYTES = 128 << 20
 
-# Each with its type in the dataset card. A row holds those of its own table.
-COLUMNS = {
-    "format": "int64",
-    "day": "date32",
-    **dict.fromkeys(("timezone", "site", "source", "cluster", "table", "gpu_model"), "string"),
-    **dict.fromkeys(("owner_kind", "owner", "host", "gpu", "uuid", "pool", "engine", "model"), "string"),
-    **{
-        f"{part}_gpu_hours": "float64"
-        for part in ("observed", "allocated", "used", "idle", "unmeasured", "free")
-    },
-    **dict.fromkeys(("energy_kwh", "gpus_seen", "prompt_tokens", "generated_tokens"), "float64"),
-    "timestamp": "timestamp[ms, tz=UTC]",
-    **dict.fromkeys(("seconds", "covered_seconds"), "float64"),
-    **dict.fromkeys(("gpu_count", "allocated_gpus", "used_gpus", "unmeasured_gpus"), "float64"),
-    "file_rows": "int64",
-    "warnings": "string",
+
+_Amount = Annotated[float, msgspec.Meta(ge=0)]
+_HEAD = ("format", "day", "timezone", "site", "source")
+_DTYPES = {
+    str: "string",
+    int: "int64",
+    float: "float64",
+    datetime.date: "date32",
+    datetime.datetime: "timestamp[ms, tz=UTC]",
 }
 
 
@@ -43,17 +36,23 @@ class _Version(msgspec.Struct):
     format: int
 
 
-class _FirstRow(msgspec.Struct):
+class _FirstRow(_Version):
+    """What holds for the whole day. Only `_HEAD` is repeated on the other rows."""
+
     day: datetime.date
     timezone: str
     site: str
     source: str
     file_rows: int  # so that a file cut at the end of a line does not pass for a smaller day
     warnings: str = ""
+    expected_gpu_hours: _Amount | None = None
+    # These are JSON text, so that files with different hosts and sources load as one table.
+    missing_gpu_hours: str = "{}"
+    sources: str = "{}"
 
 
 class _AnyRow(msgspec.Struct, gc=False):
-    table: Literal["totals", "owners", "gpus", "models", "timeline"]
+    table: str
 
 
 class _TimelineRow(msgspec.Struct, gc=False):
@@ -61,24 +60,50 @@ class _TimelineRow(msgspec.Struct, gc=False):
 
     timestamp: Annotated[datetime.datetime, msgspec.Meta(tz=True)]
     seconds: Annotated[float, msgspec.Meta(gt=0, le=2 * 86400)]
-    covered_seconds: Annotated[float, msgspec.Meta(ge=0)]
+    covered_seconds: _Amount
     gpu_count: float | None
     allocated_gpus: float | None
     used_gpus: float | None
     unmeasured_gpus: float | None
 
 
-_TABLES: dict[str, type] = {"totals": TotalRow, "owners": OwnerRow, "gpus": GpuRow, "models": ModelRow}
+_TABLES = {name: table.row for name, table in TABLES.items() if table.archived}
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     table: msgspec.json.Decoder(kind) for table, kind in (_TABLES | {"timeline": _TimelineRow}).items()
+}
+_AMOUNTS = msgspec.json.Decoder(dict[str, _Amount])
+
+# Each with its type in the dataset card. A row holds those of its own table.
+COLUMNS = {
+    name: _DTYPES[next(iter(get_args(kind)), kind)]
+    for columns in (
+        get_type_hints(_FirstRow),
+        get_type_hints(_AnyRow),
+        *map(archived_columns, _TABLES.values()),
+        {"idle_gpu_hours": float, "free_gpu_hours": float},
+        get_type_hints(_TimelineRow),
+    )
+    for name, kind in columns.items()
 }
 
 
 def encode_usage(usage: DayUsage) -> bytes:
-    head = {"format": FORMAT, "day": usage.day, "timezone": usage.timezone, "site": usage.site}
-    head |= {"source": usage.source, "cluster": ""}
-    rows = [head | {"table": table} | fields for table, fields in _rows(usage)]
-    rows[0] |= {"file_rows": len(rows), "warnings": "\n".join(usage.warnings)}
+    tables = list(_rows(usage))
+    first = _FirstRow(
+        format=FORMAT,
+        day=usage.day,
+        timezone=usage.timezone,
+        site=usage.site,
+        source=usage.source,
+        file_rows=len(tables),
+        warnings="\n".join(usage.warnings),
+        expected_gpu_hours=usage.expected_gpu_hours,
+        missing_gpu_hours=msgspec.json.encode(usage.missing_gpu_hours, order="sorted").decode(),
+        sources=msgspec.json.encode(usage.sources, order="sorted").decode(),
+    )
+    head = {name: getattr(first, name) for name in _HEAD} | {"cluster": ""}
+    rows = [head | {"table": table} | fields for table, fields in tables]
+    rows[0] |= msgspec.structs.asdict(first)
     return msgspec.json.Encoder().encode_lines(rows)  # which writes null for what is not finite
 
 
@@ -104,10 +129,9 @@ def same_gpus(one: DayUsage, other: DayUsage) -> bool:
 
 
 def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
-    for table in _TABLES:
+    for table, kind in _TABLES.items():
         for row in getattr(usage, table):
-            fields = {name: value for name, value in msgspec.structs.asdict(row).items() if name in COLUMNS}
-            yield table, fields | _remainders(row)
+            yield table, {name: getattr(row, name) for name in archived_columns(kind)} | _remainders(row)
     for piece in usage.timeline or [
         Slice(start=usage.start, seconds=usage.end - usage.start, covered_seconds=0)
     ]:
@@ -125,9 +149,9 @@ def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _remainders(row: Hours) -> dict[str, float | None]:
     """For those who read the rows themselves. Reports work these out again."""
-    idle, _ = split_allocated(row.allocated_gpu_hours, row.used_gpu_hours, row.unmeasured_gpu_hours)
-    remainders = {"idle_gpu_hours": idle}
-    if isinstance(row, TotalRow | GpuRow):
+    hours = row.allocated_gpu_hours, row.used_gpu_hours, row.unmeasured_gpu_hours
+    remainders = {"idle_gpu_hours": None if all_unmeasured(*hours) else split_allocated(*hours)[0]}
+    if isinstance(row, FleetHours):
         remainders["free_gpu_hours"] = free_of(row.observed_gpu_hours, row.allocated_gpu_hours)
     return remainders
 
@@ -145,8 +169,8 @@ def _decode(lines: list[bytes], path: Path, day: Day) -> DayUsage:
     tables: dict[str, Any] = {table: [] for table in _DECODERS}
     table_of = msgspec.json.Decoder(_AnyRow).decode
     for line in lines:
-        table = table_of(line).table
-        tables[table].append(_DECODERS[table].decode(line))
+        if (table := table_of(line).table) in tables:  # a later release may have more
+            tables[table].append(_DECODERS[table].decode(line))
     timeline = [_slice(row) for row in tables.pop("timeline")]
     if not timeline:
         raise ValueError("it has no timeline")
@@ -155,6 +179,9 @@ def _decode(lines: list[bytes], path: Path, day: Day) -> DayUsage:
         timezone=first.timezone,
         site=first.site,
         source=first.source,
+        sources=_AMOUNTS.decode(first.sources),
+        expected_gpu_hours=first.expected_gpu_hours,
+        missing_gpu_hours=_AMOUNTS.decode(first.missing_gpu_hours),
         start=timeline[0].start,
         end=timeline[-1].start + timeline[-1].seconds,
         timeline=timeline,

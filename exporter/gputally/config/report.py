@@ -5,6 +5,7 @@ from gputally.config.schema import section, setting
 from gputally.values import parse_number, parse_timezone
 
 MAX_NOTICE_LENGTH = 100
+DEFAULT_PRICE = "default"
 
 
 def _parse_price(text: str) -> float:
@@ -26,7 +27,7 @@ class ReportConfig:
     timezone: Annotated[str, parse_timezone] = setting("The zone whose calendar days count.", default="UTC")
     currency: str = setting("What the prices are in.", default="USD")
     prices: dict[str, Annotated[float, _parse_price]] = setting(
-        "Per GPU-hour. The longest whole-word match in `gpu_model` wins, then `default`.", factory=dict
+        "Per GPU-hour. The longest key whose words are in `gpu_model` wins, then `default`.", factory=dict
     )
     teams: dict[str, tuple[str, ...]] = setting(
         "Each team's owners, with `*` as a wildcard. An owner belongs to the first team that matches.",
@@ -37,22 +38,38 @@ class ReportConfig:
     )
 
     def price_of(self, gpu_model: str) -> float | None:
-        """`L4` matches `NVIDIA L4` and `NVIDIA-L4`, but not `NVIDIA L40S`."""
-        model = _words(gpu_model)
-        matches = [name for name in self.prices if _words(name).strip() and _words(name) in model]
-        named = [name for name in matches if name != "default"]
-        return (
-            self.prices[max(named, key=lambda name: len(_words(name)))]
-            if named
-            else self.prices.get("default")
-        )
+        return self.prices.get(self.price_key(gpu_model))
+
+    def price_key(self, gpu_model: str) -> str:
+        """The key of `prices` that a GPU model takes, which is `default` if none names it.
+
+        The longest key whose words stand together in the model wins. One whose words stand apart, as
+        `A100 80GB` does in `NVIDIA A100-SXM4-80GB`, beats it only by having all its words and more.
+        """
+        keys = sorted(self.keys_naming(gpu_model), key=lambda key: -len(_words(key)))
+        together = next((key for key in keys if _words(key) in _words(gpu_model)), "")
+        fuller = (key for key in keys if _word_set(key) > _word_set(together))
+        return next(fuller, together or DEFAULT_PRICE)
+
+    def keys_naming(self, gpu_model: str) -> list[str]:
+        """The keys of `prices` whose words are all in the model: `L4` in `NVIDIA-L4`, but not in `L40S`."""
+        words = _word_set(gpu_model)
+        return [key for key in self.prices if key != DEFAULT_PRICE and set() < _word_set(key) <= words]
 
     def team_of(self, owner: str) -> str | None:
         for team, patterns in self.teams.items():
-            # Only the star is special.
-            if any(fnmatchcase(owner, each.replace("[", "[[]").replace("?", "[?]")) for each in patterns):
+            if any(owner_matches(owner, pattern) for pattern in patterns):
                 return team
         return None
+
+
+def owner_matches(owner: str, pattern: str) -> bool:
+    """Only the star is special."""
+    return fnmatchcase(owner, pattern.replace("[", "[[]").replace("?", "[?]"))
+
+
+def _word_set(text: str) -> set[str]:
+    return set(_words(text).split())
 
 
 def _words(text: str) -> str:

@@ -1,6 +1,9 @@
 """The columns of the report's tables. Their keys and titles are public: add, but rename nothing."""
 
+from typing import NamedTuple
+
 from gputally.reports.table import Column, Kind
+from gputally.usage import tables
 
 # The first four are those of the Run:ai report, whose readers go by title or by position.
 TIMELINE = (
@@ -14,26 +17,49 @@ TIMELINE = (
     Column("share_with_data", "Share With Data", Kind.RATIO),
 )
 
+
+class ReportTable(NamedTuple):
+    title: str
+    source: str  # the day's table whose rows it adds up
+    key: tuple[str, ...]  # a row for each: columns of those rows, or `site`, `day`, `team`, `price_per_hour`
+    columns: tuple[Column, ...]
+    largest_first: str = ""  # the column that orders the rows, where the key does not
+
+
+def _columns(source: str, *listed: Column | str) -> tuple[Column, ...]:
+    """A name stands for that `Sum` column of the source. Those that are not listed come last."""
+    sums = {
+        name: Column(name, mark.title, Kind.COUNT if mark.whole else Kind.AMOUNT)
+        for name, mark in tables.summed_columns(tables.TABLES[source].row).items()
+    }
+    placed = [sums.pop(column) if isinstance(column, str) else column for column in listed]
+    return (*placed, *sums.values())
+
+
+def _table(
+    title: str, source: str, key: tuple[str, ...], *listed: Column | str, largest_first: str = ""
+) -> ReportTable:
+    return ReportTable(title, source, key, _columns(source, *listed), largest_first)
+
+
 _PLACE = (Column("site", "Site", optional=True), Column("cluster", "Cluster", optional=True))
-_ALLOCATED = Column("allocated_gpu_hours", "Allocated GPU-hours", Kind.AMOUNT)
 _SPLIT = (
-    _ALLOCATED,
-    Column("used_gpu_hours", "Used GPU-hours", Kind.AMOUNT),
+    "allocated_gpu_hours",
+    "used_gpu_hours",
     Column("idle_gpu_hours", "Idle GPU-hours", Kind.AMOUNT),
-    Column("unmeasured_gpu_hours", "Unmeasured GPU-hours", Kind.AMOUNT),
+    "unmeasured_gpu_hours",
 )
 _USED_RATIO = Column("used_ratio", "Use of allocation", Kind.RATIO)
-_ENERGY = Column("energy_kwh", "Energy (kWh)", Kind.AMOUNT)
 _COST = Column("cost", "Cost", Kind.MONEY)
 _IDLE_COST = Column("idle_cost", "Idle cost", Kind.MONEY)
 _UNPRICED = Column("unpriced_gpu_hours", "Unpriced GPU-hours", Kind.AMOUNT, optional=True)
-_HELD = (*_SPLIT, _USED_RATIO, _ENERGY, _COST, _IDLE_COST, _UNPRICED)
+_HELD = (*_SPLIT, _USED_RATIO, "energy_kwh", _COST, _IDLE_COST, _UNPRICED)
 _FLEET = (
-    Column("observed_gpu_hours", "Observed GPU-hours", Kind.AMOUNT),
+    "observed_gpu_hours",
     *_SPLIT,
     Column("free_gpu_hours", "Free GPU-hours", Kind.AMOUNT),
     _USED_RATIO,
-    _ENERGY,
+    "energy_kwh",
     _COST,
     _IDLE_COST,
     Column("free_cost", "Free cost", Kind.MONEY),
@@ -41,7 +67,8 @@ _FLEET = (
 )
 _COVERAGE = Column("coverage", "Coverage", Kind.RATIO)
 
-TOTALS = (
+TOTALS = _columns(
+    "totals",
     *_FLEET,
     Column("used_cost", "Used cost", Kind.MONEY),
     Column("unmeasured_cost", "Unmeasured cost", Kind.MONEY),
@@ -50,60 +77,77 @@ TOTALS = (
 
 # By each table's key in the JSON file, in the order of the sheets.
 TABLES = {
-    "owners": (
+    "owners": _table(
         "Owners",
-        (
-            Column("owner", "Owner"),
-            Column("owner_kind", "Kind"),
-            Column("team", "Team", optional=True),
-            *_HELD,
-        ),
+        "owners",
+        ("owner_kind", "owner", "team"),
+        Column("owner", "Owner"),
+        Column("owner_kind", "Kind"),
+        Column("team", "Team", optional=True),
+        *_HELD,
+        largest_first="allocated_gpu_hours",
     ),
-    "teams": ("Teams", (Column("team", "Team"), Column("owners", "Owners", Kind.COUNT), *_HELD)),
-    "gpus": (
+    "teams": _table(
+        "Teams",
+        "owners",
+        ("team",),
+        Column("team", "Team"),
+        Column("owners", "Owners", Kind.COUNT),
+        *_HELD,
+        largest_first="allocated_gpu_hours",
+    ),
+    "gpus": _table(
         "GPUs",
-        (
-            *_PLACE,
-            Column("host", "Host"),
-            Column("gpu", "GPU"),
-            Column("gpu_model", "GPU model"),
-            *_FLEET,
-            Column("uuid", "UUID"),
-        ),
+        "gpus",
+        ("site", "cluster", "host", "gpu", "uuid", "gpu_model"),
+        *_PLACE,
+        Column("host", "Host"),
+        Column("gpu", "GPU"),
+        Column("gpu_model", "GPU model"),
+        *_FLEET,
+        Column("uuid", "UUID"),
     ),
-    "gpu_models": (
+    "gpu_models": _table(
         "GPU models",
-        (
-            *_PLACE,
-            Column("gpu_model", "GPU model"),
-            Column("price_per_hour", "Price per GPU-hour", Kind.PRICE),
-            *_FLEET,
-        ),
+        "totals",
+        ("site", "cluster", "gpu_model", "price_per_hour"),
+        *_PLACE,
+        Column("gpu_model", "GPU model"),
+        Column("price_per_hour", "Price per GPU-hour", Kind.PRICE),
+        *_FLEET,
+        largest_first="observed_gpu_hours",
     ),
-    "days": (
+    "days": _table(
         "Days",
-        (
-            Column("day", "Day", Kind.DATE),
-            Column("hours", "Hours", Kind.AMOUNT),
-            Column("gpus_seen", "GPUs seen", Kind.COUNT),
-            _COVERAGE,
-            *_FLEET,
-        ),
+        "totals",
+        ("day",),
+        Column("day", "Day", Kind.DATE),
+        Column("hours", "Hours", Kind.AMOUNT),
+        Column("gpus_seen", "GPUs seen", Kind.COUNT),
+        _COVERAGE,
+        *_FLEET,
     ),
-    "models": (
+    "models": _table(
         "Models",
-        (
-            Column("model", "Model"),
-            Column("pool", "Pool"),
-            Column("engine", "Engine"),
-            Column("prompt_tokens", "Prompt tokens", Kind.COUNT),
-            Column("generated_tokens", "Generated tokens", Kind.COUNT),
-            *_SPLIT[:2],
-            _ENERGY,
-            _COST,
-            Column("joules_per_token", "Joules per token", Kind.AMOUNT),
-            Column("cost_per_million_tokens", "Cost per million tokens", Kind.PRICE),
-            _UNPRICED,
-        ),
+        "models",
+        ("model", "pool", "engine"),
+        Column("model", "Model"),
+        Column("pool", "Pool"),
+        Column("engine", "Engine"),
+        "prompt_tokens",
+        "generated_tokens",
+        *_SPLIT[:2],
+        "energy_kwh",
+        _COST,
+        Column("joules_per_token", "Joules per token", Kind.AMOUNT),
+        Column("cost_per_million_tokens", "Cost per million tokens", Kind.PRICE),
+        _UNPRICED,
+        largest_first="generated_tokens",
     ),
+}
+
+# The tables that each of a day's tables adds to.
+FED_BY = {
+    source: [name for name, table in TABLES.items() if table.source == source]
+    for source in dict.fromkeys(table.source for table in TABLES.values())
 }

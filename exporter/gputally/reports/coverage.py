@@ -1,49 +1,99 @@
-"""Observed time over the time that could have been observed."""
+"""Observed time over expected time, and the hosts that lack hours."""
 
 import bisect
 import datetime
-from collections import defaultdict
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
+from gputally.reports.tally import ratio
+from gputally.reports.wording import listed
 from gputally.usage.tables import DayUsage
 
+# A host is named once it lacks more than this of each of its GPUs in one day. A missed scrape or two is less.
+TOLERATED_HOURS = 5 / 60
+_USUAL_GPUS = 8  # of a host whose cards the day does not list
 
-class Sighting(NamedTuple):
-    gpus: float
-    possible_gpu_hours: float
+
+def expected_hours(day: DayUsage) -> float | None:
+    """A day that was archived without them expects the GPUs that it saw, for its whole length."""
+    if day.expected_gpu_hours is not None:
+        return day.expected_gpu_hours
+    return _gpus_seen(day) * (day.end - day.start) / 3600 or None
 
 
-def sighting(day: DayUsage) -> Sighting:
-    gpus = sum(row.gpus_seen for row in day.totals if row.observed_gpu_hours is not None)
-    return Sighting(gpus, gpus * (day.end - day.start) / 3600)
+def covered(observed: float | None, expected: float | None) -> float | None:
+    share = ratio(observed or 0.0, expected)
+    return None if share is None else min(share, 1.0)
+
+
+def day_coverage(day: DayUsage) -> float | None:
+    """None where nothing was expected, or the source does not say how many GPUs there were."""
+    return covered(sum(row.observed_gpu_hours or 0.0 for row in day.totals), expected_hours(day))
 
 
 class Coverage:
     """Kept for each site, so that one site's silence is not hidden by another's data."""
 
     def __init__(self) -> None:
-        self._sites: defaultdict[str, dict[datetime.date, Sighting]] = defaultdict(dict)
-        self._days_seen: dict[str, list[datetime.date]] = {}
+        self._sites: defaultdict[str, _Expected] = defaultdict(_Expected)
+        self._gpus: defaultdict[datetime.date, float] = defaultdict(float)
+        self._missing: defaultdict[tuple[str, str], float] = defaultdict(float)  # by site and host
+        self._lacking: set[tuple[str, str]] = set()
 
     def add(self, day: DayUsage) -> None:
-        if (seen := sighting(day)).gpus:
-            self._sites[day.site][day.day] = seen
-            self._days_seen.pop(day.site, None)
+        self._gpus[day.day] += _gpus_seen(day)
+        if (expected := expected_hours(day)) is not None:
+            self._sites[day.site].add(day.day, expected, (day.end - day.start) / 3600)
+        cards = Counter(row.host for row in day.gpus)
+        for host, hours in day.missing_gpu_hours.items():
+            self._missing[day.site, host] += hours
+            if hours > TOLERATED_HOURS * (cards[host] or _USUAL_GPUS):
+                self._lacking.add((day.site, host))
 
     def gpus_seen(self, day: datetime.date) -> float | None:
-        return sum(days[day].gpus for days in self._sites.values() if day in days) or None
+        return self._gpus.get(day) or None
 
-    def possible_gpu_hours(self, day: datetime.date, hours: float) -> float:
-        """A day without data takes the GPU count of the nearest day, or of the earlier of two."""
-        possible = 0.0
-        for site, days in self._sites.items():
-            possible += days[day].possible_gpu_hours if day in days else self._nearest(site, day).gpus * hours
-        return possible
+    def expected(self, day: datetime.date, hours: float) -> float:
+        return sum(site.on(day, hours) for site in self._sites.values())
 
-    def _nearest(self, site: str, day: datetime.date) -> Sighting:
-        if site not in self._days_seen:
-            self._days_seen[site] = sorted(self._sites[site])
-        seen = self._days_seen[site]
-        after = bisect.bisect(seen, day)
-        neighbours = seen[max(after - 1, 0) : after + 1]
-        return self._sites[site][min(neighbours, key=lambda other: abs(other - day))]
+    def had_no_gpus(self, day: datetime.date) -> bool:
+        """Whether the fleet is known to have been empty, as when it has scaled to zero."""
+        return bool(self._sites) and all(site.gpu_hours.get(day) == 0 for site in self._sites.values())
+
+    def warnings(self) -> Iterator[str]:
+        if not self._lacking:
+            return
+        lacking = sorted(self._lacking, key=lambda key: (-self._missing[key], key))
+        hosts = [f"{_host_name(*key)} ({self._missing[key]:,.2f})" for key in lacking]
+        yield (
+            f"{sum(self._missing[key] for key in lacking):,.2f} GPU-hours were expected and not observed, so "
+            f"the totals leave them out: look at the exporter and the GPUs of {listed(hosts)}."
+        )
+
+
+class _Expected:
+    """One site's expected time."""
+
+    def __init__(self) -> None:
+        self.gpu_hours: dict[datetime.date, float] = {}
+        self._gpus: list[tuple[datetime.date, float]] = []  # each day's mean, in order
+
+    def add(self, day: datetime.date, gpu_hours: float, hours: float) -> None:
+        self.gpu_hours[day] = gpu_hours
+        bisect.insort(self._gpus, (day, gpu_hours / hours if hours else 0.0))
+
+    def on(self, day: datetime.date, hours: float) -> float:
+        """A day that tells nothing takes the rate of the nearest day, or of the earlier of two."""
+        if day in self.gpu_hours:
+            return self.gpu_hours[day]
+        after = bisect.bisect(self._gpus, (day, 0.0))
+        _, gpus = min(self._gpus[max(after - 1, 0) : after + 1], key=lambda other: abs(other[0] - day))
+        return gpus * hours
+
+
+def _gpus_seen(day: DayUsage) -> float:
+    return sum(row.gpus_seen for row in day.totals if row.observed_gpu_hours is not None)
+
+
+def _host_name(site: str, host: str) -> str:
+    return (host or "unnamed hosts") + (f" at {site}" if site else "")

@@ -12,19 +12,21 @@ from gputally.reports.timeline import Timeline
 class Report:
     period: Period
     step: float
-    source: str
+    source: str  # the first of `sources`
+    sources: dict[str, float | None]  # the observed GPU-hours that each gave, the most first
     currency: str | None  # None when nothing has a price
     notice: str
     warnings: list[str]
     totals: Row
     rows: dict[str, list[Row]]  # by the keys of `columns.TABLES`
     timeline: Timeline
-    other_sources: tuple[str, ...] = ()  # seen in the period, and passed over
+    other_sources: tuple[str, ...] = ()  # the rest of `sources`
     selector: str = ""
 
     def table(self, name: str) -> Table:
-        title, plain = columns.TABLES[name]
-        return Table(title, tuple(map(self.with_currency, plain)), self.rows[name], self.notice)
+        declared = columns.TABLES[name]
+        shown = tuple(map(self.with_currency, declared.columns))
+        return Table(declared.title, shown, self.rows[name], self.notice)
 
     def tables(self) -> list[Table]:
         """Those that have rows."""

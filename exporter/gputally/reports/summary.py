@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.tally import ratio, tidy
-from gputally.reports.wording import cell_text, decimals, period_text
+from gputally.reports.wording import cell_text, decimals, period_text, short_number
 
 TOP_OWNERS = 10
 
@@ -21,8 +21,12 @@ DEFINITIONS = {
     "Free": "Observed time in which nobody held the GPU.",
     "Use of allocation": "Used time over used and idle time together.",
     "Coverage": (
-        "Observed time over the GPUs seen on each day times that day's length. A day without data takes the "
-        "nearest day's GPU count. Time that was not observed is in no total."
+        "Observed time over the time in which the GPUs should have answered. A node that has left the fleet "
+        "is not expected, and one whose exporter is down is. Time that was not observed is in no total."
+    ),
+    "Source": (
+        "The exporters' series that the hours come from. A GPU that several of them show counts once, under "
+        "the best. One that is 'also seen' added no observed hours, though it may have named owners."
     ),
     "Owner": (
         "Who held the GPU: a Kubernetes namespace, a Slurm user, a container, a service or a user. Owners "
@@ -67,16 +71,22 @@ def provenance(report: Report) -> dict[str, str]:
     period, coverage = report.period, report.totals["coverage"]
     start, end = period.local(period.start), period.local(period.end)
     clock = "%Y-%m-%d %H:%M:%S" if start.second or end.second else "%Y-%m-%d %H:%M"
-    others = (
-        f" (also seen, and not counted: {', '.join(report.other_sources)})" if report.other_sources else ""
-    )
     return {
         "Period": f"{start:{clock}} to {end:{clock}}",
         "Time zone": period.timezone,
-        "Source": report.source + others,
+        "Source": _sources_text(report),
         **({"Selector": report.selector} if report.selector else {}),
         "Coverage": "unknown" if coverage is None else f"{coverage:.1%}",
     }
+
+
+def _sources_text(report: Report) -> str:
+    """`dcgm`, or `gputally (576 GPU-hours), dcgm (384 GPU-hours); also seen: kubernetes`."""
+    counted = {name: hours for name, hours in report.sources.items() if hours}
+    each = (f"{name} ({short_number(hours)} GPU-hours)" for name, hours in counted.items())
+    text = ", ".join(each) if len(counted) > 1 else report.source
+    others = [name for name in report.other_sources if name not in counted]
+    return f"{text}; also seen: {', '.join(others)}" if others else text
 
 
 def key_figures(report: Report) -> list[KeyFigure]:

@@ -1,26 +1,24 @@
 """Adding up GPU-hours and what they cost. A sum is unknown until one of its parts is known."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 
-from gputally.usage.tables import Hours, ModelRow
+from gputally.usage.tables import Hours, ModelRow, summed_columns
 
 JOULES_PER_KWH = 3.6e6
 
 Figures = dict[str, float | None]
 
-_HELD = (
-    "allocated_gpu_hours",
-    "used_gpu_hours",
-    "idle_gpu_hours",
-    "unmeasured_gpu_hours",
-    "energy_kwh",
-    "cost",
-    "used_cost",
-    "idle_cost",
-    "unmeasured_cost",
-    "unpriced_gpu_hours",
-)
-_FLEET = ("observed_gpu_hours", "free_gpu_hours", "free_cost")
+# The hours that have a price, each with its cost.
+_COSTS = {
+    "allocated_gpu_hours": "cost",
+    "used_gpu_hours": "used_cost",
+    "idle_gpu_hours": "idle_cost",
+    "unmeasured_gpu_hours": "unmeasured_cost",
+    "free_gpu_hours": "free_cost",
+}
+_NEED_A_READING = ("used_gpu_hours", "idle_gpu_hours", "used_cost", "idle_cost")
+_NONE: frozenset[str] = frozenset()
 
 
 def tidy(value: float | None) -> float | None:
@@ -47,84 +45,93 @@ def free_of(observed: float | None, allocated: float | None) -> float | None:
     return None if observed is None or allocated is None else max(observed - allocated, 0.0)
 
 
+def all_unmeasured(allocated: float | None, used: float | None, unmeasured: float | None) -> bool:
+    """Whether none of the held time has a reading, so that a use of 0 means nothing."""
+    if not allocated or not unmeasured or used:
+        return False
+    return unmeasured >= allocated * (1 - 1e-6)
+
+
 class Tally:
+    """The sums of any table's rows: each `Sum` column, what follows from them, and their costs."""
+
     __slots__ = ("_incomplete", "_sums")
 
     def __init__(self) -> None:
         self._sums: dict[str, float] = {}
-        self._incomplete: set[str] = set()  # the costs that leave out hours with no price
+        self._incomplete = _NONE  # the costs that leave out hours with no price
 
-    def add(self, row: Hours, price: float | None, observed: float | None = None) -> None:
-        allocated, used = row.allocated_gpu_hours, row.used_gpu_hours
-        idle, unmeasured = split_allocated(allocated, used, row.unmeasured_gpu_hours)
-        self._count("observed_gpu_hours", observed)
-        self._count("energy_kwh", row.energy_kwh)
+    @property
+    def allocated(self) -> float:
+        return self.sum("allocated_gpu_hours")
+
+    def sum(self, key: str) -> float:
+        """For ranking: 0 where it is unknown."""
+        return self._sums.get(key, 0.0)
+
+    def add(self, row: Hours, price: float | None) -> None:
+        figures = {name: getattr(row, name) for name in summed_columns(type(row))}
+        allocated = row.allocated_gpu_hours
+        idle, unmeasured = split_allocated(allocated, row.used_gpu_hours, row.unmeasured_gpu_hours)
+        figures["idle_gpu_hours"], figures["unmeasured_gpu_hours"] = idle, unmeasured
+        figures["free_gpu_hours"] = free_of(figures.get("observed_gpu_hours"), allocated)
         if price is None:
-            self._count("unpriced_gpu_hours", allocated)
-        for hours_key, cost_key, hours in (
-            ("allocated_gpu_hours", "cost", allocated),
-            ("used_gpu_hours", "used_cost", used),
-            ("idle_gpu_hours", "idle_cost", idle),
-            ("unmeasured_gpu_hours", "unmeasured_cost", unmeasured),
-            ("free_gpu_hours", "free_cost", free_of(observed, allocated)),
-        ):
-            if hours is not None:
-                self._count(hours_key, hours)
-                if price is not None:
-                    self._count(cost_key, hours * price)
-                elif hours:
-                    self._incomplete.add(cost_key)
+            figures["unpriced_gpu_hours"] = allocated
+            self._lack(frozenset(cost for hours, cost in _COSTS.items() if figures[hours]))
+        else:
+            figures |= {
+                cost: figures[hours] * price for hours, cost in _COSTS.items() if figures[hours] is not None
+            }
+        if isinstance(row, ModelRow):
+            figures |= _per_token_parts(row, price)
+        self._count(figures)
 
     def absorb(self, other: "Tally") -> None:
-        self._incomplete |= other._incomplete
-        for key, value in other._sums.items():
-            self._count(key, value)
+        self._lack(other._incomplete)
+        self._count(other._sums)
 
-    def held(self) -> Figures:
-        """The figures of an owner, who has no free time."""
-        figures = self._figures(_HELD)
-        used, idle = figures["used_gpu_hours"], figures["idle_gpu_hours"]
-        figures["used_ratio"] = None if used is None or idle is None else ratio(used, used + idle)
-        return figures
-
-    def fleet(self) -> Figures:
-        return self.held() | self._figures(_FLEET)
-
-    def _count(self, key: str, value: float | None) -> None:
-        if value is not None:
-            self._sums[key] = self._sums.get(key, 0.0) + value
-
-    def _figures(self, keys: Iterable[str]) -> Figures:
+    def figures(self) -> Figures:
+        """By column. One that is left out is unknown."""
         # Priced cards that stood free must not make the work of unpriced ones look like a cost of zero.
-        return {
-            key: None if key in self._incomplete and not self._sums.get(key) else tidy(self._sums.get(key))
-            for key in keys
-        }
-
-
-class ModelTally(Tally):
-    """A ratio takes top and bottom from the same rows, so a day with no power reading does not dilute it."""
-
-    __slots__ = ()
-
-    def add_model(self, row: ModelRow, price: float | None) -> None:
-        self.add(row, price)
-        self._count("prompt_tokens", row.prompt_tokens)
-        self._count("generated_tokens", row.generated_tokens)
-        if row.generated_tokens is None:
-            return
-        if row.energy_kwh is not None:
-            self._count("metered_tokens", row.generated_tokens)
-            self._count("metered_joules", row.energy_kwh * JOULES_PER_KWH)
-        if price is not None and row.allocated_gpu_hours is not None:
-            self._count("priced_millions", row.generated_tokens / 1e6)
-            self._count("priced_cost", row.allocated_gpu_hours * price)
-
-    def served(self) -> Figures:
-        sums = self._sums
-        return {
-            **self.held(),
-            **self._figures(("prompt_tokens", "generated_tokens")),
+        sums = {key: tidy(value) for key, value in self._sums.items() if value or key not in self._incomplete}
+        if all_unmeasured(self.allocated, sums.get("used_gpu_hours"), sums.get("unmeasured_gpu_hours")):
+            sums |= dict.fromkeys(_NEED_A_READING)
+        used, idle = sums.get("used_gpu_hours"), sums.get("idle_gpu_hours")
+        return sums | {
+            "used_ratio": None if used is None or idle is None else ratio(used, used + idle),
             "joules_per_token": ratio(sums.get("metered_joules"), sums.get("metered_tokens")),
             "cost_per_million_tokens": ratio(sums.get("priced_cost"), sums.get("priced_millions")),
         }
+
+    def _count(self, figures: Mapping[str, float | None]) -> None:
+        for key, value in figures.items():
+            if value is not None:
+                self._sums[key] = self._sums.get(key, 0.0) + value
+
+    def _lack(self, costs: frozenset[str]) -> None:
+        self._incomplete = _union(self._incomplete, costs)
+
+
+def sum_of(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
+        total.absorb(tally)
+    return total
+
+
+@cache
+def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
+    """Cached, so that half a million tallies share a few sets."""
+    return one | other
+
+
+def _per_token_parts(row: ModelRow, price: float | None) -> Figures:
+    """A ratio takes top and bottom from the same rows, so a day with no power reading does not dilute it."""
+    parts: Figures = {}
+    if (tokens := row.generated_tokens) is None:
+        return parts
+    if row.energy_kwh is not None:
+        parts |= {"metered_tokens": tokens, "metered_joules": row.energy_kwh * JOULES_PER_KWH}
+    if price is not None and row.allocated_gpu_hours is not None:
+        parts |= {"priced_millions": tokens / 1e6, "priced_cost": row.allocated_gpu_hours * price}
+    return parts

@@ -41,7 +41,10 @@ def print_report(report: Report, console: Console) -> None:
     print_table(summary.states(report), console)
     if (energy := report.totals["energy_kwh"]) is not None:
         console.print(Text(f"Energy: {summary.KeyFigure('', energy, Kind.AMOUNT).text} kWh"))
-    held = ("allocated_gpu_hours", "used_gpu_hours", "idle_gpu_hours", "used_ratio", "cost", "idle_cost")
+    hours = ["allocated_gpu_hours", "used_gpu_hours", "idle_gpu_hours"]
+    if any(row["unmeasured_gpu_hours"] for row in report.rows["owners"]):
+        hours.append("unmeasured_gpu_hours")
+    held = (*hours, "used_ratio", "cost", "idle_cost")
     served = ("generated_tokens", "joules_per_token", "cost_per_million_tokens")
     for table in (
         report.table("owners").only("owner", "owner_kind", *held),

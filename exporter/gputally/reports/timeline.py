@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gputally.errors import UsageFailure
 from gputally.query.period import Period, midnight
 from gputally.reports.table import Row
-from gputally.reports.tally import Figures, free_of, ratio, split_allocated, tidy
+from gputally.reports.tally import Figures, all_unmeasured, free_of, ratio, split_allocated, tidy
 from gputally.usage.tables import Slice
 from gputally.values import format_duration
 
@@ -131,6 +131,8 @@ class Timeline:
             for name, (sums, seconds) in zip(_QUANTITIES, site.quantities, strict=True):
                 if known := sum(seconds[first:after]):
                     means[name] = means.get(name, 0.0) + sum(sums[first:after]) / known
+        if all_unmeasured(means.get("allocated"), means.get("used"), means.get("unmeasured")):
+            means = {name: mean for name, mean in means.items() if name not in ("used", "idle")}
         length = (self._edges[after] - self._edges[first]) * max(len(self._sites), 1)
         share = tidy(min(covered / length, 1.0))
         return {name: tidy(means.get(name)) for name in _QUANTITIES} | {"share_with_data": share}

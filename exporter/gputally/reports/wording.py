@@ -11,6 +11,7 @@ from gputally.query.period import ONE_DAY, Period, midnight
 from gputally.reports.table import Column, Kind, Row
 
 MAX_DAY_RANGES = 8
+MAX_NAMES = 10
 BLANK = "\N{EN DASH}"
 _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
@@ -37,6 +38,12 @@ def day_ranges(days: Sequence[datetime.date]) -> str:
     named = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs[:MAX_DAY_RANGES])
     left = sum(map(len, runs[MAX_DAY_RANGES:]))
     return f"{named} and {left} more" if left else named
+
+
+def listed(names: Sequence[str], most: int = MAX_NAMES) -> str:
+    """`a, b, c and 7 more`."""
+    named = ", ".join(shortened(name, 120) for name in names[:most])
+    return f"{named} and {len(names) - most:,} more" if len(names) > most else named
 
 
 def notice_of(configured: str, clusters_and_gpu_models: Iterable[str]) -> str:

@@ -1,11 +1,26 @@
 """What a source knows about one day. Reports are built from these, and the archive stores them.
 
 None always means unknown. Nothing here is priced, so that any period can be priced again.
+
+A field of a row is a column, and is declared nowhere else: the archive stores it and the dataset card lists
+it, unless it is `NOT_ARCHIVED`. If it is a `Sum`, reports add it up and every file format shows it.
 """
 
 import datetime
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
 import msgspec
+
+NOT_ARCHIVED = "not archived"
+
+
+class Sum(NamedTuple):
+    """Marks a column that adds up over rows and days."""
+
+    title: str  # in sheets and pages
+    whole: bool = False  # a count, shown with no decimals
 
 
 class Hours(msgspec.Struct, kw_only=True):
@@ -13,21 +28,23 @@ class Hours(msgspec.Struct, kw_only=True):
 
     cluster: str = ""
     gpu_model: str = ""
-    allocated_gpu_hours: float | None = None
-    used_gpu_hours: float | None = None
-    unmeasured_gpu_hours: float | None = None
-    energy_kwh: float | None = None
+    allocated_gpu_hours: Annotated[float | None, Sum("Allocated GPU-hours")] = None
+    used_gpu_hours: Annotated[float | None, Sum("Used GPU-hours")] = None
+    unmeasured_gpu_hours: Annotated[float | None, Sum("Unmeasured GPU-hours")] = None
+    energy_kwh: Annotated[float | None, Sum("Energy (kWh)")] = None
 
 
-class TotalRow(Hours, kw_only=True):
-    """One for each cluster and GPU model. Free is observed less allocated."""
+class FleetHours(Hours, kw_only=True):
+    """The hours of cards, held or not. Free is observed less allocated."""
 
-    observed_gpu_hours: float | None = None
-    gpus_seen: float = 0.0  # coverage is observed time over this many GPUs for the whole window
+    observed_gpu_hours: Annotated[float | None, Sum("Observed GPU-hours")] = None
+
+
+class TotalRow(FleetHours, kw_only=True):
+    gpus_seen: float = 0.0
     # What the exporters published as gputally_gpu_price_per_hour, for a report with no prices of its own.
-    # It is not archived.
-    price_per_hour: float | None = None
-    currency: str = ""
+    price_per_hour: Annotated[float | None, NOT_ARCHIVED] = None
+    currency: Annotated[str, NOT_ARCHIVED] = ""
 
 
 class OwnerRow(Hours, kw_only=True):
@@ -44,11 +61,10 @@ class WorkloadRow(OwnerRow, kw_only=True):
     host: str
 
 
-class GpuRow(Hours, kw_only=True):
+class GpuRow(FleetHours, kw_only=True):
     host: str
     gpu: str
     uuid: str
-    observed_gpu_hours: float | None = None
 
 
 class ModelRow(Hours, kw_only=True):
@@ -57,8 +73,8 @@ class ModelRow(Hours, kw_only=True):
     pool: str
     engine: str
     model: str
-    prompt_tokens: float | None = None
-    generated_tokens: float | None = None
+    prompt_tokens: Annotated[float | None, Sum("Prompt tokens", whole=True)] = None
+    generated_tokens: Annotated[float | None, Sum("Generated tokens", whole=True)] = None
 
 
 class Slice(msgspec.Struct, kw_only=True):
@@ -92,6 +108,55 @@ class DayUsage(msgspec.Struct, kw_only=True):
     owners: list[OwnerRow] = []
     gpus: list[GpuRow] = []
     models: list[ModelRow] = []
-    workloads: list[WorkloadRow] = []  # not archived in usage/
+    workloads: list[WorkloadRow] = []
     timeline: list[Slice] = []
     warnings: list[str] = []  # whole sentences; the same one on several days is shown once
+
+
+class DayTable(NamedTuple):
+    row: type[Hours]
+    key: tuple[str, ...]  # the columns that tell one row from another, in the order of sorting
+    archived: bool = True  # in usage/, whose first readers take any further table for damage
+
+
+# By each table's field in `DayUsage`.
+TABLES = {
+    "totals": DayTable(TotalRow, ("cluster", "gpu_model")),
+    "owners": DayTable(OwnerRow, ("cluster", "gpu_model", "owner_kind", "owner")),
+    "gpus": DayTable(GpuRow, ("cluster", "host", "gpu", "uuid", "gpu_model")),
+    "models": DayTable(ModelRow, ("cluster", "pool", "engine", "model", "gpu_model")),
+    "workloads": DayTable(
+        WorkloadRow, ("cluster", "gpu_model", "owner_kind", "owner", "workload", "host"), archived=False
+    ),
+}
+
+
+def sort_tables(usage: DayUsage) -> None:
+    """Put each table's rows in the order of its key, so that the same day always gives the same file."""
+    for name, table in TABLES.items():
+        getattr(usage, name).sort(key=_order(table.key))
+
+
+@cache
+def summed_columns(row: type[Hours]) -> dict[str, Sum]:
+    return {name: mark for name, marks in _marks(row).items() for mark in marks if isinstance(mark, Sum)}
+
+
+@cache
+def archived_columns(row: type[Hours]) -> dict[str, Any]:
+    """Each column's type, by its name."""
+    types = get_type_hints(row)
+    return {name: types[name] for name, marks in _marks(row).items() if NOT_ARCHIVED not in marks}
+
+
+def _marks(row: type[Hours]) -> dict[str, tuple[object, ...]]:
+    hints = get_type_hints(row, include_extras=True)
+    return {name: getattr(hints[name], "__metadata__", ()) for name in row.__struct_fields__}
+
+
+def _order(key: tuple[str, ...]) -> Callable[[Hours], list[Any]]:
+    def parts(row: Hours) -> list[Any]:
+        values = ((name, getattr(row, name)) for name in key)
+        return [(len(value), value) if name == "gpu" else value for name, value in values]  # 2 before 10
+
+    return parts

@@ -17,6 +17,7 @@ def write_report(report: Report, file: BinaryIO) -> None:
         "step_seconds": report.step,
         "source": report.source,
         "other_sources": report.other_sources,
+        "sources": [{"source": name, "observed_gpu_hours": hours} for name, hours in report.sources.items()],
         "selector": report.selector or None,
         "currency": report.currency,
         "notice": report.notice or None,

@@ -39,7 +39,9 @@ class _Book:
     def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_Sheet":
         worksheet = self.workbook.add_sheet(name)
         worksheet.portrait, worksheet.show_grid = not landscape, False
-        worksheet.header_str, worksheet.footer_str = header.encode(), b"&L&A"
+        # The public setter takes only bytes, which xlwt then reads as ASCII.
+        worksheet._Worksheet__header_str = header
+        worksheet.footer_str = b"&L&A"
         worksheet.fit_num_pages, worksheet.fit_width_to_pages, worksheet.fit_height_to_pages = 1, 1, 0
         worksheet.top_margin = worksheet.bottom_margin = 0.75
         worksheet.header_margin = worksheet.footer_margin = 0.3
