@@ -8,7 +8,7 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.rig import cpu_seconds, is_large, resident_mib
-from gputally.collectors.llm_backend import POLL_SECONDS
+from gputally.collectors.llm.poller import POLL_SECONDS
 from tests.rigs.backends import StandIn, recorded
 from tests.rigs.programs import free_port
 from tests.rigs.scrapes import increase

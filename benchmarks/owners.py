@@ -9,8 +9,8 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, disable_created_metrics, generate_latest
 
 from benchmarks.rig import MIB, is_large
-from gputally.expose.keeper import Keeper
-from gputally.expose.scrape import Page
+from gputally.expose.metrics import Page
+from gputally.expose.saver import Keeper
 from gputally.expose.state import StateFile
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from tests.rigs.gpu_ledger import Tally, user

@@ -23,7 +23,7 @@ from gputally.collectors.archive import create
 from gputally.errors import Failure, UsageFailure
 from gputally.export_journal import MAX_JOURNAL_BYTES, read_journal
 from gputally.findings import Level
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from gputally.query.period import Period
 from gputally.series import archive as series
 from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow, WorkloadRow

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from gputally.config import Config
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from gputally.series import gpus
 from gputally.stack.demo.simulation import Simulation
 from tests.rigs.programs import require

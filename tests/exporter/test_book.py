@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gputally.errors import Failure
-from gputally.expose.keeper import Keeper
-from gputally.expose.scrape import render
+from gputally.expose.first_scrape import Audience
+from gputally.expose.metrics import render
+from gputally.expose.saver import Keeper
 from gputally.expose.state import StateFile
-from gputally.ledger.audience import Audience
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from gputally.series.gpus import GPU_POWER, OWNER_USED
 from gputally.series.http import REQUEST_DURATION
 from tests.rigs.scrapes import Scrape, increase

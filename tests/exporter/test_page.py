@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.expose.scrape import Page, render
+from gputally.expose.metrics import Page, render
 from gputally.series import Metric
 from tests.rigs.scrapes import Scrape
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from gputally.collectors import host, llm_backend
+from gputally.collectors import host
+from gputally.collectors.llm import poller
 from gputally.expose.state import StateFile
-from gputally.ledger import claims
-from gputally.ledger.book import Book
+from gputally.ledger.llm import duplicates
+from gputally.ledger.store import Book
 from gputally.series import Labels
 from gputally.sources.nginx.follower import Cursor as LogCursor
 
@@ -19,8 +20,8 @@ SAVED = json.loads((FORMAT_1 / "state.json").read_text())["book"]
 CURSORS = {
     "nginx": LogCursor,
     "host": host._Cursor,
-    "llm/claims": dict[str, claims._Claim],
-    "llm/backend/": llm_backend._Saved,
+    "llm/claims": dict[str, duplicates._Claim],
+    "llm/backend/": poller._Saved,
     "gpu xids": list[tuple[Labels, float]],
 }
 

@@ -13,8 +13,8 @@ import pytest
 import requests
 import trustme
 
-from gputally.expose.guards import Passwords
-from gputally.expose.server import MAX_CONNECTIONS, Request, Response
+from gputally.expose.web.auth import Passwords
+from gputally.expose.web.server import MAX_CONNECTIONS, Request, Response
 from tests.rigs import nvml
 from tests.rigs.programs import require, wait_until
 from tests.rigs.prometheus import Prometheus

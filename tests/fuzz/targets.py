@@ -13,12 +13,12 @@ from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
 from gputally.config.nginx import parse_format
 from gputally.errors import Failure, UsageFailure
-from gputally.expose.scrape import render
+from gputally.expose.metrics import render
 from gputally.expose.state import StateFile
 from gputally.files import decode_text
-from gputally.ledger.book import Book, Entry
-from gputally.ledger.llm_series import BackendStatus, counter_samples
-from gputally.ledger.tokens import Cursor, tally
+from gputally.ledger.llm.samples import BackendStatus, counter_samples
+from gputally.ledger.llm.tokens import Cursor, tally
+from gputally.ledger.store import Book, Entry
 from gputally.query.replies import read_reply, read_series
 from gputally.query.selectors import parse_selector
 from gputally.sources.llm.engine import Hints

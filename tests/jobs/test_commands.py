@@ -11,7 +11,7 @@ from gputally.collectors import jobs as collector_module
 from gputally.config import Config
 from gputally.config.jobs import JobsConfig
 from gputally.findings import Level
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from gputally.series import jobs as series
 from tests.jobs.fleet import CPU, L4, RUN, SECRET
 from tests.rigs.programs import Program, require

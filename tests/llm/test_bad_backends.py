@@ -8,8 +8,8 @@ import pytest
 import trustme
 
 from gputally.sources.llm import client
-from gputally.sources.llm.dialect import MAX_BUCKETS
-from gputally.sources.llm.page import MAX_SAMPLES
+from gputally.sources.llm.metric_map import MAX_BUCKETS
+from gputally.sources.llm.metrics_page import MAX_SAMPLES
 from gputally.sources.llm.readings import MAX_MODELS
 from tests.rigs.backends import backend, llama_routes
 from tests.rigs.programs import free_port

@@ -10,7 +10,7 @@ from gputally.collectors import Context, host
 from gputally.config import Config
 from gputally.config.host import HostConfig
 from gputally.findings import Level
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from gputally.series import host as series
 from gputally.sources.host import MAX_INTERFACES, Host
 

@@ -6,9 +6,9 @@ import time
 import psutil
 import pytest
 
-from gputally.ledger.join import NAMELESS_SECONDS, Join, Serving
-from gputally.ledger.llm_series import BackendStatus
-from gputally.ledger.shares import ProcessShare
+from gputally.ledger.gpu.shares import ProcessShare
+from gputally.ledger.llm.gpu_time import NAMELESS_SECONDS, Join, Serving
+from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import llm
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.engine import Command

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.ledger.slots import Progress, advance
-from gputally.ledger.tokens import MAX_COUNTERS, Cursor, Speedometer, tally
+from gputally.ledger.llm.slots import Progress, advance
+from gputally.ledger.llm.tokens import MAX_COUNTERS, Cursor, Speedometer, tally
 from gputally.sources.llm.readings import MAX_MODELS, ModelReading, Reading, Slot, State
 
 CLOSED = Reading(State.DOWN, stopped=True)

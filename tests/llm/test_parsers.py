@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputally.config.llm import MAX_BACKENDS, LlmConfig, parse_endpoints
-from gputally.ledger.book import Entry
-from gputally.ledger.llm_series import BackendStatus, counter_samples, gauge_samples
-from gputally.ledger.tokens import Cursor, tally
+from gputally.ledger.llm.samples import BackendStatus, counter_samples, gauge_samples
+from gputally.ledger.llm.tokens import Cursor, tally
+from gputally.ledger.store import Entry
 from gputally.sources import host
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES

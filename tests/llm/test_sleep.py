@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.collectors.llm_backend import POLL_SECONDS
-from gputally.ledger.tokens import Cursor, tally
+from gputally.collectors.llm.poller import POLL_SECONDS
+from gputally.ledger.llm.tokens import Cursor, tally
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.llamacpp import LlamaReader
 from gputally.sources.llm.readings import Reply

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from gputally.ledger.book import Book
-from gputally.ledger.twins import Twins
+from gputally.ledger.llm.duplicates_by_signature import Twins
+from gputally.ledger.store import Book
 from tests.llm.engine_pages import sglang, tgi, vllm
 from tests.rigs.llama import Tokens
 from tests.rigs.nginx import Nginx

@@ -12,8 +12,8 @@ from gputally.config import Config
 from gputally.config.nginx import MAX_ROUTES, LogConfig, parse_format
 from gputally.findings import Level
 from gputally.ledger import requests as ledger
-from gputally.ledger.book import Book
 from gputally.ledger.requests import RequestTally
+from gputally.ledger.store import Book
 from gputally.series import http
 from gputally.sources.nginx.parser import Parser
 from gputally.sources.nginx.requests import Requests

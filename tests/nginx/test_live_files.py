@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.expose import live_files
-from gputally.expose.live_files import analytics
-from gputally.expose.live_files.days import MAX_ROW_BYTES, Days
 from gputally.findings import Level
-from gputally.ledger.llm_series import BackendStatus
+from gputally.ledger.llm.samples import BackendStatus
+from gputally.outputs import live_files
+from gputally.outputs.live_files import analytics
+from gputally.outputs.live_files.day_files import MAX_ROW_BYTES, Days
 from gputally.series import gpus
 from gputally.sources.llm.readings import ModelReading, Reading, State
 from tests.rigs.live_files import NOON, Box

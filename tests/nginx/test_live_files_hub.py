@@ -11,11 +11,11 @@ import pytest
 
 from gputally.config import Config
 from gputally.config.outputs import FilesConfig, OutputsConfig
-from gputally.expose import live_files
-from gputally.expose.live_files import mirror
-from gputally.expose.live_files.days import Days
 from gputally.findings import Level
 from gputally.hub.dataset import Dataset
+from gputally.outputs import live_files
+from gputally.outputs.live_files import hub_mirror
+from gputally.outputs.live_files.day_files import Days
 from tests.rigs.hub import Hub, one_worker
 from tests.rigs.live_files import Box
 from tests.rigs.logs import strict_json
@@ -34,7 +34,7 @@ class Site:
         self.folder = folder / "out"
         self.folder.mkdir()
         self.days = Days(self.folder)
-        self.mirror = mirror.Mirror(self.days, self.repo, 3600, folder / "scratch")
+        self.mirror = hub_mirror.Mirror(self.days, self.repo, 3600, folder / "scratch")
 
     def add(self, day, *numbers, **more):
         for number in numbers:
@@ -124,8 +124,8 @@ def test_a_lost_answer_or_a_folder_wiped_while_we_run_loses_and_doubles_nothing(
 
 @pytest.mark.usefixtures("capped")
 def test_a_day_past_the_limits_is_left_as_it_is(site, monkeypatch):
-    monkeypatch.setattr(mirror, "MAX_DAY_BYTES", 500)
-    monkeypatch.setattr(mirror, "MAX_PULLED_DAYS", 2)
+    monkeypatch.setattr(hub_mirror, "MAX_DAY_BYTES", 500)
+    monkeypatch.setattr(hub_mirror, "MAX_PULLED_DAYS", 2)
     site.put(1, 0)
     site.put(2, 0)
     site.put(25, *range(30))
@@ -137,8 +137,8 @@ def test_a_day_past_the_limits_is_left_as_it_is(site, monkeypatch):
 
 
 def test_a_failed_push_is_tried_again_soon_and_the_last_rows_go_at_shutdown(site, monkeypatch):
-    monkeypatch.setattr(mirror, "FIRST_RETRY_SECONDS", 0.05)
-    monkeypatch.setattr(mirror, "LAST_PUSH_SECONDS", 120)
+    monkeypatch.setattr(hub_mirror, "FIRST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(hub_mirror, "LAST_PUSH_SECONDS", 120)
     site.hub.fail("/commit/", 403)
     site.add(25, 0)
     site.mirror.push_soon()

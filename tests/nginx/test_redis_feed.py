@@ -16,11 +16,11 @@ from gputally.config import Config
 from gputally.config.load import load_config
 from gputally.config.outputs import OutputsConfig, RedisConfig
 from gputally.errors import UsageFailure
-from gputally.expose import redis_feed
-from gputally.expose.cards import MIB, cards
 from gputally.findings import Level
-from gputally.ledger.book import Book
-from gputally.ledger.llm_series import BackendStatus
+from gputally.ledger.gpu.current import MIB, cards
+from gputally.ledger.llm.samples import BackendStatus
+from gputally.ledger.store import Book
+from gputally.outputs import redis_feed
 from gputally.series import gpus
 from gputally.sources.llm.readings import ModelReading, Reading, State
 from tests.rigs import nvml

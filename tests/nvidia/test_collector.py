@@ -5,14 +5,16 @@ import time
 
 import pytest
 
-from gputally.collectors import Context, gpu_roster, gpu_sampler
+from gputally.collectors import Context
 from gputally.collectors.gpu import GpuCollector
+from gputally.collectors.gpu import holders as gpu_roster
+from gputally.collectors.gpu import sampler as gpu_sampler
 from gputally.config import Config
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
 from gputally.errors import UsageFailure
 from gputally.findings import Finding, Level
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from gputally.series.gpus import GPU_OBSERVED, GPU_UP, OWNER_USED
 from gputally.sources.gpu.readings import GpuProcess, GpuReading, GpuUnavailable, LibraryMissing
 from tests.rigs import gpu_ledger

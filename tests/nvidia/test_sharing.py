@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import astuple
 
-from gputally.ledger.gpu_gauges import MAX_HOLDERS_SHOWN
+from gputally.ledger.gpu.gauges import MAX_HOLDERS_SHOWN
 from gputally.series.gpus import OWNER_ALLOCATED, OWNER_ENERGY, OWNER_UNMEASURED, OWNER_USED
 from gputally.sources.gpu.readings import GpuInstance, GpuProcess, GpuReading
 from gputally.sources.owners.model import UNNAMED_POD, Holder, Reservation

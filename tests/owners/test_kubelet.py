@@ -5,7 +5,7 @@ import pytest
 
 from gputally.sources.gpu.readings import GpuInstance
 from gputally.sources.owners import kubelet as kubelet_module
-from gputally.sources.owners.bookings import reserve
+from gputally.sources.owners.assignments import reserve
 from gputally.sources.owners.pod_resources import MAX_BOOKINGS, parse_pod_resources
 from gputally.sources.owners.schedulers import OUTAGE_SECONDS, STUCK_SECONDS
 from tests.owners.cards import BIG, MIG, PLAIN, SMALL, SMALL_TOO, A, B, C, booked, card, poll_until, warnings

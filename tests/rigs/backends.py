@@ -13,9 +13,9 @@ from gputally.collectors import Context, llm
 from gputally.config import Config
 from gputally.config.host import HostConfig
 from gputally.config.llm import BackendConfig, LlmConfig, parse_endpoints
+from gputally.expose.metrics import render
 from gputally.expose.runner import Runner
-from gputally.expose.scrape import render
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
 from tests.rigs.llama import Tokens
 from tests.rigs.programs import ROOT, free_port, wait_until
 from tests.rigs.scrapes import Scrape

@@ -3,10 +3,10 @@
 import msgspec
 
 from gputally.config import Config
-from gputally.expose.scrape import render
-from gputally.ledger.book import Book, Contents
-from gputally.ledger.gpus import GpuLedger, Observation
-from gputally.ledger.xids import XidLedger
+from gputally.expose.metrics import render
+from gputally.ledger.gpu.counters import GpuLedger, Observation
+from gputally.ledger.gpu.xids import XidLedger
+from gputally.ledger.store import Book, Contents
 from gputally.series import gpus
 from gputally.sources.gpu.nvml import NvmlReader
 from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable

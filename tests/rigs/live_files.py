@@ -7,8 +7,8 @@ from gputally.collectors import Context
 from gputally.config import Config
 from gputally.config.nginx import LogConfig
 from gputally.config.outputs import FilesConfig
-from gputally.expose.live_files import LiveFiles
-from gputally.ledger.book import Book
+from gputally.ledger.store import Book
+from gputally.outputs.live_files import LiveFiles
 from tests.rigs.logs import restarted, strict_json
 
 NOON = datetime(2026, 12, 25, 12, 30, 20, tzinfo=UTC)

@@ -9,7 +9,7 @@ from gputally.collectors import Context
 from gputally.collectors.nginx import create
 from gputally.config import Config
 from gputally.config.nginx import LogConfig, parse_format
-from gputally.ledger.book import Book, Contents
+from gputally.ledger.store import Book, Contents
 from gputally.series import http
 
 _serial = itertools.count()

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from gputally.ledger.gpu_split import split
-from gputally.sources.gpu import amd, drm, models, supplements
+from gputally.ledger.gpu.split import split
+from gputally.sources.gpu import amd, drm, model_names, tool_fallback
 from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading, GpuUnavailable
 from tests.rigs.machine import GIB, MIB, fdinfo, write
 from tests.rigs.programs import wait_until
@@ -103,7 +103,7 @@ def test_a_card_that_leaves_sysfs_is_unavailable(machine, reader):
 
 def test_a_model_is_named_by_the_systems_tables():
     amdgpu_ids = ["# List\n", "1.0.0\n", "744C,\tC8,\tAMD Radeon Fast\n", "744C,\tCC,\tAMD Radeon Slow\n"]
-    assert models.name_in_amdgpu_ids(amdgpu_ids, "1002:744c", "0xcc") == "AMD Radeon Slow"
+    assert model_names.name_in_amdgpu_ids(amdgpu_ids, "1002:744c", "0xcc") == "AMD Radeon Slow"
     pci_ids = [
         "1002  AMD\n",
         "\t56a0  Wrong\n",
@@ -112,8 +112,8 @@ def test_a_model_is_named_by_the_systems_tables():
         "\t\t56a0  Sub\n",
         "\t56a0  DG2 [Arc]\n",
     ]
-    assert models.name_in_pci_ids(pci_ids, "8086:56a0") == "DG2 [Arc]"
-    assert models.name_in_pci_ids(pci_ids, "8086:0000") == ""
+    assert model_names.name_in_pci_ids(pci_ids, "8086:56a0") == "DG2 [Arc]"
+    assert model_names.name_in_pci_ids(pci_ids, "8086:0000") == ""
 
 
 def test_a_rocm_process_holds_only_the_cards_on_which_it_has_memory(machine, reader):
@@ -225,7 +225,7 @@ def test_amd_smi_fills_only_what_sysfs_lacks_and_is_not_started_each_second(mach
 
 
 def test_rocm_smi_fills_in_where_there_is_no_amd_smi_and_names_an_unlisted_card(machine, reader, monkeypatch):
-    monkeypatch.setattr(supplements, "FIRST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(tool_fallback, "FIRST_WAIT_SECONDS", 60)
     machine.card(1, "amdgpu", ADDRESS)
     machine.tool("rocm-smi", answers={"*": rocm(ADDRESS)})
     [card] = reader.discover()
@@ -241,11 +241,11 @@ def test_rocm_smi_fills_in_where_there_is_no_amd_smi_and_names_an_unlisted_card(
 
 
 def test_a_tool_with_nothing_to_add_is_left_alone(machine, reader, clock, monkeypatch):
-    monkeypatch.setattr(supplements, "FIRST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(tool_fallback, "FIRST_WAIT_SECONDS", 60)
     machine.card(1, "amdgpu", ADDRESS, NO_POWER)
     machine.tool("rocm-smi", answers={"*": rocm("0000:99:00.0")})
     [card] = reader.discover()
-    for _ in range(int(supplements.RETRY_SECONDS) - 1):
+    for _ in range(int(tool_fallback.RETRY_SECONDS) - 1):
         assert card.read().power_watts is None
         clock.now += 1
     assert len(machine.calls("rocm-smi")) == 1

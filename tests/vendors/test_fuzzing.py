@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gputally.sources.gpu import amd_tools, intel_tools, models
+from gputally.sources.gpu import amd_tools, intel_tools, model_names
 from gputally.sources.gpu import nvidia_smi_output as nvidia
 from gputally.sources.gpu.fdinfo import busiest_engine, busy_shares, parse_fdinfo
-from gputally.sources.owners.bookings import reserve
+from gputally.sources.owners.assignments import reserve
 from gputally.sources.owners.cgroups import parse_cgroups
 from gputally.sources.owners.names import parse_passwd
 from gputally.sources.owners.pod_resources import parse_pod_resources
@@ -53,9 +53,12 @@ MAY_REFUSE = {
 NEVER_REFUSE = {
     "nvidia list": (nvidia.parse_listing, outputs.NVIDIA_LISTING),
     "fdinfo": (shares_stay_within_one, FDINFO),
-    "pci.ids": (lambda text: models.name_in_pci_ids(text.splitlines(), "8086:56a0"), "8086  I\n\t56a0  Arc"),
+    "pci.ids": (
+        lambda text: model_names.name_in_pci_ids(text.splitlines(), "8086:56a0"),
+        "8086  I\n\t56a0  Arc",
+    ),
     "amdgpu.ids": (
-        lambda text: models.name_in_amdgpu_ids(text.splitlines(), "1002:744c", "c8"),
+        lambda text: model_names.name_in_amdgpu_ids(text.splitlines(), "1002:744c", "c8"),
         "744C, C8, R",
     ),
     "cgroups": (parse_cgroups, "0::/user-1.slice/a.service\n7:freezer:/slurm/uid_1001/job_42/step_0"),

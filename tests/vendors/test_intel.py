@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gputally.sources.gpu import descriptors, intel
+from gputally.sources.gpu import drm_descriptors, intel
 from gputally.sources.gpu.intel_tools import parse_gpu_top, parse_xpu_discovery, parse_xpu_dump
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from tests.rigs.machine import GIB, MIB, fdinfo, write
@@ -157,16 +157,16 @@ def test_an_old_process_that_opens_the_card_is_found_within_the_rescan_time(mach
     [card] = reader.discover()
     after(3600, card)
     work(machine, 100, 1, render=0)
-    assert [process.pid for process in after(descriptors.MAX_RESCAN_SECONDS, card).processes] == [100]
+    assert [process.pid for process in after(drm_descriptors.MAX_RESCAN_SECONDS, card).processes] == [100]
 
 
 @pytest.mark.usefixtures("capped")
 def test_only_so_many_of_a_processs_descriptors_are_looked_at(machine, clock, monkeypatch):
-    monkeypatch.setattr(descriptors, "MAX_DESCRIPTORS", 3)
+    monkeypatch.setattr(drm_descriptors, "MAX_DESCRIPTORS", 3)
     machine.process(100)
     for number in range(10):
         work(machine, 100, 1, descriptor=number)
-    assert len(descriptors.Descriptors(machine.proc, clock).current()) == 3
+    assert len(drm_descriptors.Descriptors(machine.proc, clock).current()) == 3
 
 
 @pytest.mark.parametrize("reason", ["namespace", "permission"])

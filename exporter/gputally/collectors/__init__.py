@@ -12,8 +12,8 @@ from typing import Protocol
 
 from gputally.config import Config
 from gputally.findings import Finding
-from gputally.ledger.book import Book
-from gputally.ledger.shares import ProcessShare
+from gputally.ledger.gpu.shares import ProcessShare
+from gputally.ledger.store import Book
 
 
 class Collector(Protocol):

@@ -7,7 +7,7 @@ import msgspec
 from gputally.collectors import Context
 from gputally.config import Config
 from gputally.findings import Finding, Level
-from gputally.ledger.book import Sample
+from gputally.ledger.store import Sample
 from gputally.series import host as series
 from gputally.sources.host import Host, HostReading
 from gputally.sources.small_files import text_of

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from gputally.collectors import Context
 from gputally.config import Config
 from gputally.findings import Finding, Level
-from gputally.ledger.book import Sample
+from gputally.ledger.store import Sample
 from gputally.series import clean_label
 from gputally.series import jobs as series
 from gputally.sources.jobs.progress import STATES, Run, assess

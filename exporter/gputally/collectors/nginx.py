@@ -9,7 +9,7 @@ from gputally.findings import Finding
 from gputally.ledger.requests import RequestTally
 from gputally.series import clean_label
 from gputally.series.http import LOG_LINES, LOG_UNPARSED_LINES
-from gputally.sources.nginx.advice import examine
+from gputally.sources.nginx.findings import examine
 from gputally.sources.nginx.follower import Cursor
 from gputally.sources.nginx.reader import LogReader
 

@@ -8,17 +8,17 @@ from contextlib import ExitStack, contextmanager
 from gputally import __version__
 from gputally.collectors import Context
 from gputally.config import Config
-from gputally.expose.keeper import Keeper
+from gputally.expose.metrics import CONTENT_TYPE, Scraper
 from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
-from gputally.expose.routes import NOT_FOUND, Reports, exposure, guard
 from gputally.expose.runner import Runner, log_findings
-from gputally.expose.scrape import CONTENT_TYPE, Scraper
-from gputally.expose.server import Request, Response, WebServer
+from gputally.expose.saver import Keeper
 from gputally.expose.state import StateFile
 from gputally.expose.sweeper import Sweeper
+from gputally.expose.web.routes import NOT_FOUND, Reports, exposure, guard
+from gputally.expose.web.server import Request, Response, WebServer
 from gputally.files import exclusive
 from gputally.findings import Level
-from gputally.ledger.book import Book, Families
+from gputally.ledger.store import Book, Families
 from gputally.series.exporter import BUILD_INFO
 
 log = logging.getLogger(__name__)

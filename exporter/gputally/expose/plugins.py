@@ -31,8 +31,8 @@ _TABLE = (
     _Row("host", "collectors.host"),
     _Row("archive", "collectors.archive"),
     _Row("jobs", "collectors.jobs", lambda config: config.jobs.bucket or config.jobs.namespace),
-    _Row("redis", "expose.redis_feed", lambda config: config.outputs.redis),
-    _Row("files", "expose.live_files", lambda config: config.outputs.files),
+    _Row("redis", "outputs.redis_feed", lambda config: config.outputs.redis),
+    _Row("files", "outputs.live_files", lambda config: config.outputs.files),
 )
 
 

@@ -9,7 +9,7 @@ from gputally.collectors import Collector
 from gputally.errors import reason
 from gputally.findings import Finding, Level
 from gputally.flag import Flag
-from gputally.ledger.book import Sample
+from gputally.ledger.store import Sample
 from gputally.series.exporter import COLLECTOR_LAST_SUCCESS, COLLECTOR_UP
 from gputally.sources.failures import unexpected
 

@@ -10,7 +10,7 @@ import msgspec
 
 from gputally.errors import Failure, reason
 from gputally.files import remove_partials, write_whole
-from gputally.ledger.book import Contents
+from gputally.ledger.store import Contents
 
 log = logging.getLogger(__name__)
 

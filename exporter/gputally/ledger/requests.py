@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat, zip_longest
 from typing import Any
 
-from gputally.ledger.book import Book, Entry
+from gputally.ledger.store import Book, Entry
 from gputally.series import Labels, Metric, clean_label, http
 from gputally.sources.nginx.requests import Requests, number, numbers, split_attempts
 from gputally.sources.nginx.routes import OTHER, Routes, method_label, status_label

@@ -9,7 +9,7 @@ from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
-from gputally.expose.routes import NOT_FOUND, exposure, guard
+from gputally.expose.web.routes import NOT_FOUND, exposure, guard
 from gputally.files import can_write_in
 from gputally.findings import Finding, Level
 from gputally.sources.failures import unexpected

@@ -15,7 +15,7 @@ import yaml
 
 from gputally.config.up import UpConfig
 from gputally.errors import Failure, UsageFailure
-from gputally.expose.server import address_family, busy_port
+from gputally.expose.web.server import address_family, busy_port
 from gputally.files import write_whole
 from gputally.flag import Flag
 from gputally.rule_files import OWN_SOURCE, rule_files

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gputally.expose.routes import NOT_FOUND, Link
-from gputally.expose.server import Response
+from gputally.expose.web.routes import NOT_FOUND, Link
+from gputally.expose.web.server import Response
 from gputally.tether import gputally_command
 
 LINKED_REPORTS = 400

@@ -14,8 +14,8 @@ from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.config.load import FILE_VARIABLE, find_file
 from gputally.expose.exporter import Exporter, running_exporter
 from gputally.expose.plugins import Create
-from gputally.expose.routes import NOT_FOUND
-from gputally.expose.server import Request, Response, WebServer
+from gputally.expose.web.routes import NOT_FOUND
+from gputally.expose.web.server import Request, Response, WebServer
 from gputally.flag import Flag
 from gputally.stack.daily import DailyExport
 from gputally.stack.prometheus import LocalPrometheus, scrape_settings

@@ -12,10 +12,10 @@ import jinja2
 
 from gputally import __version__, palette
 from gputally.collectors import Context
-from gputally.expose.routes import Link
 from gputally.expose.runner import Health
-from gputally.expose.server import Response
 from gputally.expose.status.gpus import gpu_views
+from gputally.expose.web.routes import Link
+from gputally.expose.web.server import Response
 
 _FOLDER = Path(__file__).parent
 _SCRIPT = (_FOLDER / "refresh.js").read_text()

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, cast
 
-from gputally.expose.cards import cards
-from gputally.ledger.book import Families
+from gputally.ledger.gpu.current import cards
+from gputally.ledger.store import Families
 from gputally.series import Labels, Metric, gpus
 
 

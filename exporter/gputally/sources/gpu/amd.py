@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from gputally.config import Config
-from gputally.sources.gpu import kfd, models
+from gputally.sources.gpu import kfd, model_names
 from gputally.sources.gpu.amd_tools import ROCM_FOLDER, ask_amd_smi, ask_rocm_smi
 from gputally.sources.gpu.drm import DrmCard, DrmReader, Host
 from gputally.sources.gpu.hwmon import Sensors, first_value
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuInstance, GpuReading
-from gputally.sources.gpu.supplements import Supplement, find_card
+from gputally.sources.gpu.tool_fallback import Supplement, find_card
 from gputally.sources.gpu.tools import Tool, ratio
 from gputally.sources.small_files import integer_of, text_of
 
@@ -38,8 +38,8 @@ class AmdCard(DrmCard):
     def own_name(self) -> str:
         revision = text_of(self.device / "revision")
         name = text_of(self.device / "product_name")
-        return name or models.name_in_amdgpu_ids(
-            models.lines_of(models.AMDGPU_IDS), self.pci.pci_id, revision
+        return name or model_names.name_in_amdgpu_ids(
+            model_names.lines_of(model_names.AMDGPU_IDS), self.pci.pci_id, revision
         )
 
     def find_sensors(self) -> None:

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from gputally.sources.gpu.readings import GpuReading
-from gputally.sources.gpu.supplements import ToolCard
+from gputally.sources.gpu.tool_fallback import ToolCard
 from gputally.sources.gpu.tools import Tool, below, decode_json, first_known, number, ratio, size
 
 ROCM_FOLDER = "/opt/rocm/bin"

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from gputally.config import Config
 from gputally.series import clean_label
-from gputally.sources.gpu import models
-from gputally.sources.gpu.clients import Clients
-from gputally.sources.gpu.descriptors import Descriptors
+from gputally.sources.gpu import model_names
+from gputally.sources.gpu.drm_clients import Clients
+from gputally.sources.gpu.drm_descriptors import Descriptors
 from gputally.sources.gpu.pci import PciCard, is_asleep, list_cards
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
-from gputally.sources.gpu.supplements import Supplement, ToolCard, find_card, lacking
+from gputally.sources.gpu.tool_fallback import Supplement, ToolCard, find_card, lacking
 from gputally.sources.gpu.tools import Tool
 from gputally.sources.gpu.uuids import card_uuid
 from gputally.sources.small_files import integer_of, names_in, text_of
@@ -116,7 +116,9 @@ class DrmCard(ABC):
 
     def name(self) -> str:
         """It labels counters, so a tool, which may fail at the next start, is the last to be asked."""
-        name = self.own_name() or models.name_in_pci_ids(models.lines_of(models.PCI_IDS), self.pci.pci_id)
+        name = self.own_name() or model_names.name_in_pci_ids(
+            model_names.lines_of(model_names.PCI_IDS), self.pci.pci_id
+        )
         for supplement in self.supplements:
             if not name and self.host.may_run_tools():
                 cards = supplement.cards(patient=True) or []

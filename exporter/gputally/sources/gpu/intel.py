@@ -10,7 +10,7 @@ from gputally.sources.gpu.hwmon import Sensors, first_value
 from gputally.sources.gpu.intel_tools import XpuSmi, ask_gpu_top
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuReading
-from gputally.sources.gpu.supplements import Supplement
+from gputally.sources.gpu.tool_fallback import Supplement
 from gputally.sources.gpu.tools import Tool
 
 MIN_SPAN_SECONDS = 0.3  # the counters move in steps

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuReading
-from gputally.sources.gpu.supplements import ToolCard
+from gputally.sources.gpu.tool_fallback import ToolCard
 from gputally.sources.gpu.tools import Tool, ToolExited, below, decode_json, number, ratio, size
 from gputally.sources.small_files import whole_number
 

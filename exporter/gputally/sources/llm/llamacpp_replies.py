@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from gputally.sources.llm.page import PageFilter
+from gputally.sources.llm.metrics_page import PageFilter
 from gputally.sources.llm.readings import Count, Reply, Slot
 
 MAX_SLOTS = 4096

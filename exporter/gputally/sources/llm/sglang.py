@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from gputally.sources.llm.dialect import Dialect
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
+from gputally.sources.llm.metric_map import Dialect
 from gputally.sources.llm.readings import Count, Reading, Reply, State
 
 _DIALECT = Dialect(

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
-from gputally.sources.llm.dialect import Dialect
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
+from gputally.sources.llm.metric_map import Dialect
 from gputally.sources.llm.readings import UNKNOWN, Count, ModelReading, Reading, Reply, State
 from gputally.sources.small_files import whole_number
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gputally.config.nginx import LogConfig
 from gputally.findings import Finding
-from gputally.sources.nginx.advice import findings
+from gputally.sources.nginx.findings import findings
 from gputally.sources.nginx.follower import Cursor, Follower
 from gputally.sources.nginx.parser import Parsed, Parser
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gputally.config import Config
 from gputally.findings import Finding, Level
 from gputally.series import clean_label
-from gputally.sources.owners.bookings import Cards
+from gputally.sources.owners.assignments import Cards
 from gputally.sources.owners.cgroups import Placement
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, Reservation

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gputally.config import Config
 from gputally.errors import reason
 from gputally.findings import Finding, Level
-from gputally.sources.owners.bookings import Schedule
+from gputally.sources.owners.assignments import Schedule
 from gputally.sources.owners.pod_resources import parse_pod_resources
 from gputally.sources.polled import SourceFailed
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gputally.series import clean_label
-from gputally.sources.owners.bookings import Booking
+from gputally.sources.owners.assignments import Booking
 from gputally.sources.owners.model import Holder, Owner
 
 MAX_BOOKINGS = 16384

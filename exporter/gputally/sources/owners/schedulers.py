@@ -7,7 +7,7 @@ from typing import Protocol
 
 from gputally.config import Config
 from gputally.findings import Finding, Level
-from gputally.sources.owners.bookings import Cards, Schedule, reserve
+from gputally.sources.owners.assignments import Cards, Schedule, reserve
 from gputally.sources.owners.kubelet import Kubelet
 from gputally.sources.owners.model import Holder, Reservation
 from gputally.sources.owners.slurm import Slurm

@@ -10,7 +10,7 @@ from gputally.config import Config
 from gputally.errors import reason
 from gputally.findings import Finding, Level
 from gputally.series import clean_label
-from gputally.sources.owners.bookings import Booking, Schedule, slurm_file
+from gputally.sources.owners.assignments import Booking, Schedule, slurm_file
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.names import find_account

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputally.sources.owners.bookings import slurm_number
+from gputally.sources.owners.assignments import slurm_number
 from gputally.sources.owners.cgroups import SLURM_JOB, SLURM_ROOT, SLURM_USER
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.processes import read_status

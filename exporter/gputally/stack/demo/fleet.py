@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from random import uniform
 from typing import NamedTuple
 
-from gputally.ledger.gpus import Observation
+from gputally.ledger.gpu.counters import Observation
 from gputally.sources.gpu.readings import (
     ErrorCounts,
     GpuHealth,

@@ -13,10 +13,10 @@ import yaml
 
 from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
-from gputally.expose.scrape import BookCollector
+from gputally.expose.metrics import BookCollector
 from gputally.expose.state import StateFile
 from gputally.flag import Flag
-from gputally.ledger.book import Book, Families
+from gputally.ledger.store import Book, Families
 from gputally.query.client import Client, Series
 from gputally.rule_files import OWN_SOURCE, rule_files
 from gputally.series import DECLARED, Labels

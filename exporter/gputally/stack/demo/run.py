@@ -23,7 +23,7 @@ from gputally.expose.plugins import Create
 from gputally.files import exclusive, write_whole
 from gputally.findings import Finding, Level
 from gputally.flag import Flag
-from gputally.ledger.llm_series import BackendStatus
+from gputally.ledger.llm.samples import BackendStatus
 from gputally.stack.demo import fleet, history
 from gputally.stack.demo.serving import BACKENDS
 from gputally.stack.demo.simulation import LONGEST_STEP, Simulation

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from random import choices, lognormvariate, random
 from typing import NamedTuple
 
-from gputally.ledger.llm_series import BackendStatus
+from gputally.ledger.llm.samples import BackendStatus
 from gputally.sources.llm.readings import Count, ModelReading, Reading, State
 from gputally.sources.nginx.requests import Requests
 from gputally.sources.owners.model import Holder, Owner

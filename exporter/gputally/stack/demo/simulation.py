@@ -6,12 +6,12 @@ from dataclasses import replace
 from gputally.collectors.jobs import run_samples
 from gputally.config import Config
 from gputally.config.gpus import GpusConfig
-from gputally.ledger.book import Book, Sample
-from gputally.ledger.gpus import GpuLedger
-from gputally.ledger.join import Join, Serving
-from gputally.ledger.llm_series import BackendStatus, counter_samples, gauge_samples
+from gputally.ledger.gpu.counters import GpuLedger
+from gputally.ledger.gpu.xids import XidLedger
+from gputally.ledger.llm.gpu_time import Join, Serving
+from gputally.ledger.llm.samples import BackendStatus, counter_samples, gauge_samples
 from gputally.ledger.requests import RequestTally
-from gputally.ledger.xids import XidLedger
+from gputally.ledger.store import Book, Sample
 from gputally.sources.jobs.progress import assess
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.engine import Command

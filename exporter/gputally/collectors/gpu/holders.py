@@ -1,0 +1,39 @@
+"""Who is on the cards as they were last read, and who has booked them."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from gputally.collectors.gpu.sampler import Sampler
+from gputally.sources.owners.directory import OwnerDirectory
+from gputally.sources.owners.model import Holder, Reservation
+
+# Once the processes and their holders have stood this long, they are checked this often.
+SETTLED_SECONDS = 5.0
+
+
+class Roster:
+    def __init__(self, sampler: Sampler, owners: OwnerDirectory) -> None:
+        self._sampler, self._owners = sampler, owners
+        self._holders: dict[int, Holder] = {}
+        self._changed_at = self._asked_at = -math.inf
+
+    def take(self) -> tuple[dict[int, Holder], Sequence[Reservation]]:
+        cards, now = self._sampler.cards.values(), time.monotonic()
+        if not cards:
+            return {}, ()
+        pids = {
+            process.pid
+            for card in cards
+            if card.reading and not card.fault
+            for process in card.reading.processes or ()
+            if not process.display
+        }
+        if pids != self._holders.keys():
+            self._changed_at = now
+        if now - self._changed_at < SETTLED_SECONDS or now - self._asked_at >= SETTLED_SECONDS:
+            holders, self._asked_at = self._owners.holders(pids), now
+            if holders != self._holders:
+                self._holders, self._changed_at = holders, now
+        layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
+        return self._holders, self._owners.reservations(layout)

@@ -1,0 +1,194 @@
+"""LLM servers: finds them, has each one polled, and joins them to the GPUs that they hold."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+
+from gputally.collectors import Context
+from gputally.collectors.llm.findings import findings, hidden_servers, is_member
+from gputally.collectors.llm.poller import CURSOR_PREFIX, POLL_SECONDS, Backend
+from gputally.config import Config
+from gputally.findings import Finding, Level
+from gputally.ledger.gpu.shares import ProcessShare
+from gputally.ledger.llm.duplicates import Claims
+from gputally.ledger.llm.gpu_time import Join, Serving
+from gputally.ledger.llm.samples import LLAMACPP_TOTALS, BackendStatus, gauge_samples
+from gputally.ledger.store import Book
+from gputally.sources.llm.llamacpp_replies import COUNTERS
+from gputally.sources.llm.planner import Planner
+from gputally.sources.llm.readings import UNKNOWN
+from gputally.sources.llm.targets import Plan, Target
+from gputally.sources.owners.processes import ancestors
+from gputally.sources.polled import Polled, SourceFailed
+
+SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is at every second poll
+PATIENCE_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
+STALE_SECONDS = 30.0
+# For how long a server that nobody named reads down, before it is taken to be gone for good.
+FORGET_SECONDS = {"discovered": 15 * 60.0, "range": 24 * 3600.0}
+MAX_ROUNDS_WAITING = 1000
+
+_KNOWN_PROCESSES = "llm/processes"
+
+
+class LlmCollector:
+    interval = POLL_SECONDS
+    deadline = STALE_SECONDS
+
+    def __init__(self, context: Context) -> None:
+        config = context.config
+        self._config, self._book = config.llm, context.book
+        planner = Planner(config)
+        self._plan = Plan(planner.configured)  # until a scan has ended
+        self._scanned = False
+        self._plans = Polled(planner.plan, pause=lambda: SCAN_SECONDS, deadline=STALE_SECONDS)
+        self._claims = Claims(self._book)
+        self._passes, self._warmed_up = 0, context.warmed_up
+        self._backends = {
+            target.name: Backend(target, self._book, self._claims) for target in planner.configured
+        }
+        if not config.llm.discover:  # a slow first scan must not leave a count with a backend that is gone
+            self._claims.keep(self._backends)
+        self._latest: Sequence[BackendStatus] = ()
+        self._join = Join(lambda pid: (pid, *ancestors(config.host.procfs, pid)))
+        self._rounds: deque[Sequence[ProcessShare]] = deque(maxlen=MAX_ROUNDS_WAITING)
+        self._round_seconds = config.gpus.interval
+        context.share_listeners.append(self._rounds.append)
+
+    def latest(self) -> Sequence[BackendStatus]:
+        """Every backend, in order of pool and name. For any thread."""
+        return self._latest
+
+    def llamacpp_totals(self) -> Mapping[str, float]:
+        """The growth of each llama.cpp counter over all backends, by its own name. No restart lowers it."""
+        names: dict[str, str] = {key: name for name, key in COUNTERS.items()}
+        totals = self._book.values(LLAMACPP_TOTALS).items()
+        return {names.get(key, key): total for (key,), total in totals if not isinstance(total, tuple)}
+
+    def collect(self) -> Sequence[Finding]:
+        scan = self._plans.latest(wait=PATIENCE_SECONDS)
+        if scan.value and (scan.value is not self._plan or not self._scanned):
+            self._follow(scan.value)
+        self._forget_the_gone()
+        _poll(self._backends.values(), PATIENCE_SECONDS)
+        polled = _polled(self._backends.values())
+        self._latest = tuple(status for target, status in polled if is_member(target, status))
+        pools = [backend.pool for backend in self._config.backends]
+        self._book.show("llm", gauge_samples(self._latest, pools), seconds=STALE_SECONDS)
+        self._settle_gpus(polled)
+        self._passes += 1
+        if self._passes == 2:  # a rate takes two polls
+            self._warmed_up.add("llm")
+        # With nothing to poll, the pass between two scans has no work.
+        self.interval = POLL_SECONDS if self._backends or self._passes < 2 else 2 * POLL_SECONDS
+        found = list(findings(self._config, polled, self._plan))
+        return [*found, _scan_finding(scan.failure)] if scan.failure else found
+
+    def close(self) -> None:
+        for backend in self._backends.values():
+            backend.close()
+        self._rounds.append(())
+        self._settle_gpus(_polled(self._backends.values()))
+
+    def _follow(self, plan: Plan) -> None:
+        self._plan, self._scanned = plan, True
+        known = self._book.cursor(_KNOWN_PROCESSES, set[str])
+        targets = {target.name: target for target in plan.targets}
+        served_ports = {target.endpoint.address.port for target in plan.targets if target.server}
+        for name, backend in list(self._backends.items()):
+            target = targets.get(name)
+            gone = target is None and backend.target.endpoint.address.port not in served_ports
+            if gone and backend.target.origin == "discovered":
+                backend.target = backend.target._replace(server=None)
+            elif target is None or target.endpoint != backend.target.endpoint:
+                self._backends.pop(name).close()
+        for name, target in targets.items():
+            if name in self._backends:
+                self._backends[name].target = target
+            else:
+                new = known is not None and target.server is not None and target.server.identity not in known
+                born = new and target.origin == "discovered"
+                self._backends[name] = Backend(target, self._book, self._claims, born=born)
+        self._claims.keep(self._backends)
+        with self._book.entry() as entry:
+            # One that is only out of sight must not pass for newborn when it is seen again.
+            identities = {server.identity for server in plan.hidden}.intersection(known or ())
+            identities.update(server.identity for server in plan.servers)
+            entry.set_cursor(_KNOWN_PROCESSES, sorted(identities) if self._config.discover else None)
+            for key in self._book.cursor_keys(CURSOR_PREFIX):
+                if key.removeprefix(CURSOR_PREFIX) not in self._backends:
+                    entry.set_cursor(key, None)
+
+    def _forget_the_gone(self) -> None:
+        now = time.monotonic()
+        for name, backend in list(self._backends.items()):
+            target = backend.target
+            if target.server or now < backend.up_at + FORGET_SECONDS.get(target.origin, float("inf")):
+                continue
+            if target.origin == "range":
+                backend.forget_engine()
+            else:
+                self._backends.pop(name).close()
+                self._claims.keep(self._backends)
+                with self._book.entry() as entry:
+                    entry.set_cursor(CURSOR_PREFIX + name, None)
+
+    def _settle_gpus(self, polled: Sequence[tuple[Target, BackendStatus]]) -> None:
+        if not self._rounds:
+            return
+        now = time.monotonic()
+        while self._rounds:
+            self._join.add(self._rounds.popleft(), now)
+        serving = {
+            target.server.root: Serving(target.server, status)
+            for target, status in polled
+            if target.server and status.engine != UNKNOWN
+        }
+        with self._book.entry() as entry:
+            for sample in self._join.settle(serving, now):
+                entry.add(*sample)
+        self._book.show("llm_gpus", self._join.held_gpus(), seconds=STALE_SECONDS + self._round_seconds)
+
+
+def _poll(backends: Iterable[Backend], patience: float) -> None:
+    started = [backend for backend in backends if backend.start_poll()]
+    until = time.monotonic() + patience
+    for backend in started:
+        backend.polled.wait(max(0.0, until - time.monotonic()))
+
+
+def _polled(backends: Iterable[Backend]) -> list[tuple[Target, BackendStatus]]:
+    polled = ((backend.target, status) for backend in backends if (status := backend.status))
+    return sorted(polled, key=lambda pair: (pair[1].pool, pair[0].endpoint.address, pair[1].name))
+
+
+def _scan_finding(failure: SourceFailed) -> Finding:
+    mend = failure.mend or "look for a process that is stuck in the kernel"
+    return Finding(Level.FAILED, "LLM discovery", str(failure), mend)
+
+
+def create(context: Context) -> LlmCollector:
+    return LlmCollector(context)
+
+
+def check(config: Config) -> Iterable[Finding]:
+    planner = Planner(config)
+    try:
+        plan = planner.plan()
+    except SourceFailed as failure:
+        plan = Plan(planner.configured)
+        yield _scan_finding(failure)
+    book = Book(time.monotonic)
+    claims = Claims(book)
+    backends = [Backend(target, book, claims) for target in plan.targets]
+    _poll(backends, STALE_SECONDS)
+    for backend in backends:
+        backend.close()
+        if backend.status is None:
+            text = f"no answer in {STALE_SECONDS:g} s"
+            yield Finding(Level.FAILED, f"backend {backend.target.name}", text, "check its host name")
+    polled = _polled(backends)
+    hidden = list(hidden_servers(polled, plan)) if config.llm.discover else []
+    found = findings(config.llm, polled, plan, checking=True)
+    yield from (finding for finding in found if not hidden or finding.level is not Level.ABSENT)
+    yield from hidden

@@ -1,0 +1,77 @@
+"""What there is to say of the backends, in the log and in `check`."""
+
+from collections.abc import Iterator, Sequence
+
+from gputally.config.llm import LlmConfig
+from gputally.findings import Finding, Level
+from gputally.ledger.llm.samples import BackendStatus
+from gputally.series import clean_label
+from gputally.sources.llm.readings import UNKNOWN, State
+from gputally.sources.llm.targets import Plan, Target
+
+MODELS_NAMED = 5
+
+
+def is_member(target: Target, status: BackendStatus) -> bool:
+    """A port of a range is a gap, not a server that is down, until one has answered on it."""
+    return target.origin != "range" or status.engine != UNKNOWN or status.reading.state is not State.DOWN
+
+
+def findings(
+    config: LlmConfig,
+    backends: Sequence[tuple[Target, BackendStatus]],
+    plan: Plan,
+    *,
+    checking: bool = False,
+) -> Iterator[Finding]:
+    """One server's trouble never makes the collector read down. If it is configured, it fails a check."""
+    for target, status in backends:
+        if is_member(target, status) or not status.reading.stopped:
+            yield _of_backend(target, status, checking=checking)
+    closed = {target.endpoint for target, status in backends if not is_member(target, status)}
+    for backend in config.backends:
+        if closed.issuperset(backend.url):
+            name = f"backends {backend.url[0].address}-{backend.url[-1].address.port}"
+            yield Finding(Level.WARNING, name, "no server answers yet", "start one, or correct the range")
+    for name in plan.repeats:
+        yield Finding(Level.OK, f"backend {name}", "it is counted under another name, or through its router")
+    for server in plan.out_of_reach:
+        where = f" at {server.inside[0]}" if server.inside else ""
+        yield Finding(
+            Level.WARNING,
+            f"{server.engine} (pid {server.root})",
+            f"it listens in another network namespace{where}, so it is not polled",
+            "add an address that reaches it to llm.backends",
+        )
+    if not backends and not plan.out_of_reach and not config.backends:
+        text = "no LLM server is running here" if config.discover else "no LLM server is configured"
+        yield Finding(Level.ABSENT, "llm", text)
+
+
+def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: Plan) -> Iterator[Finding]:
+    """For `check` alone, since another user's server also looks like this while it starts."""
+    configured = {status.engine for target, status in backends if not target.server}
+    for server in plan.hidden:
+        if server.engine not in configured:
+            yield Finding(
+                Level.WARNING,
+                f"{server.engine} (pid {server.root})",
+                f"it does not listen on port {server.command.port}, and this user may not see its sockets",
+                "unless it is still starting, add its address to llm.backends, or run as root",
+            )
+
+
+def _of_backend(target: Target, status: BackendStatus, *, checking: bool) -> Finding:
+    reading = status.reading
+    subject = f"backend {status.name}"
+    engine = "" if status.engine == UNKNOWN else f"{status.engine}, "
+    if reading.problem:
+        broken = reading.state in (State.DOWN, State.UNAUTHORIZED) and is_member(target, status)
+        level = Level.FAILED if checking and broken and target.origin != "discovered" else Level.WARNING
+        return Finding(level, subject, f"{engine}{reading.state}: {reading.problem}", reading.mend)
+    if not checking:  # busy and sleeping come and go too often for a log
+        return Finding(Level.OK, subject, f"{engine}up, in pool {status.pool}")
+    names = [clean_label(model.name) for model in reading.models]
+    more = f" and {len(names) - MODELS_NAMED} more" if len(names) > MODELS_NAMED else ""
+    models = f", with {', '.join(names[:MODELS_NAMED])}{more}" if names else ""
+    return Finding(Level.OK, subject, f"{engine}{reading.state}, in pool {status.pool}{models}")

@@ -1,0 +1,159 @@
+"""One LLM server, polled on a thread of its own so that it can hold up no other."""
+
+import threading
+import time
+
+import msgspec
+from msgspec.structs import replace
+
+from gputally.ledger.llm.duplicates import Claims
+from gputally.ledger.llm.samples import BackendStatus, counter_samples
+from gputally.ledger.llm.tokens import Cursor, Speedometer, Tally, tally
+from gputally.ledger.store import Book
+from gputally.sources.failures import unexpected
+from gputally.sources.llm.engine import Hints, Reader
+from gputally.sources.llm.engines import Unrecognised, detect
+from gputally.sources.llm.readings import UNKNOWN, Reading, State, Unreadable
+from gputally.sources.llm.targets import Target
+
+POLL_SECONDS = 2.0
+CURSOR_PREFIX = "llm/backend/"
+STRANGER_SECONDS = 20.0  # between looks at a server that is of no known engine
+TOUCH_SECONDS = 60.0  # an idle backend's counters must not expire
+
+
+class _Saved(msgspec.Struct, frozen=True):
+    engine: str
+    cursor: Cursor
+
+
+class Backend:
+    def __init__(self, target: Target, book: Book, claims: Claims, *, born: bool = False) -> None:
+        """`born` says that its process started under our eyes."""
+        from gputally.sources.llm.client import Client
+
+        self.target = target
+        self.status: BackendStatus | None = None  # until its first poll has ended
+        self.up_at = time.monotonic()
+        self.polled = threading.Event()
+        self._book, self._claims, self._key = book, claims, CURSOR_PREFIX + target.name
+        self._client = Client(target.endpoint, target.config.api_key_file, target.config.ca_file)
+        self._saved = book.cursor(self._key, _Saved) or _Saved(UNKNOWN, Cursor(watched=born))
+        self._engine = target.server.engine if target.server else self._saved.engine
+        self._reader: Reader | None = None
+        self._stranger_until = self._touch_at = 0.0
+        self._speedometer = Speedometer()
+        self._alternates = False
+        self._thread: threading.Thread | None = None
+        self._closed = threading.Event()
+        self._booking = threading.Lock()
+        if born:
+            with book.entry() as entry:
+                entry.set_cursor(self._key, self._saved)
+
+    def start_poll(self) -> bool:
+        """False while the last one is still under way."""
+        if (self._thread and self._thread.is_alive()) or time.monotonic() < self._stranger_until:
+            return False
+        self.polled.clear()
+        self._thread = threading.Thread(target=self._run, name="backend", daemon=True)
+        self._thread.start()
+        return True
+
+    def close(self) -> None:
+        """A poll that is under way books nothing after this, so another Backend may take the cursor."""
+        with self._booking:
+            self._closed.set()
+
+    def forget_engine(self) -> None:
+        """Makes a port of a range a gap again."""
+        self._engine, self.up_at = UNKNOWN, time.monotonic()
+
+    def _poll(self) -> BackendStatus:
+        reading = self._read()
+        now = time.monotonic()
+        result = tally(self._saved.cursor, reading)
+        self._alternates = (self._alternates or result.alternates) and not reading.stopped
+        if self._alternates and not reading.problem:
+            problem = "several servers take turns to answer there, so its tokens are wrong"
+            reading = replace(reading, problem=problem, mend="name each one, not their balancer")
+        with self._booking:
+            if not self._closed.is_set():
+                reading, result = self._without_copies(reading, result)
+            rates = self._speedometer.rates(reading, result.growth, now)
+            status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
+            if not self._closed.is_set():
+                self._record(status, result, now)
+        self.status = status
+        if reading.state is not State.DOWN:
+            self.up_at = now
+        return status
+
+    def _without_copies(self, reading: Reading, result: Tally) -> tuple[Reading, Tally]:
+        """The meters still follow a process that another backend counts, so that this one can take over."""
+        rivals = self._rivals(reading, result.cursor)
+        if not rivals or not reading.state.is_up:
+            return reading, result
+        models = tuple(
+            replace(model, running=None, waiting=None, raw={}) if model.name in rivals else model
+            for model in reading.models
+        )
+        problem = f"the same server answers at {min(rivals.values())}, and its tokens are counted there"
+        mend = "give the server's own address in llm.backends, or set llm.discover to false"
+        growth = {model: amounts for model, amounts in result.growth.items() if model not in rivals}
+        return replace(reading, problem=problem, mend=mend, models=models), result._replace(growth=growth)
+
+    def _rivals(self, reading: Reading, cursor: Cursor) -> dict[str, str]:
+        name, discovered = self.target.name, self.target.origin == "discovered"
+        if self._engine == "llama.cpp":
+            return self._claims.settle(name, cursor.meters, discovered=discovered)
+        signature = reading.signature if reading.state is State.UP else None
+        rival = self._claims.twins.rival(name, signature, discovered=discovered)
+        return {model.name: rival for model in reading.models if rival}
+
+    def _run(self) -> None:
+        while True:
+            look_again = self._poll().reading.look_again
+            self.polled.set()
+            pause = POLL_SECONDS if look_again is None else look_again - time.monotonic()
+            if pause >= POLL_SECONDS:
+                return
+            time.sleep(max(pause, 0.05))  # a Flag would hold two descriptors for each backend
+            if self._closed.is_set():
+                return
+
+    def _read(self) -> Reading:
+        server = self.target.server
+        # An entry may cover a range of servers, so one's own command line has the last word.
+        sleep_seconds = server.command.sleep_seconds if server else self.target.config.sleep_idle_seconds
+        try:
+            if self._reader is None:
+                engine = detect(self._client)
+                self._engine, self._reader = engine.name, engine.reader(self._client, time.monotonic)
+            return self._reader.read(Hints(sleep_seconds, bool(server)))
+        except Unreadable as error:
+            if isinstance(error, Unrecognised) and not server:
+                self._stranger_until = time.monotonic() + STRANGER_SECONDS
+            reading = error.reading
+        except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
+            cause, mend = unexpected(self.target.name, error)
+            reading = Reading(State.DOWN, f"polling {cause}", mend)
+        if reading.state is State.DOWN:
+            self._reader = None  # another engine may take the port
+        return reading
+
+    def _record(self, status: BackendStatus, result: Tally, now: float) -> None:
+        saved = _Saved(status.engine, result.cursor)
+        before = self.status.reading if self.status else None
+        # What was counted of a process that has gone, or where counting began, cannot be found again.
+        urgent = result.lost or before is None or _alive(before) != _alive(status.reading)
+        if urgent or saved != self._saved or now >= self._touch_at:
+            with self._book.entry(urgent=urgent) as entry:
+                for sample in counter_samples(status, result.growth):
+                    entry.add(*sample)
+                entry.set_cursor(self._key, saved)
+            self._saved, self._touch_at = saved, now + TOUCH_SECONDS
+
+
+def _alive(reading: Reading) -> set[str]:
+    return {model.name for model in reading.models if not model.stopped}

@@ -1,0 +1,122 @@
+"""TLS and passwords in front of every route."""
+
+import base64
+import hmac
+import logging
+import os
+import ssl
+import threading
+from pathlib import Path
+
+import bcrypt
+
+from gputally.errors import UsageFailure, reason
+from gputally.expose.web.config_file import TlsSettings
+from gputally.expose.web.server import App, Request, Response
+from gputally.files import memory_file, read_text
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_LOGINS = 16
+_BCRYPT_BYTES = 72  # it reads no further, and the library refuses more
+_VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
+_UNAUTHORIZED = Response(
+    b"Unauthorized.\n", status=401, headers={"WWW-Authenticate": 'Basic realm="gputally", charset="UTF-8"'}
+)
+
+
+class Certificates:
+    """Gives the TLS context, made again when its files change, since certificates are renewed in place."""
+
+    def __init__(self, settings: TlsSettings) -> None:
+        self._settings = settings
+        self._stamps = self._read_stamps()
+        self._context = _context(settings)
+
+    def __call__(self) -> ssl.SSLContext:
+        if (stamps := self._read_stamps()) != self._stamps:
+            self._stamps = stamps
+            try:
+                self._context = _context(self._settings)
+            except UsageFailure as failure:
+                log.warning("web: the old certificate stays in use. %s", failure)
+        return self._context
+
+    def _read_stamps(self) -> list[tuple[int, int, int]]:
+        paths = (self._settings.cert_file, self._settings.key_file, self._settings.client_ca_file)
+        try:
+            return [
+                (stat.st_ino, stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, filter(None, paths))
+            ]
+        except OSError:
+            return []
+
+
+def _context(settings: TlsSettings) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = _VERSIONS[settings.min_version]
+    context.maximum_version = _VERSIONS[settings.max_version]
+    # OpenSSL takes a key only from a file, and not as Windows saves it. This file is in memory.
+    with memory_file() as file:
+        file.write(_pem(settings.cert_file).encode() + _pem(settings.key_file).encode())
+        try:
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
+        except OSError:
+            raise UsageFailure(
+                f"{settings.cert_file} and {settings.key_file} are not a certificate and its key: "
+                "give a matching pair in PEM, with no passphrase."
+            ) from None
+    if settings.client_ca_file:
+        required = settings.client_auth_type == "RequireAndVerifyClientCert"
+        context.verify_mode = ssl.CERT_REQUIRED if required else ssl.CERT_OPTIONAL
+        try:
+            context.load_verify_locations(cadata=_pem(settings.client_ca_file))
+        except (OSError, ValueError) as error:
+            raise UsageFailure(
+                f"{settings.client_ca_file} is not a certificate ({reason(error)}): give one in PEM."
+            ) from None
+    return context
+
+
+def _pem(path: Path) -> str:
+    return "".join(
+        f"{line.strip()}\n" for line in read_text(path).splitlines() if line.strip() and line.isascii()
+    )
+
+
+class Passwords:
+    """Basic authentication. bcrypt is slow by design, so a login that passed is remembered."""
+
+    def __init__(self, hashes: dict[str, bytes], app: App) -> None:
+        self._hashes = {name.encode(): hashed for name, hashed in hashes.items()}
+        self._app = app
+        self._key = os.urandom(32)
+        self._passed: dict[bytes, bytes] = {}
+        self._queue = threading.Semaphore(MAX_WAITING_LOGINS)
+        self._one_core = threading.Lock()
+
+    def __call__(self, request: Request) -> Response:
+        scheme, _, encoded = request.authorization.partition(" ")
+        try:
+            name, password = base64.b64decode(encoded.strip(), validate=True).split(b":", 1)
+        except ValueError:
+            return _UNAUTHORIZED
+        if scheme.lower() != "basic":
+            return _UNAUTHORIZED
+        digest = hmac.digest(self._key, password, "sha256")
+        if not hmac.compare_digest(self._passed.get(name, b""), digest):
+            if not self._queue.acquire(blocking=False):
+                return Response(b"Too many logins at once.\n", status=429, headers={"Retry-After": "1"})
+            try:
+                if not self._matches(name, password):
+                    return _UNAUTHORIZED
+            finally:
+                self._queue.release()
+            self._passed[name] = digest
+        return self._app(request)
+
+    def _matches(self, name: bytes, password: bytes) -> bool:
+        # An unknown name takes as long as a known one.
+        hashed = self._hashes.get(name) or next(iter(self._hashes.values()))
+        with self._one_core:
+            return bcrypt.checkpw(password[:_BCRYPT_BYTES], hashed) and name in self._hashes

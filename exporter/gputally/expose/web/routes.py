@@ -1,0 +1,62 @@
+"""What answers each address, and what guards them."""
+
+import ipaddress
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from gputally.config.web import WebConfig
+from gputally.expose.web.server import App, Response
+from gputally.findings import Finding, Level
+
+if TYPE_CHECKING:
+    import ssl
+
+NOT_FOUND = Response(b"Not found.\n", status=404)
+
+
+class Link(NamedTuple):
+    text: str
+    href: str
+
+
+class Reports(Protocol):
+    """What `up` adds under /reports/."""
+
+    def links(self) -> list[Link]: ...
+
+    def answer(self, name: str) -> Response: ...
+
+
+class Guarded(NamedTuple):
+    app: App
+    tls: "Callable[[], ssl.SSLContext] | None"
+    protected: bool
+
+
+def guard(config: WebConfig, app: App) -> Guarded:
+    if config.config_file is None:
+        return Guarded(app, None, protected=False)
+    from gputally.expose.web.auth import Certificates, Passwords
+    from gputally.expose.web.config_file import read_web_settings
+
+    settings = read_web_settings(config.config_file)
+    tls, users = settings.tls_server_config, settings.basic_auth_users
+    return Guarded(
+        Passwords(users, app) if users else app, Certificates(tls) if tls else None, bool(tls or users)
+    )
+
+
+def exposure(config: WebConfig, guarded: Guarded) -> list[Finding]:
+    if guarded.protected or is_loopback(config.listen_address.host):
+        return []
+    text = (
+        f"{config.listen_address} is open beyond loopback with no TLS or password, and the series name users"
+    )
+    return [Finding(Level.WARNING, "web", text, "protect it with --web.config.file")]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

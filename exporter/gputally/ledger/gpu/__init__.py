@@ -1,0 +1,1 @@
+"""GPU readings in, counters of GPU time and energy out."""

@@ -1,0 +1,225 @@
+"""The GPU ledger: readings in, counters and gauges out. docs/numbers.md gives its rules."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+
+from gputally.config import Config
+from gputally.ledger.gpu.gauges import card_samples, gpu_labels, holder_samples
+from gputally.ledger.gpu.shares import ProcessShare
+from gputally.ledger.gpu.split import OTHERS, Part, deciding_fields, is_blind, split
+from gputally.ledger.store import Book, Entry, Sample
+from gputally.series import Labels, clean_label, gpus
+from gputally.sources.gpu.readings import GpuIdentity, GpuReading
+from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
+
+GAP_SLACK_SECONDS = 3.0  # readings further apart than two intervals and this have a gap between them
+MAX_WATTS = 10_000.0  # an energy counter that grows faster has jumped
+ENERGY_LAG_SECONDS = 10.0  # a vendor's tool refreshes its counter less often than we read it
+OWNER_RECOUNT_SECONDS = 60.0
+
+
+class Observation(NamedTuple):
+    identity: GpuIdentity
+    reading: GpuReading | None  # None for a card that does not answer
+    at: float  # on a monotonic clock
+
+
+class _Tally(msgspec.Struct, gc=False):
+    """Parts added up, as fractions of the card."""
+
+    allocated: float = 0.0
+    used: float = 0.0
+    unmeasured: float = 0.0
+
+    def add(self, part: Part) -> None:
+        self.allocated += part.allocated
+        if part.used is None:
+            self.unmeasured += part.allocated
+        else:
+            self.used += part.used
+
+
+class _Division:
+    """How a card is divided. It is worked out again only when its `facts` change."""
+
+    def __init__(self, facts: object, labels: Labels, parts: Sequence[Part]) -> None:
+        self.facts, self.labels = facts, labels
+        self.samples = holder_samples(labels, parts)
+        self.owners: dict[Owner, _Tally] = defaultdict(_Tally)
+        self.pids: dict[int, _Tally] = defaultdict(_Tally)
+        total = _Tally()
+        for part in parts:
+            total.add(part)
+            self.owners[part.holder.owner].add(part)
+            if part.pid is not None:
+                self.pids[part.pid].add(part)
+        allocated = min(total.allocated, 1.0)  # rounding must not make free or idle time negative
+        self.total = _Tally(allocated, min(total.used, allocated), min(total.unmeasured, allocated))
+
+
+class _Previous(msgspec.Struct, gc=False):
+    reading: GpuReading
+    at: float
+    holders: Mapping[int, Holder]
+    division: _Division
+
+
+class GpuLedger:
+    """The time between two readings of a card is booked as the later one shows it."""
+
+    def __init__(self, book: Book, config: Config) -> None:
+        self._book, self._report = book, config.report
+        self._longest_step = 2 * config.gpus.interval + GAP_SLACK_SECONDS
+        self._owners = _OwnerCap(book, config.owners.limit)
+        self._previous: dict[str, _Previous] = {}
+        self._models: set[str] = set()
+
+    def record(
+        self,
+        observations: Sequence[Observation],
+        holders: Mapping[int, Holder],
+        reservations: Sequence[Reservation] = (),
+    ) -> list[ProcessShare]:
+        """Book one round. A card that is left out is late, and its next reading may still cover the time."""
+        booked: dict[str, list[Reservation]] = {}
+        for reservation in reservations:
+            booked.setdefault(reservation.gpu_uuid, []).append(reservation)
+        if observations:
+            self._owners.recount(observations[0].at)
+        shares: list[ProcessShare] = []
+        with self._book.entry() as entry:
+            for identity, reading, at in observations:
+                previous = self._previous.pop(identity.uuid, None)
+                if previous and not 0 <= at - previous.at <= self._longest_step:
+                    previous = None
+                held: Sequence[Sample] = ()
+                if reading:
+                    division = _divide(identity, reading, previous, holders, booked.get(identity.uuid, ()))
+                    self._previous[identity.uuid] = _Previous(reading, at, holders, division)
+                    held = division.samples
+                    if division.owners or not is_blind(reading):
+                        seconds = at - previous.at if previous else 0.0
+                        joules = _joules(previous.reading if previous else reading, reading, seconds)
+                        shares += self._add(entry, division, seconds, joules)
+                samples = partial(card_samples, identity, reading, held)
+                self._book.offer(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
+                if identity.model not in self._models:
+                    self._show_price(identity.model)
+        return shares
+
+    def interrupt(self) -> None:
+        """The time since each card's last reading is not observed, as after a suspend."""
+        self._previous.clear()
+
+    def _add(
+        self, entry: Entry, division: _Division, seconds: float, joules: float | None
+    ) -> list[ProcessShare]:
+        """Zeros too, so that a card's or an owner's counters start together and expire together."""
+        labels, total = division.labels, division.total
+        gpu, uuid, model = labels
+        entry.add(gpus.GPU_OBSERVED, labels, seconds)
+        entry.add(gpus.GPU_ALLOCATED, labels, total.allocated * seconds)
+        entry.add(gpus.GPU_USED, labels, total.used * seconds)
+        entry.add(gpus.GPU_UNMEASURED, labels, total.unmeasured * seconds)
+        if joules is not None:
+            entry.add(gpus.GPU_ENERGY, labels, joules)
+        for owner, part in division.owners.items():
+            labels = (*self._owners.admit(owner), model)
+            entry.add(gpus.OWNER_ALLOCATED, labels, part.allocated * seconds)
+            entry.add(gpus.OWNER_USED, labels, part.used * seconds)
+            entry.add(gpus.OWNER_UNMEASURED, labels, part.unmeasured * seconds)
+            if joules is not None:
+                entry.add(gpus.OWNER_ENERGY, labels, part.allocated * joules)
+        return [
+            ProcessShare(
+                pid,
+                gpu,
+                uuid,
+                model,
+                part.allocated * seconds,
+                part.used * seconds,
+                part.unmeasured * seconds,
+                None if joules is None else part.allocated * joules,
+            )
+            for pid, part in division.pids.items()
+        ]
+
+    def _show_price(self, model: str) -> None:
+        self._models.add(model)
+        if (price := self._report.price_of(model)) is not None:
+            labels = clean_label(model), clean_label(self._report.currency)
+            self._book.show(f"price {model}", [(gpus.GPU_PRICE, labels, price)])
+
+
+class _OwnerCap:
+    """Who has counters of their own. The book is the truth, so the cap holds across restarts."""
+
+    def __init__(self, book: Book, limit: int) -> None:
+        self._book, self._limit = book, limit
+        self._admitted = self._in_book()
+        self._counted_at = -math.inf
+
+    def recount(self, now: float) -> None:
+        """Owners whose counters have expired make room."""
+        if len(self._admitted) >= self._limit and abs(now - self._counted_at) >= OWNER_RECOUNT_SECONDS:
+            self._admitted, self._counted_at = self._in_book(), now
+
+    def admit(self, owner: Owner) -> Owner:
+        if owner in self._admitted or owner == UNKNOWN:
+            return owner
+        owner = Owner(owner.kind, clean_label(owner.name))
+        if len(self._admitted) < self._limit:
+            self._admitted.add(owner)
+        return owner if owner in self._admitted else OTHERS
+
+    def _in_book(self) -> set[Owner]:
+        return {Owner(*labels[:2]) for labels in self._book.values(gpus.OWNER_ALLOCATED)} - {UNKNOWN, OTHERS}
+
+
+def _divide(
+    identity: GpuIdentity,
+    reading: GpuReading,
+    previous: _Previous | None,
+    holders: Mapping[int, Holder],
+    reservations: Sequence[Reservation],
+) -> _Division:
+    if previous and reading.processes != previous.reading.processes:
+        reading, holders = _with_leavers(reading, previous, holders)
+    named = [holders.get(process.pid) for process in reading.processes or ()]
+    facts = identity, deciding_fields(reading), named, reservations
+    if previous and previous.division.facts == facts:
+        return previous.division
+    return _Division(facts, gpu_labels(identity), split(reading, holders, reservations))
+
+
+def _with_leavers(
+    reading: GpuReading, previous: _Previous, holders: Mapping[int, Holder]
+) -> tuple[GpuReading, Mapping[int, Holder]]:
+    """A job's last work shows in the reading after it has left, when its pid can no longer be looked up."""
+    processes = reading.processes
+    if processes is not None and all(process.display for process in processes):
+        processes += tuple(
+            msgspec.structs.replace(process, gone=True, utilization=None)
+            for process in previous.reading.processes or ()
+            if not process.display and not process.gone
+        )
+        reading = msgspec.structs.replace(reading, processes=processes)
+    known = previous.holders
+    gone = {each.pid: known[each.pid] for each in processes or () if each.gone and each.pid in known}
+    return reading, {**holders, **gone} if gone else holders
+
+
+def _joules(before: GpuReading, after: GpuReading, seconds: float) -> float | None:
+    """From the driver's counter, or from power where that is missing, has reset or has jumped."""
+    most = MAX_WATTS * (seconds + ENERGY_LAG_SECONDS)
+    if before.energy_joules is not None and after.energy_joules:
+        grown = after.energy_joules - before.energy_joules
+        if 0 <= grown <= most:
+            return grown
+    watts = [w for w in (before.power_watts, after.power_watts) if w is not None and 0 <= w <= MAX_WATTS]
+    return seconds * sum(watts) / len(watts) if watts else None

@@ -1,0 +1,38 @@
+"""The GPUs as the book's gauges show them now, for the outputs and the status page."""
+
+from typing import NamedTuple
+
+from gputally.ledger.store import Families
+from gputally.series import Labels, Metric, gpus
+
+MIB = 1 << 20
+# A reader that takes only the first card should not get a processor's built-in graphics.
+_VENDORS_FIRST = {"nvidia": 0, "amd": 1}
+
+
+class Card(NamedTuple):
+    number: int
+    vendor: str
+    name: str
+    labels: Labels
+    gauges: Families
+
+    def read(self, metric: Metric, unit: float = 1) -> float | None:
+        value = self.gauges.get(metric, {}).get(self.labels)
+        return value / unit if isinstance(value, float | int) else None
+
+    def whole(self, metric: Metric, unit: float = 1) -> int | None:
+        value = self.read(metric, unit)
+        return None if value is None else round(value)
+
+
+def cards(gauges: Families) -> list[Card]:
+    """Each has its vendor's index as its number, unless two vendors' would clash."""
+    found = [
+        Card(int(index) if index.isdecimal() else 0, vendor, model, (index, uuid, model), gauges)
+        for index, uuid, model, vendor, *_ in gauges.get(gpus.GPU_INFO, {})
+    ]
+    found.sort(key=lambda card: (_VENDORS_FIRST.get(card.vendor, len(_VENDORS_FIRST)), card[:4]))
+    if len({card.number for card in found}) < len(found):
+        return [card._replace(number=place) for place, card in enumerate(found)]
+    return found

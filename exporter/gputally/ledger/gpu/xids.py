@@ -1,0 +1,37 @@
+"""XID errors: a count, and the time of the latest, which an alert can see even for a first one."""
+
+from collections.abc import Sequence
+
+from gputally.ledger.gpu.gauges import gpu_labels
+from gputally.ledger.store import Book
+from gputally.series import LINGER_SECONDS, Labels
+from gputally.series.gpus import GPU_XID_ERRORS, GPU_XID_LAST_SEEN
+from gputally.sources.gpu.readings import GpuIdentity
+
+UNKNOWN_XID = 999  # the driver's own word for it, and the highest code that labels a series
+_CURSOR = "gpu xids"
+
+
+class XidLedger:
+    def __init__(self, book: Book) -> None:
+        self._book = book
+        self._last_seen = dict(book.cursor(_CURSOR, list[tuple[Labels, float]]) or ())
+        self._show()
+
+    def record(self, errors: Sequence[tuple[GpuIdentity, int]], unix_time: float) -> None:
+        if not errors and all(seen > unix_time - LINGER_SECONDS for seen in self._last_seen.values()):
+            return
+        self._last_seen = {
+            k: seen for k, seen in self._last_seen.items() if seen > unix_time - LINGER_SECONDS
+        }
+        # Urgent: the driver never repeats an event, and the host may be about to go down.
+        with self._book.entry(urgent=True) as entry:
+            for identity, code in errors:
+                labels = (*gpu_labels(identity), str(min(code, UNKNOWN_XID)))
+                entry.add(GPU_XID_ERRORS, labels, 1)
+                self._last_seen[labels] = unix_time
+            entry.set_cursor(_CURSOR, list(self._last_seen.items()) or None)
+        self._show()
+
+    def _show(self) -> None:
+        self._book.show("xids", [(GPU_XID_LAST_SEEN, *each) for each in self._last_seen.items()])

@@ -1,0 +1,57 @@
+"""Which backend counts a process that answers at two addresses.
+
+A configured proxy or tunnel may lead to a server that is also discovered. llama.cpp shows that by the marker
+that it sends, its start to the microsecond. The backend that reads it first counts it for life.
+"""
+
+import threading
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from gputally.ledger.llm.duplicates_by_signature import Twins
+from gputally.ledger.llm.tokens import Meter
+from gputally.ledger.store import Book
+
+_CURSOR = "llm/claims"
+
+
+class _Claim(NamedTuple):
+    discovered: bool
+    markers: dict[str, str]  # by model
+
+
+class Claims:
+    """For any thread."""
+
+    def __init__(self, book: Book) -> None:
+        self.twins = Twins(book)  # for the other engines
+        self._book = book
+        self._claims = book.cursor(_CURSOR, dict[str, _Claim]) or {}  # by backend
+        self._lock = threading.Lock()
+
+    def settle(self, backend: str, meters: Mapping[str, Meter], *, discovered: bool) -> dict[str, str]:
+        """Claim the processes that are free. For each model whose process is not, the backend that has it."""
+        markers = {model: meter.marker for model, meter in meters.items() if meter.marker}
+        with self._lock:
+            held = self._claims.get(backend, _Claim(discovered, {}))
+            rivals = {
+                model: name
+                for model, marker in markers.items() - held.markers.items()
+                for name, claim in self._claims.items()
+                if claim.discovered != discovered and claim.markers.get(model) == marker
+            }
+            claim = _Claim(discovered, {model: markers[model] for model in markers.keys() - rivals.keys()})
+            if claim != held:
+                self._save(self._claims | {backend: claim})
+        return rivals
+
+    def keep(self, backends: Container[str]) -> None:
+        """What the others had is free again."""
+        self.twins.keep(backends)
+        with self._lock:
+            self._save({name: claim for name, claim in self._claims.items() if name in backends})
+
+    def _save(self, claims: dict[str, _Claim]) -> None:
+        self._claims = claims
+        with self._book.entry() as entry:
+            entry.set_cursor(_CURSOR, claims or None)

@@ -1,0 +1,151 @@
+"""Keeps the days' rows on the Hub. A day is only ever pushed after it was merged with the Hub's copy."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gputally.errors import Failure, reason
+from gputally.findings import Finding, Level
+from gputally.flag import Flag
+from gputally.hub.dataset import Commit, Dataset
+from gputally.hub.messages import Listing
+from gputally.outputs.live_files.dataset_card import CARD, MAX_CARD_BYTES, card_text, columns_of
+from gputally.outputs.live_files.day_files import NAME, Columns, Days
+
+log = logging.getLogger(__name__)
+
+FOLDER = "metrics"
+PUSH_SECONDS = 600.0
+LAST_PUSH_SECONDS = 15.0  # the exporter waits 20 for us
+FIRST_RETRY_SECONDS = 15.0  # doubled after each failure, up to the interval
+MAX_PULLED_DAYS = 400
+MAX_DAY_BYTES = 200 << 20
+_DAYS_A_COMMIT = 20
+_TRIES = 3
+
+
+class Mirror:
+    """It works on a thread of its own, so that a slow Hub delays no file."""
+
+    def __init__(self, days: Days, repo: str, interval: float, scratch: Path) -> None:
+        self.findings: Sequence[Finding] = ()
+        self._days, self._repo, self._interval, self._scratch = days, repo, interval, scratch
+        self._pulled = False
+        # For each day as it was last merged: its file's size and time.
+        self._merged: dict[str, tuple[int, int]] = {}
+        self._too_large: set[str] = set()
+        self._hub: Dataset | None = None
+        self._wanted, self._stopping = Flag(), Flag()
+        self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
+
+    def push_soon(self) -> None:
+        self._wanted.set()
+        if not self._thread.ident:
+            self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._wanted.set()
+        if self._hub:
+            self._hub.cancel()
+        if self._thread.ident:
+            self._thread.join()
+        self._pulled = True  # there is no time left for that
+        if not self.push(Dataset(self._repo, LAST_PUSH_SECONDS)):
+            log.error("%s", self.findings[0])
+
+    def push(self, hub: Dataset) -> bool:
+        subject = f"rows for {self._repo}"
+        merged: dict[str, tuple[int, int]] = {}
+        try:
+            with hub:
+                hub.push(lambda listing: self._plan(hub, listing, merged))
+            self._merged |= merged
+            self._tidy()
+        except (Failure, OSError) as error:
+            mend = f"they are kept in {self._days.directory} for the next try"
+            self.findings = [Finding(Level.FAILED, subject, reason(error), mend)]
+            return False
+        self._pulled = True
+        limit = f"is larger than the limit of {MAX_DAY_BYTES >> 20} MiB, so it is left as it is"
+        self.findings = [
+            Finding(Level.OK, subject, f"pushed to {FOLDER}/"),
+            *(Finding(Level.WARNING, subject, f"{name} {limit}") for name in sorted(self._too_large)),
+        ]
+        return True
+
+    def _run(self) -> None:
+        retry = FIRST_RETRY_SECONDS
+        while True:
+            self._wanted.clear()
+            self._hub = Dataset(self._repo, PUSH_SECONDS, tries=_TRIES)
+            if self._stopping.is_set():  # looked at after `_hub` is set, so that `close` cannot miss it
+                return
+            if self.push(self._hub):
+                pause, retry = self._interval, FIRST_RETRY_SECONDS
+            else:
+                pause = min(retry, self._interval)
+                retry = 2 * pause
+            if not self._stopping.is_set():
+                self._wanted.wait(pause)
+
+    def _plan(self, hub: Dataset, listing: Listing, merged: dict[str, tuple[int, int]]) -> Iterator[Commit]:
+        """Our own days go first, the newest at their head: they are what a wiped disk would lose."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        columns = self._declared_columns(hub, listing)
+        # A new card must know every day's columns.
+        ours = [name for name in self._days.names() if columns == {} or self._differs(name, listing)]
+        remote = (path.removeprefix(f"{FOLDER}/") for path in listing.files if path.startswith(f"{FOLDER}/"))
+        theirs = sorted(filter(NAME.fullmatch, remote))[-MAX_PULLED_DAYS:] if not self._pulled else []
+        for names in (ours[::-1], sorted(set(theirs).difference(self._days.names()), reverse=True)):
+            for first in range(0, len(names), _DAYS_A_COMMIT):
+                files = {}
+                for name in names[first : first + _DAYS_A_COMMIT]:
+                    if self._fetch(hub, listing, name):
+                        status = self._days.merge(
+                            name, self._scratch / name, {} if columns is None else columns
+                        )
+                        merged[name] = status.st_size, status.st_mtime_ns
+                        files[f"{FOLDER}/{name}"] = self._scratch / name
+                if columns:
+                    files[CARD] = self._scratch / CARD
+                    files[CARD].write_text(card_text(columns, FOLDER))
+                yield Commit("Add metrics", files)
+
+    def _declared_columns(self, hub: Dataset, listing: Listing) -> Columns | None:
+        """None where the repo has a card that is not ours to change."""
+        if CARD not in listing.files:
+            return {}
+        if listing.files[CARD].size > MAX_CARD_BYTES:
+            return None
+        hub.download(listing, {CARD: self._scratch / CARD})
+        return columns_of((self._scratch / CARD).read_text(errors="replace"), FOLDER)
+
+    def _differs(self, name: str, listing: Listing) -> bool:
+        path, remote = self._days.directory / name, listing.files.get(f"{FOLDER}/{name}")
+        status = path.stat()
+        if not remote or remote.size != status.st_size:
+            return True
+        return self._merged.get(name) != (status.st_size, status.st_mtime_ns) and not remote.equals(path)
+
+    def _fetch(self, hub: Dataset, listing: Listing, name: str) -> bool:
+        """Put the Hub's copy of a day, if it has one, in the scratch folder."""
+        if self._stopping.is_set() and hub is self._hub:
+            raise Failure("The exporter is stopping.")
+        remote = listing.files.get(f"{FOLDER}/{name}")
+        if remote is None:
+            (self._scratch / name).unlink(missing_ok=True)
+        elif remote.size > MAX_DAY_BYTES:
+            self._too_large.add(name)
+            return False
+        else:
+            hub.download(listing, {f"{FOLDER}/{name}": self._scratch / name})
+        return True
+
+    def _tidy(self) -> None:
+        """The latest day stays, which saves downloading it for the next push."""
+        kept = (CARD, max(self._merged, default=""))
+        for path in self._scratch.iterdir():
+            if path.name not in kept:
+                path.unlink()

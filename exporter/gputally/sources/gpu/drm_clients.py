@@ -1,0 +1,118 @@
+"""One card's DRM clients, as the processes that hold it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gputally.sources.gpu.desktop import is_display_server, only_draws
+from gputally.sources.gpu.drm_descriptors import Descriptor, Descriptors
+from gputally.sources.gpu.fdinfo import Client, busiest_engine, busy_shares, never_backwards, parse_fdinfo
+from gputally.sources.gpu.readings import GpuProcess
+from gputally.sources.small_files import text_of
+
+# Runtimes open every card to see what it is. That takes a little memory, and holds nothing.
+OPENING_BYTES = 16 << 20
+
+_KEEPERS = ("systemd", "systemd-logind", "elogind", "seatd")  # they keep a copy of the display's descriptor
+
+Key = int | Descriptor  # the client's id, where the kernel gives one
+
+
+class Usage(NamedTuple):
+    processes: tuple[GpuProcess, ...]
+    utilization: float | None  # these two are None unless every process could be seen
+    card_bytes: int | None
+
+
+class Clients:
+    def __init__(self, address: str, descriptors: Descriptors) -> None:
+        self._address, self._descriptors = address, descriptors
+        self._before: dict[Key, Client] = {}
+        self._read_at: float | None = None
+        self._last: tuple[GpuProcess, ...] = ()
+
+    def read(
+        self, nodes: Collection[str], now: float, compute: Mapping[tuple[int, str | None], int]
+    ) -> Usage:
+        """`compute` has what the driver knows outside fdinfo: memory, by pid and partition."""
+        found = self._find(nodes)
+        seconds = 0.0 if self._read_at is None else now - self._read_at
+        shares = {
+            key: busy_shares(self._before.get(key), client, seconds) for key, (_, client) in found.items()
+        }
+        self._before = {
+            key: never_backwards(self._before.get(key), client) for key, (_, client) in found.items()
+        }
+        self._read_at = now
+        held = [
+            GpuProcess(pid=pid, memory_bytes=memory, instance=instance)
+            for (pid, instance), memory in compute.items()
+            if memory > OPENING_BYTES
+        ]
+        computing = {process.pid for process in held}  # their work bypasses fdinfo's counters
+        others = [process for process in self._processes(found, shares) if process.pid not in computing]
+        self._last = (*held, *others)
+        if not self._descriptors.complete:
+            return Usage(self._last, None, None)
+        sizes = [client.card_bytes for client in self._before.values() if client.card_bytes is not None]
+        counted = all(client.engines for client in self._before.values())  # older kernels count none
+        return Usage(
+            self._last, busiest_engine(shares.values()) if counted else None, sum(sizes) if sizes else None
+        )
+
+    def remembered(self, nodes: Collection[str], utilization: float | None) -> tuple[GpuProcess, ...]:
+        """Those that still have the card open, without reading fdinfo, which would wake it."""
+        pids = {each.pid for each in self._open(nodes)}
+        self._last = tuple(replace(each, utilization=utilization) for each in self._last if each.pid in pids)
+        return self._last
+
+    def _processes(
+        self, found: dict[Key, tuple[int, Client]], shares: dict[Key, dict[str, float] | None]
+    ) -> Iterator[GpuProcess]:
+        keys_of: dict[int, list[Key]] = {}
+        for key, (pid, _) in found.items():
+            keys_of.setdefault(pid, []).append(key)
+        commands = {pid: self._command(pid) for pid in keys_of}
+        headless = not any(map(is_display_server, commands.values()))
+        for pid, keys in keys_of.items():
+            clients = [found[key][1] for key in keys]
+            memory = _memory(clients)
+            if memory is None or memory > OPENING_BYTES or any(client.has_worked for client in clients):
+                counted = any(client.engines for client in clients)
+                share = busiest_engine(shares[key] for key in keys) if counted else None
+                computes = headless or any(client.has_computed for client in clients)
+                display = only_draws(commands[pid], computes=computes, memory_bytes=memory, utilization=share)
+                yield GpuProcess(pid=pid, memory_bytes=memory, utilization=share, display=display)
+
+    def _open(self, nodes: Collection[str]) -> list[Descriptor]:
+        descriptors = self._descriptors
+        return [
+            each
+            for each in descriptors.current()
+            if (each.node in nodes or not nodes) and descriptors.still_open(each)
+        ]
+
+    def _find(self, nodes: Collection[str]) -> dict[Key, tuple[int, Client]]:
+        """Each client once, with its pid, though forks and `dup` copy its descriptor."""
+        found: dict[Key, tuple[int, Client]] = {}
+        for descriptor in sorted(self._open(nodes)):
+            text = text_of(f"{self._descriptors.procfs}/{descriptor.pid}/fdinfo/{descriptor.number}")
+            client = parse_fdinfo(text)
+            if client.address == self._address or (text and nodes and not client.address):
+                key = descriptor if client.id is None else client.id
+                if key not in found or self._command(found[key][0]) in _KEEPERS:
+                    found[key] = descriptor.pid, client
+        return {key: entry for key, entry in found.items() if self._command(entry[0]) not in _KEEPERS}
+
+    def _command(self, pid: int) -> str:
+        return text_of(f"{self._descriptors.procfs}/{pid}/comm", 64)
+
+
+def _memory(clients: list[Client]) -> int | None:
+    """On the card, or for integrated graphics in the host's memory."""
+    sizes = [
+        part for client in clients for part in (client.card_bytes, client.host_bytes) if part is not None
+    ]
+    on_card = sum(client.card_bytes or 0 for client in clients)
+    return (on_card if on_card > OPENING_BYTES else sum(sizes)) if sizes else None

@@ -1,0 +1,127 @@
+"""The engines whose whole story is a /metrics page, each in its own words."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from gputally.sources.llm.metrics_page import PageFilter, PageSample
+from gputally.sources.llm.readings import UNKNOWN, Count, ModelReading, Reading, State, check_model_count
+
+MAX_BUCKETS = 100
+START_TIME = "process_start_time_seconds"
+
+Names = tuple[str, ...]  # newest first. Some releases have two of them, so the first found is taken alone
+
+
+class Dialect:
+    def __init__(
+        self,
+        prefix: str,
+        *,
+        counters: Mapping[Count, Names],
+        histograms: Mapping[Count, Names],
+        running: Names,
+        waiting: Names,
+        kv_cache_usage: Names = (),
+    ) -> None:
+        """`prefix` is a regular expression."""
+        self._prefix = re.compile(prefix)
+        self._counters, self._histograms = counters, histograms
+        self._running, self._waiting, self._kv_cache_usage = running, waiting, kv_cache_usage
+        self._created = counters[Count.PROMPT_TOKENS][0].removesuffix("_total") + "_created"
+        names = [self._created, *running, *waiting, *kv_cache_usage]
+        names += [name for names in counters.values() for name in names]
+        names += [f"{name}_(?:bucket|sum)" for names in histograms.values() for name in names]
+        self._filter = PageFilter(f"{prefix}(?:{'|'.join(names)})|{START_TIME}")
+        self._sign = re.compile(f"^(?:# TYPE )?{prefix}".encode(), re.MULTILINE)
+
+    def wrote(self, page: bytes) -> bool:
+        return self._sign.search(page) is not None
+
+    def read(self, page: bytes, model: str = UNKNOWN) -> Reading:
+        """`model` is for samples that name none."""
+        marker = ""
+        models: dict[str, dict[str, list[PageSample]]] = defaultdict(lambda: defaultdict(list))
+        for sample in self._filter.samples(page):
+            if sample.name == START_TIME:
+                marker = repr(sample.value)
+            else:
+                name = self._prefix.sub("", sample.name, count=1)
+                models[sample.labels.get("model_name") or model][name].append(sample)
+        check_model_count(len(models))
+        readings = tuple(self._model(*item, marker) for item in models.items())
+        births = [sample.value for families in models.values() for sample in families.get(self._created, ())]
+        return Reading(State.UP, models=readings, signature=_signature(births, readings))
+
+    def _model(self, name: str, families: Mapping[str, list[PageSample]], marker: str) -> ModelReading:
+        def family(names: Iterable[str]) -> list[PageSample]:
+            return next((families[name] for name in names if name in families), [])
+
+        def first(names: Iterable[str]) -> list[float]:
+            return _without_copies(family(names))
+
+        counters: dict[str, float] = {
+            key: sum(found) for key, names in self._counters.items() if (found := first(names))
+        }
+        # Some engines write a counter only after their first request.
+        counters.setdefault(Count.PROMPT_TOKENS, 0)
+        counters.setdefault(Count.GENERATED_TOKENS, 0)
+        for key, names in self._histograms.items():
+            found_name = next((name for name in names if f"{name}_bucket" in families), None)
+            buckets = _buckets(families.get(f"{found_name}_bucket", []))
+            if buckets and (total := first([f"{found_name}_sum"])):
+                counters |= {
+                    f"{key}:{bound}": count for bound, count in (*buckets.items(), ("sum", sum(total)))
+                }
+        running, waiting = (_queue_totals(family(names)) for names in (self._running, self._waiting))
+        usage, created = first(self._kv_cache_usage), first([self._created])
+        return ModelReading(
+            name=name,
+            marker=repr(min(created)) if created and not marker else marker,
+            counters=counters,
+            running=sum(running) if running else None,
+            waiting=sum(waiting) if waiting else None,
+            kv_cache_usage=sum(usage) / len(usage) if usage else None,
+        )
+
+
+def _signature(births: Iterable[float], models: Iterable[ModelReading]) -> str:
+    """A time to the microsecond. The process's start will not do: replicas can share its 10 ms tick."""
+    counters = [model.counters or {} for model in models]
+    waits = (
+        each.get(f"{key}:sum", 0) for key in (Count.FIRST_TOKEN, Count.REQUEST_DURATION) for each in counters
+    )
+    seconds = min(births, default=0) or next(filter(None, waits), 0)
+    return repr(seconds) if seconds else ""
+
+
+def _without_copies(samples: Iterable[PageSample]) -> list[float]:
+    """The ranks of one replica all work on the same requests. Data-parallel replicas have their own."""
+    replicas: dict[frozenset[tuple[str, str]], float] = {}
+    for _, labels, value in samples:
+        replica = frozenset(
+            item for item in labels.items() if item[0] == "dp_rank" or not item[0].endswith("_rank")
+        )
+        replicas[replica] = max(value, replicas.get(replica, 0))
+    return list(replicas.values())
+
+
+def _queue_totals(samples: list[PageSample]) -> list[float]:
+    """With priorities, SGLang writes each total and then the same requests again by priority."""
+    return _without_copies([sample for sample in samples if not sample.labels.get("priority")] or samples)
+
+
+def _buckets(samples: Iterable[PageSample]) -> dict[str, float]:
+    """Empty for a histogram that is malformed or has too many."""
+    by_bound = defaultdict(list)
+    for sample in samples:
+        try:
+            bound = float(sample.labels.get("le", ""))
+        except ValueError:
+            return {}
+        if not bound >= 0:
+            return {}
+        by_bound["+Inf" if bound == float("inf") else repr(bound)].append(sample)
+    if "+Inf" not in by_bound or len(by_bound) > MAX_BUCKETS:
+        return {}
+    return {bound: sum(_without_copies(samples)) for bound, samples in by_bound.items()}
