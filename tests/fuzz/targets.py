@@ -26,11 +26,11 @@ from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.readings import Reply, Unreadable
 from gputally.sources.nginx.parser import Parser
 from tests.config.test_loading import FULL
-from tests.llm.test_parsers import SERVERS
-from tests.nginx.test_formats import SAMPLES, tallied
+from tests.rigs.logs import SAMPLES, tallied
 from tests.rigs.nginx import FORMATS
 from tests.rigs.programs import ROOT
-from tests.vendors.test_fuzzing import MAY_REFUSE, NEVER_REFUSE
+from tests.sources.llm.engine_pages import SERVERS
+from tests.sources.parsers import MAY_REFUSE, NEVER_REFUSE
 
 APART = b"\n\f\n"
 LINES = [line for path in sorted(SAMPLES.iterdir()) for line in path.read_bytes().splitlines()[16:28:3]]
@@ -137,6 +137,6 @@ TARGETS = {
     "cgroups_and_proc": _by_name(NEVER_REFUSE),
     "typed_values": (typed_values, [text.encode() for text in TYPED]),
     "configuration": (configuration, [FULL.encode()]),
-    "state": (state, [(ROOT / "tests/exporter/state-format-1/state.json").read_bytes()]),
+    "state": (state, [(ROOT / "tests/expose/state-format-1/state.json").read_bytes()]),
     "prometheus_replies": (prometheus_replies, [MATRIX]),
 }

@@ -23,7 +23,7 @@ from tests.rigs.scrapes import Scrape
 
 def recorded(name):
     """A reply of llama.cpp b9222, Ollama 0.24.0 or vLLM 0.35.0."""
-    return (ROOT / "tests/llm/replies" / f"{name}.txt").read_text()
+    return (ROOT / "tests/sources/llm/replies" / f"{name}.txt").read_text()
 
 
 def backend(url, **keys):

@@ -9,9 +9,12 @@ from gputally.collectors import Context
 from gputally.collectors.nginx import create
 from gputally.config import Config
 from gputally.config.nginx import LogConfig, parse_format
+from gputally.ledger.requests import RequestTally
 from gputally.ledger.store import Book, Contents
 from gputally.series import http
+from tests.rigs.programs import ROOT
 
+SAMPLES = ROOT / "tests/sources/nginx/samples"
 _serial = itertools.count()
 
 
@@ -81,3 +84,12 @@ def counted(folder, data, log_format="auto", routes=()):
 def strict_json(text):
     """Unlike Python's own reader, it refuses NaN and Infinity."""
     return msgspec.json.decode(text)
+
+
+def tallied(*parts):
+    book, tally = Book(lambda: 0.0), RequestTally("")
+    for requests in (requests for part in parts for requests in part.requests):
+        tally.add(requests)
+    with book.entry() as entry:
+        tally.enter(entry, book)
+    return book.values(http.REQUESTS)

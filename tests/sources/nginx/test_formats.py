@@ -1,7 +1,6 @@
 """What lines mean. The samples are one run of a real nginx, logged in four formats."""
 
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -17,10 +16,9 @@ from gputally.ledger.store import Book
 from gputally.series import http
 from gputally.sources.nginx.parser import Parser
 from gputally.sources.nginx.requests import Requests
-from tests.rigs.logs import counted, lines
+from tests.rigs.logs import SAMPLES, counted, lines, tallied
 from tests.rigs.nginx import FORMATS
 
-SAMPLES = Path(__file__).parent / "samples"
 CHAT = "/v1/chat/completions"
 SAMPLE_REQUESTS = {
     f"POST {CHAT} 200": 16,
@@ -301,15 +299,6 @@ _damaged = st.builds(
     _PIECES | st.binary(max_size=5),
 )
 _AUTO = Parser("auto")
-
-
-def tallied(*parts):
-    book, tally = Book(lambda: 0.0), RequestTally("")
-    for requests in (requests for part in parts for requests in part.requests):
-        tally.add(requests)
-    with book.entry() as entry:
-        tally.enter(entry, book)
-    return book.values(http.REQUESTS)
 
 
 @given(st.lists(_damaged | st.sampled_from(_SAMPLE_LINES) | st.binary(), max_size=6))

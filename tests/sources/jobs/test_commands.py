@@ -13,8 +13,8 @@ from gputally.config.jobs import JobsConfig
 from gputally.findings import Level
 from gputally.ledger.store import Book
 from gputally.series import jobs as series
-from tests.jobs.fleet import CPU, L4, RUN, SECRET
 from tests.rigs.programs import Program, require
+from tests.sources.jobs.fleet import CPU, L4, RUN, SECRET
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
-from tests.llm.engine_pages import sglang, sglang_with_priorities, tgi, vllm
 from tests.rigs.backends import llama_routes, recorded
 from tests.rigs.llama import Tokens
 from tests.rigs.programs import require
+from tests.sources.llm.engine_pages import sglang, sglang_with_priorities, tgi, vllm
 
 PAGES = {
     "vllm": vllm,

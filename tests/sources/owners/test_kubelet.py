@@ -8,9 +8,22 @@ from gputally.sources.owners import kubelet as kubelet_module
 from gputally.sources.owners.assignments import reserve
 from gputally.sources.owners.pod_resources import MAX_BOOKINGS, parse_pod_resources
 from gputally.sources.owners.schedulers import OUTAGE_SECONDS, STUCK_SECONDS
-from tests.owners.cards import BIG, MIG, PLAIN, SMALL, SMALL_TOO, A, B, C, booked, card, poll_until, warnings
 from tests.rigs.kubelet import Kubelet, claim, container, field, pod
 from tests.rigs.programs import wait_until
+from tests.sources.owners.cards import (
+    BIG,
+    MIG,
+    PLAIN,
+    SMALL,
+    SMALL_TOO,
+    A,
+    B,
+    C,
+    booked,
+    card,
+    poll_until,
+    warnings,
+)
 
 PARTITIONS = (
     GpuInstance(uuid="part0", instance_id=0, profile="DPX", weight=0.5, aliases=("0000:29:00.0",)),

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from gputally.sources.owners.model import Holder, Owner
-from tests.owners.cards import card, poll_until, warnings
 from tests.rigs.kubelet import Kubelet
 from tests.rigs.machine import write
 from tests.rigs.nvml import uuid
 from tests.rigs.programs import wait_until
+from tests.sources.owners.cards import card, poll_until, warnings
 
 RECORDED = Path(__file__).with_name("recorded")
 CARDS = [card(index, uuid(index), index) for index in range(4)]

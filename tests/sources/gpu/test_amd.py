@@ -10,7 +10,7 @@ from gputally.sources.gpu import amd, drm, model_names, tool_fallback
 from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading, GpuUnavailable
 from tests.rigs.machine import GIB, MIB, fdinfo, write
 from tests.rigs.programs import wait_until
-from tests.vendors.outputs import amd_metric, amd_static, rocm
+from tests.sources.gpu.outputs import amd_metric, amd_static, rocm
 
 ADDRESS = "0000:c3:00.0"
 FILES = {

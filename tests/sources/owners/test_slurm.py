@@ -14,9 +14,9 @@ from gputally.sources.owners import slurm_jobs
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.slurm import STALE_FILE_SECONDS
 from gputally.sources.small_files import MAX_FILE_BYTES, names_in
-from tests.owners.cards import BIG, MIG, PLAIN, SMALL, A, B, C, booked, card, poll_until, warnings
 from tests.rigs.machine import write
 from tests.rigs.programs import ROOT
+from tests.sources.owners.cards import BIG, MIG, PLAIN, SMALL, A, B, C, booked, card, poll_until, warnings
 
 V2 = "system.slice/slurmstepd.scope"
 SLUID = "s5K1KKYAYG5D00"

@@ -68,7 +68,7 @@ def impostor(tmp_path, stack):
 
 def test_with_no_configuration_servers_started_before_and_after_are_found_within_30_seconds(tmp_path):
     require("ollama"), require("llama-server"), tiny_model()
-    command = isolated(sys.executable, "-m", "tests.llm.unconfigured", tmp_path, flags="-rnpf")
+    command = isolated(sys.executable, "-m", "tests.collectors.llm.unconfigured", tmp_path, flags="-rnpf")
     env = os.environ | {"TMPDIR": str(tmp_path)}  # it passes for root, but cannot use root's port locks
     result = subprocess.run(
         command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=240, check=False

@@ -9,7 +9,7 @@ from gputally.sources.gpu.tools import Tool
 from tests.rigs import nvml
 from tests.rigs.machine import GIB, MIB, write
 from tests.rigs.programs import wait_until
-from tests.vendors.outputs import (
+from tests.sources.gpu.outputs import (
     GPU,
     NVIDIA_HEADER,
     NVIDIA_LISTING,

@@ -9,7 +9,7 @@ from gputally.sources.gpu.intel_tools import parse_gpu_top, parse_xpu_discovery,
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from tests.rigs.machine import GIB, MIB, fdinfo, write
 from tests.rigs.programs import wait_until
-from tests.vendors.outputs import XPU_DUMP, gpu_top_sample, xpu_discovery
+from tests.sources.gpu.outputs import XPU_DUMP, gpu_top_sample, xpu_discovery
 
 ADDRESS = "0000:03:00.0"
 SECOND = 10**9

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.jobs.fleet import Fleet
 from tests.rigs.hub import Hub, one_worker
+from tests.sources.jobs.fleet import Fleet
 
 
 @pytest.fixture(scope="module")

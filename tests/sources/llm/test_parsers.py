@@ -18,20 +18,10 @@ from gputally.sources.llm.processes import parse_forward, parse_stat
 from gputally.sources.llm.readings import Reply, Slot, Unreadable
 from gputally.sources.llm.sockets import parse_listeners
 from gputally.sources.llm.targets import configured_targets
-from tests.llm.engine_pages import sglang, tgi, vllm
 from tests.rigs.backends import backend, recorded
+from tests.sources.llm.engine_pages import SERVERS
 
 LISTENING = "   0: {}:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000  1000        0 4242 1"
-LLAMA = {"/metrics": recorded("llama_metrics_busy"), "/slots": recorded("llama_slots_busy")}
-SERVERS = {
-    "llama.cpp": LLAMA | {"/props": recorded("llama_props")},
-    "llama.cpp router": LLAMA
-    | {"/props": recorded("router_props"), "/v1/models": recorded("router_models_loaded")},
-    "ollama": {"/api/ps": recorded("ollama_ps_forever"), "/api/show": '{"modelfile": "FROM /x/sha256-1"}'},
-    "vllm": vllm(1),
-    "sglang": sglang(1),
-    "tgi": tgi(1),
-}
 SCRAPS = st.text(max_size=8) | st.sampled_from(
     ["-nan", "1e999", "-1", "9" * 400, '"', "\\", "}", "\n", "null", "\\ud800"]
 )

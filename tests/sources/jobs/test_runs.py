@@ -9,7 +9,7 @@ from gputally.sources.jobs import reader as reader_module
 from gputally.sources.jobs.progress import assess
 from gputally.sources.jobs.reader import CallFailed, RunReader
 from gputally.sources.jobs.readings import MAX_FILE_BYTES, MAX_SHARDS, Heartbeat, Manifest, parse, parse_rank
-from tests.jobs.fleet import CPU, L4, RUN, gpus
+from tests.sources.jobs.fleet import CPU, L4, RUN, gpus
 
 approx = pytest.approx
 

@@ -7,11 +7,11 @@ import pytest
 
 from gputally.ledger.llm.duplicates_by_signature import Twins
 from gputally.ledger.store import Book
-from tests.llm.engine_pages import sglang, tgi, vllm
 from tests.rigs.llama import Tokens
 from tests.rigs.nginx import Nginx
 from tests.rigs.programs import Program, free_port
 from tests.rigs.user import http
+from tests.sources.llm.engine_pages import sglang, tgi, vllm
 
 FILE_SERVER = """
 import http.server, sys

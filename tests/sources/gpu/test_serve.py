@@ -7,7 +7,7 @@ import pytest
 from tests.rigs import nvml
 from tests.rigs.kubelet import Kubelet, container, pod
 from tests.rigs.machine import GIB, fdinfo, write
-from tests.vendors.outputs import GPU, nvidia_answers
+from tests.sources.gpu.outputs import GPU, nvidia_answers
 
 AMD, INTEL = "0000:43:00.0", "0000:03:00.0"
 CONTAINER = "3f" * 32

@@ -7,6 +7,8 @@ import json
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from tests.rigs.backends import recorded
+
 
 class _Page:
     """vLLM and SGLang write through this same library."""
@@ -110,3 +112,16 @@ def tgi(n):
     ]
     info = json.dumps({"model_id": "org/model", "router": "text-generation-router"})
     return {"/metrics": "\n".join(lines) if n else "", "/info": info}
+
+
+# Each kind of server, as its reply to each path.
+LLAMA = {"/metrics": recorded("llama_metrics_busy"), "/slots": recorded("llama_slots_busy")}
+SERVERS = {
+    "llama.cpp": LLAMA | {"/props": recorded("llama_props")},
+    "llama.cpp router": LLAMA
+    | {"/props": recorded("router_props"), "/v1/models": recorded("router_models_loaded")},
+    "ollama": {"/api/ps": recorded("ollama_ps_forever"), "/api/show": '{"modelfile": "FROM /x/sha256-1"}'},
+    "vllm": vllm(1),
+    "sglang": sglang(1),
+    "tgi": tgi(1),
+}
