@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, disable_created_metric
 
 from benchmarks.rig import MIB, is_large
 from gputally.expose.metrics import Page
-from gputally.expose.saver import Keeper
+from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from tests.rigs.gpu_ledger import Tally, user
@@ -31,19 +31,19 @@ def main():
         tally.holders = {pid: user(f"user{pid}")}
         tally.steady(GpuReading(utilization=0.5, power_watts=100, processes=(GpuProcess(pid=pid),)), 2)
     with tempfile.TemporaryDirectory() as folder:
-        keeper = Keeper(tally.book, StateFile(Path(folder)))
+        saver = StateSaver(tally.store, StateFile(Path(folder)))
         render = Page().render
-        render(keeper.counters_to_show())
+        render(saver.counters_to_serve())
         peak = tracemalloc.get_traced_memory()[1] / MIB
         tracemalloc.stop()
 
         disable_created_metrics()
         registry = CollectorRegistry()
-        for metric, values in keeper.counters_to_show().items():
+        for metric, values in saver.counters_to_serve().items():
             counter = Counter(metric.name, metric.help, metric.labels, registry=registry)
             for labels, value in values.items():
                 counter.labels(*labels).inc(value)
-        sides = (lambda: render(keeper.counters_to_show()), lambda: generate_latest(registry))
+        sides = (lambda: render(saver.counters_to_serve()), lambda: generate_latest(registry))
         for side in sides:
             used = Scrape(side().decode()).samples("owner_used_seconds_total")
             assert [sample.value for sample in used] == [1.0] * owners

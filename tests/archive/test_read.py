@@ -23,7 +23,7 @@ from gputally.collectors.archive import create
 from gputally.errors import Failure, UsageFailure
 from gputally.export_journal import MAX_JOURNAL_BYTES, read_journal
 from gputally.findings import Level
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.query.period import Period
 from gputally.series import archive as series
 from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow, WorkloadRow
@@ -183,7 +183,7 @@ def test_a_newer_format_is_refused_and_left_untouched(site, path, data):
 
 
 def test_a_damaged_journal_costs_no_day_and_the_exporter_shows_no_stale_outcome(site):
-    book = Book(time.monotonic)
+    book = MetricStore(time.monotonic)
     collector = create(Context(site.config, book))
     assert [finding.level for finding in collector.collect()] == [Level.ABSENT]
     site.fill(march(1))

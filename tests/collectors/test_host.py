@@ -10,9 +10,9 @@ from gputally.collectors import Context, host
 from gputally.config import Config
 from gputally.config.host import HostConfig
 from gputally.findings import Level
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series import host as series
-from gputally.sources.host import MAX_INTERFACES, Host
+from gputally.sources.host import MAX_INTERFACES, HostReader
 
 GIB = 1 << 30
 
@@ -64,11 +64,11 @@ def write(folder, files):
 def read(folder, cgroup):
     write(folder, MACHINE)
     write(folder / "sys/fs/cgroup", cgroup)
-    return Host(folder / "proc", folder / "sys").read()
+    return HostReader(folder / "proc", folder / "sys").read()
 
 
 def test_this_machine_reads_as_psutil_reads_it(tmp_path):
-    reading = Host(Path("/proc"), tmp_path).read()
+    reading = HostReader(Path("/proc"), tmp_path).read()
     times = psutil.cpu_times()
     assert reading.cpu.cores == psutil.cpu_count()
     assert reading.cpu.used_seconds == pytest.approx(
@@ -100,13 +100,13 @@ def test_a_container_without_limits_shows_the_machine_and_pinning_is_a_limit(tmp
 
 def test_growth_counts_once_across_our_restarts_a_reboot_and_interfaces_that_come_and_go(tmp_path):
     config = Config(host=HostConfig(procfs=tmp_path / "proc", sysfs=tmp_path / "sys"))
-    book = Book(time.monotonic)
+    store = MetricStore(time.monotonic)
 
     def totals_after(changes):
         write(tmp_path, changes)
-        host.create(Context(config, book)).collect()
+        host.create(Context(config, store)).collect()
         return [
-            book.values(metric)[()]
+            store.values(metric)[()]
             for metric in (series.CPU_USED, series.NETWORK_RECEIVED, series.NETWORK_SENT)
         ]
 
@@ -119,6 +119,6 @@ def test_growth_counts_once_across_our_restarts_a_reboot_and_interfaces_that_com
 @pytest.mark.usefixtures("capped")
 def test_interfaces_are_bounded_and_a_missing_procfs_is_named(tmp_path):
     write(tmp_path, {"net/dev": net_dev(**{f"tap{n}": (1, 1) for n in range(5000)})})
-    assert len(Host(tmp_path, tmp_path).read().traffic) == MAX_INTERFACES
+    assert len(HostReader(tmp_path, tmp_path).read().traffic) == MAX_INTERFACES
     [finding] = host.check(Config(host=HostConfig(procfs=tmp_path, sysfs=tmp_path)))
     assert (finding.level, finding.mend) == (Level.FAILED, "set host.procfs to where /proc is mounted")

@@ -160,7 +160,7 @@ def test_hostile_requests_mean_the_same_in_every_format_and_escaping(tmp_path, b
     for path in logs:
         own_series = {
             key[1:]: count
-            for key, count in watcher.book.values(series.REQUESTS).items()
+            for key, count in watcher.store.values(series.REQUESTS).items()
             if key[0] == path.stem
         }
         assert own_series["POST", "/completion", "200"] == own_series["GET", "other", "200"] == 1
@@ -203,7 +203,7 @@ def test_a_scan_of_20000_paths_and_methods_adds_few_series(tmp_path):
                 replies += connection.recv(1 << 16) or pytest.fail("nginx hung up")
         wait_until(lambda: watcher.poll() == 20_000)
     assert watcher.series(series.REQUESTS) == {"GET other 200": 10_000, "other other 200": 10_000}
-    assert sum(map(len, watcher.book.contents().counters.values())) == 7
+    assert sum(map(len, watcher.store.saved_state().counters.values())) == 7
 
 
 def test_an_unreadable_log_costs_only_its_own_series_and_check_says_how_to_mend_it(user):

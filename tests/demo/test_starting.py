@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from gputally.config import Config
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series import gpus
 from gputally.stack.demo.simulation import Simulation
 from tests.rigs.programs import require
@@ -47,7 +47,7 @@ def test_ctrl_c_while_the_history_is_written_ends_everything(user):
 
 
 def test_the_fleet_works_through_a_sleep_and_counts_nothing_twice_when_the_clock_is_set_back():
-    book = Book(lambda: 0.0)
+    book = MetricStore(lambda: 0.0)
     simulation = Simulation(book, Config(), epoch=1e9, since=1e9)
     for hours in (5, 1, 6):
         simulation.advance(1e9 + hours * HOUR)

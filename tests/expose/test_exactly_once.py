@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gputally.errors import Failure
-from gputally.expose.first_scrape import Audience
+from gputally.expose.first_scrape import FirstScrapeZeros
 from gputally.expose.metrics import render
-from gputally.expose.saver import Keeper
+from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series.gpus import GPU_POWER, OWNER_USED
 from gputally.series.http import REQUEST_DURATION
 from tests.rigs.scrapes import Scrape, increase
@@ -38,18 +38,18 @@ class Process:
         self.restart()
 
     def restart(self):
-        self.book = Book(lambda: self.now, self.disk.load())
-        self.keeper = Keeper(self.book, self.disk)
+        self.store = MetricStore(lambda: self.now, self.disk.load())
+        self.saver = StateSaver(self.store, self.disk)
 
     def read(self):
-        cursor = self.book.cursor("source", int)
-        with self.book.entry() as entry:
-            entry.add(OWNER_USED, ADA, 0 if cursor is None else self.events - cursor)
-            entry.set_cursor("source", self.events)
+        cursor = self.store.cursor("source", int)
+        with self.store.transaction() as transaction:
+            transaction.add(OWNER_USED, ADA, 0 if cursor is None else self.events - cursor)
+            transaction.set_cursor("source", self.events)
 
     def scrape(self, server=None):
         self.scrapes.append(
-            Scrape(render(self.keeper.counters_to_show(server) | self.book.gauges()).decode())
+            Scrape(render(self.saver.counters_to_serve(server) | self.store.gauges()).decode())
         )
         return self.scrapes[-1]
 
@@ -93,8 +93,8 @@ def test_neither_an_ha_copy_nor_a_curl_takes_a_new_counters_zero_from_a_promethe
     seen = {"10.0.0.1": [], "10.0.0.2": [], None: []}
     for step in [*seen, *steps, *seen, *seen]:
         if step == "event":
-            with process.book.entry() as entry:
-                entry.add(OWNER_USED, ADA, 7)
+            with process.store.transaction() as transaction:
+                transaction.add(OWNER_USED, ADA, 7)
         else:
             seen[step].append(process.scrape(step))
     # In the order taken, as one server with two addresses sees them.
@@ -104,13 +104,13 @@ def test_neither_an_ha_copy_nor_a_curl_takes_a_new_counters_zero_from_a_promethe
 
 
 def test_a_prometheus_that_has_gone_holds_no_counter_at_zero_for_long():
-    book, audience = Book(lambda: 0), Audience()
-    audience.view(book.scrape(), "gone", now=0)
-    with book.entry() as entry:
-        entry.add(OWNER_USED, ADA, 7)
+    store, audience = MetricStore(lambda: 0), FirstScrapeZeros()
+    audience.view(store.snapshot(), "gone", now=0)
+    with store.transaction() as transaction:
+        transaction.add(OWNER_USED, ADA, 7)
     shown = []
     for now in (15, 30, 165):
-        book.mark_shown(scrape := book.scrape())
+        store.mark_served(scrape := store.snapshot())
         shown.append(audience.view(scrape, "here", now)[OWNER_USED][ADA])
     assert shown == [0, 0, 7]
 
@@ -125,7 +125,7 @@ def test_counters_are_absent_while_they_cannot_be_saved_and_the_zero_waits(proce
     process.events, process.disk.full = 5, True
     process.read()
     assert process.shown() is None
-    assert "no space left" in str(process.keeper.health.findings()[0])
+    assert "no space left" in str(process.saver.health.findings()[0])
     process.disk.full = False
     assert [process.shown(), process.shown()] == [0, 5]
 
@@ -143,18 +143,18 @@ def test_a_counter_stays_25_hours_of_running_time(process):
 @pytest.mark.parametrize("amount", [-1, float("nan"), float("inf")])
 def test_an_entry_with_an_impossible_amount_changes_nothing(process, amount):
     def enter():
-        with process.book.entry() as entry:
-            entry.add(OWNER_USED, ADA, 1)
-            entry.set_cursor("source", 99)
-            entry.add(OWNER_USED, ADA, amount)
+        with process.store.transaction() as transaction:
+            transaction.add(OWNER_USED, ADA, 1)
+            transaction.set_cursor("source", 99)
+            transaction.add(OWNER_USED, ADA, amount)
 
     with pytest.raises(ValueError, match="cannot grow"):
         enter()
-    assert (process.book.values(OWNER_USED), process.book.cursor("source", int)) == ({ADA: 0}, 0)
+    assert (process.store.values(OWNER_USED), process.store.cursor("source", int)) == ({ADA: 0}, 0)
 
 
 def test_gauges_vanish_when_they_are_not_renewed(process):
-    process.book.show("gpu", [(GPU_POWER, ("0", "u", 'a "b"\\'), 70)], seconds=3)
+    process.store.set_gauges("gpu", [(GPU_POWER, ("0", "u", 'a "b"\\'), 70)], seconds=3)
     assert process.scrape().value("gpu_power_watts", gpu_model='a "b"\\') == 70
     process.now = 3.1
     assert process.scrape().value("gpu_power_watts") is None
@@ -163,8 +163,8 @@ def test_gauges_vanish_when_they_are_not_renewed(process):
 def test_a_histogram_is_cumulative_and_survives_a_restart(process):
     counts = [2, *[0] * (len(REQUEST_DURATION.buckets) - 1), 1]
     for _ in range(2):
-        with process.book.entry() as entry:
-            entry.observe(REQUEST_DURATION, ("chat", "/"), counts, 1000)
+        with process.store.transaction() as transaction:
+            transaction.observe(REQUEST_DURATION, ("chat", "/"), counts, 1000)
         process.scrape()
         process.restart()
     scrape = process.scrape()

@@ -11,17 +11,17 @@ from gputally.collectors import host
 from gputally.collectors.llm import poller
 from gputally.expose.state import StateFile
 from gputally.ledger.llm import duplicates
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series import Labels
-from gputally.sources.nginx.follower import Cursor as LogCursor
+from gputally.sources.nginx.follower import LogCursor
 
 FORMAT_1 = Path(__file__).with_name("state-format-1")
 SAVED = json.loads((FORMAT_1 / "state.json").read_text())["book"]
 CURSORS = {
     "nginx": LogCursor,
-    "host": host._Cursor,
+    "host": host._HostCursor,
     "llm/claims": dict[str, duplicates._Claim],
-    "llm/backend/": poller._Saved,
+    "llm/backend/": poller._SavedBackend,
     "gpu xids": list[tuple[Labels, float]],
 }
 
@@ -52,5 +52,5 @@ def test_every_counter_of_format_1_is_served_again(user):
 def test_every_cursor_of_format_1_is_understood_whole(key, tmp_path):
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
     (kind,) = (kind for start, kind in CURSORS.items() if key.startswith(start))
-    cursor = Book(lambda: 0.0, StateFile(tmp_path).load()).cursor(key, kind)
+    cursor = MetricStore(lambda: 0.0, StateFile(tmp_path).load()).cursor(key, kind)
     assert json.loads(msgspec.json.encode(cursor)) == SAVED["cursors"][key]

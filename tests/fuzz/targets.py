@@ -17,13 +17,13 @@ from gputally.expose.metrics import render
 from gputally.expose.state import StateFile
 from gputally.files import decode_text
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
-from gputally.ledger.llm.tokens import Cursor, tally
-from gputally.ledger.store import Book, Entry
+from gputally.ledger.llm.tokens import TokenCursor, count_growth
+from gputally.ledger.store import MetricStore, Transaction
 from gputally.query.replies import read_reply, read_series
 from gputally.query.selectors import parse_selector
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES
-from gputally.sources.llm.readings import Reply, Unreadable
+from gputally.sources.llm.readings import HttpReply, Unreadable
 from gputally.sources.nginx.parser import Parser
 from tests.config.test_loading import FULL
 from tests.rigs.logs import SAMPLES, tallied
@@ -60,15 +60,15 @@ def metrics_pages(data):
 
     class Server:
         def request(self, path, **_):
-            return Reply(path, 200, {}, replies.get(path.partition("?")[0].encode(), b""))
+            return HttpReply(path, 200, {}, replies.get(path.partition("?")[0].encode(), b""))
 
     for engine in (engine for engine in ENGINES if name.startswith(engine.name.encode())):
         engine.recognise(Server().request)
         with suppress(Unreadable):
             reading = engine.reader(Server(), lambda: 0.0).read(Hints(local=True))
             status = BackendStatus("pool", "backend", engine.name, reading)
-            for sample in counter_samples(status, tally(Cursor(watched=True), reading).growth):
-                Entry().add(*sample)
+            for sample in counter_samples(status, count_growth(TokenCursor(watched=True), reading).growth):
+                Transaction().add(*sample)
 
 
 def _by_name(table, *refusals):
@@ -110,7 +110,7 @@ def configuration(data):
 def state(data):
     with tempfile.TemporaryDirectory() as folder, suppress(Failure):
         Path(folder, "state.json").write_bytes(data)
-        render(Book(lambda: 0.0, StateFile(Path(folder)).load()).scrape().counters)
+        render(MetricStore(lambda: 0.0, StateFile(Path(folder)).load()).snapshot().counters)
 
 
 def prometheus_replies(data):

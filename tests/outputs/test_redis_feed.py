@@ -17,12 +17,12 @@ from gputally.config.load import load_config
 from gputally.config.outputs import OutputsConfig, RedisConfig
 from gputally.errors import UsageFailure
 from gputally.findings import Level
-from gputally.ledger.gpu.current import MIB, cards
+from gputally.ledger.gpu.current import MIB, current_gpus
 from gputally.ledger.llm.samples import BackendStatus
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.outputs import redis_feed
 from gputally.series import gpus
-from gputally.sources.llm.readings import ModelReading, Reading, State
+from gputally.sources.llm.readings import BackendReading, ModelReading, State
 from tests.rigs import nvml
 from tests.rigs.ollama import Ollama
 from tests.rigs.programs import Program, free_port, missing, require, wait_until
@@ -102,25 +102,25 @@ def test_sollol_reads_our_values_from_a_redis_that_starts_late_and_restarts(user
 
 def book_with(*found):
     """Each card is its vendor, index and gauges."""
-    book = Book(lambda: 0.0)
+    store = MetricStore(lambda: 0.0)
     for vendor, index, gauges in found:
         labels = (str(index), f"{vendor}-{index}", f"{vendor} card")
         info = (gpus.GPU_INFO, (*labels, vendor, "1", "bus"), 1)
-        book.show(labels[1], [info, *((metric, labels, value) for metric, value in gauges.items())])
-    return book
+        store.set_gauges(labels[1], [info, *((metric, labels, value) for metric, value in gauges.items())])
+    return store
 
 
 def ollama(*vram, name="127.0.0.1:11500", state=State.UP):
     models = tuple(ModelReading(name=str(size), gpu_memory_bytes=size) for size in vram)
-    return BackendStatus("default", name, "ollama", Reading(state, models=models))
+    return BackendStatus("default", name, "ollama", BackendReading(state, models=models))
 
 
 def test_every_vendors_cards_are_published_and_an_unknown_field_is_left_out():
     memory = {gpus.GPU_MEMORY_CAPACITY: 16384.0 * MIB, gpus.GPU_MEMORY_USED: 1000.4 * MIB}
-    book = book_with(
+    store = book_with(
         ("intel", 0, {gpus.GPU_TEMPERATURE: 40.6}), ("amd", 0, memory | {gpus.GPU_UTILIZATION: 0.29})
     )
-    assert redis_feed.message(cards(book.gauges()), [], NODE, 5.5) == {
+    assert redis_feed.message(current_gpus(store.gauges()), [], NODE, 5.5) == {
         "vendor": "amd",
         "timestamp": 5.5,
         "node_id": NODE,
@@ -152,15 +152,15 @@ def test_every_vendors_cards_are_published_and_an_unknown_field_is_left_out():
     ],
 )
 def test_only_this_nodes_ollama_with_every_model_on_the_cpu_hides_the_gpus(backend, vendor):
-    sent = redis_feed.message(cards(book_with(("nvidia", 0, {})).gauges()), [backend], NODE, 0)
+    sent = redis_feed.message(current_gpus(book_with(("nvidia", 0, {})).gauges()), [backend], NODE, 0)
     assert (sent["vendor"], len(sent["gpus"]), "note" in sent) == (vendor, vendor != "none", vendor == "none")
 
 
-def feed(url, book=None, warmed_up=(), **settings):
+def feed(url, store=None, warmed_up=(), **settings):
     config = Config(outputs=OutputsConfig(redis=RedisConfig(url=url, node_id=NODE, **settings)))
     collectors = {"llm": SimpleNamespace(latest=tuple)}
-    book = book or book_with(("nvidia", 0, {}))
-    return redis_feed.create(Context(config, book, collectors=collectors, warmed_up=set(warmed_up))), config
+    store = store or book_with(("nvidia", 0, {}))
+    return redis_feed.create(Context(config, store, collectors=collectors, warmed_up=set(warmed_up))), config
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from gputally.config.host import HostConfig
 from gputally.config.llm import BackendConfig, LlmConfig, parse_endpoints
 from gputally.expose.metrics import render
 from gputally.expose.runner import Runner
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from tests.rigs.llama import Tokens
 from tests.rigs.programs import ROOT, free_port, wait_until
 from tests.rigs.scrapes import Scrape
@@ -48,15 +48,15 @@ class Procfs:
 class Watcher(contextlib.ExitStack):
     """Polls only when asked to, until `run_freely`. Counters read true from their first scrape."""
 
-    def __init__(self, folder, *backends, discover=False, book=None):
+    def __init__(self, folder, *backends, discover=False, store=None):
         super().__init__()
         self.procfs = Procfs(folder)
         backends = tuple(backend(item) if isinstance(item, str) else item for item in backends)
         self.config = Config(
             llm=LlmConfig(discover=discover, backends=backends), host=HostConfig(procfs=self.procfs.path)
         )
-        self.book = Book(time.monotonic, book and book.contents())
-        self.context = Context(self.config, self.book)
+        self.store = MetricStore(time.monotonic, store and store.saved_state())
+        self.context = Context(self.config, self.store)
         self.collector = llm.create(self.context)
         self.findings = ()
         self._runner = None
@@ -69,8 +69,8 @@ class Watcher(contextlib.ExitStack):
         self.callback(self._runner.stop)
 
     def scrape(self):
-        self.book.mark_shown(self.book.scrape())
-        return Scrape(render(self.book.scrape().counters | self.book.gauges()).decode())
+        self.store.mark_served(self.store.snapshot())
+        return Scrape(render(self.store.snapshot().counters | self.store.gauges()).decode())
 
     def until(self, condition, what="a scrape to match", **options):
         scrapes = [None]

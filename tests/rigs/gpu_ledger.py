@@ -6,7 +6,7 @@ from gputally.config import Config
 from gputally.expose.metrics import render
 from gputally.ledger.gpu.counters import GpuLedger, Observation
 from gputally.ledger.gpu.xids import XidLedger
-from gputally.ledger.store import Book, Contents
+from gputally.ledger.store import MetricStore, SavedState
 from gputally.series import gpus
 from gputally.sources.gpu.nvml import NvmlReader
 from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable
@@ -39,11 +39,11 @@ class Tally:
         self._open(None)
 
     def _open(self, contents):
-        self.book = Book(lambda: self.now, contents)
-        self.ledger, self.xids = GpuLedger(self.book, self._config), XidLedger(self.book)
+        self.store = MetricStore(lambda: self.now, contents)
+        self.ledger, self.xids = GpuLedger(self.store, self._config), XidLedger(self.store)
 
     def restart(self):
-        self._open(msgspec.json.decode(msgspec.json.encode(self.book.contents()), type=Contents))
+        self._open(msgspec.json.decode(msgspec.json.encode(self.store.saved_state()), type=SavedState))
 
     def record(self, readings, *, after=1.0):
         """`readings` is one reading of `card()`, or a dict of them by identity."""
@@ -60,9 +60,9 @@ class Tally:
         return self
 
     def _families(self):
-        scrape = self.book.scrape()
-        self.book.mark_shown(scrape)
-        return scrape.counters | self.book.gauges()
+        scrape = self.store.snapshot()
+        self.store.mark_served(scrape)
+        return scrape.counters | self.store.gauges()
 
     def scrape(self):
         """As Prometheus would see it, so a new counter reads 0."""
@@ -77,12 +77,12 @@ class Tally:
     def totals(self):
         """Observed, allocated, used and unmeasured seconds, of all cards."""
         metrics = gpus.GPU_OBSERVED, gpus.GPU_ALLOCATED, gpus.GPU_USED, gpus.GPU_UNMEASURED
-        return tuple(sum(self.book.values(metric).values()) for metric in metrics)
+        return tuple(sum(self.store.values(metric).values()) for metric in metrics)
 
     def owners(self, metric):
         """By name, to a millionth."""
         found = {}
-        for (_, name, _), value in self.book.values(metric).items():
+        for (_, name, _), value in self.store.values(metric).items():
             found[name] = found.get(name, 0) + value
         return {name: round(value, 6) for name, value in found.items()}
 

@@ -7,7 +7,7 @@ from gputally.collectors import Context
 from gputally.config import Config
 from gputally.config.nginx import LogConfig
 from gputally.config.outputs import FilesConfig
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.outputs.live_files import LiveFiles
 from tests.rigs.logs import restarted, strict_json
 
@@ -22,16 +22,16 @@ class Box:
         self.now, self.backends, self.totals = NOON, [], {}
         self.warmed_up = {"gpu", "llm"}
         self.saved = {}
-        self.book = Book(lambda: 0.0)
+        self.store = MetricStore(lambda: 0.0)
         self._config = Config(state_dir=folder, nginx=(LogConfig(path=self.log),) if logs else ())
         self._settings = FilesConfig(directory=self.folder, interval=0, gpu_interval=0, repo=repo)
         self.restart()
 
     def restart(self):
-        self.book = restarted(self.book)
+        self.store = restarted(self.store)
         llm = SimpleNamespace(latest=lambda: self.backends, llamacpp_totals=lambda: self.totals)
         context = Context(
-            self._config, self.book, collectors={"llm": llm}, warmed_up=self.warmed_up, save=self._save
+            self._config, self.store, collectors={"llm": llm}, warmed_up=self.warmed_up, save=self._save
         )
         self.output = LiveFiles(context, self._settings, self._wall)
 

@@ -9,8 +9,8 @@ from gputally.collectors import Context
 from gputally.collectors.nginx import create
 from gputally.config import Config
 from gputally.config.nginx import LogConfig, parse_format
-from gputally.ledger.requests import RequestTally
-from gputally.ledger.store import Book, Contents
+from gputally.ledger.requests import RequestLedger
+from gputally.ledger.store import MetricStore, SavedState
 from gputally.series import http
 from tests.rigs.programs import ROOT
 
@@ -31,16 +31,18 @@ def append(path, data):
         file.write(data)
 
 
-def restarted(book):
+def restarted(store):
     """The book as it comes back from disk."""
-    return Book(lambda: 0.0, msgspec.json.decode(msgspec.json.encode(book.contents()), type=Contents))
+    return MetricStore(
+        lambda: 0.0, msgspec.json.decode(msgspec.json.encode(store.saved_state()), type=SavedState)
+    )
 
 
 class Watcher:
     """It looks once at once. Each log is a path or a LogConfig."""
 
     def __init__(self, *logs):
-        self.book = Book(lambda: 0.0)
+        self.store = MetricStore(lambda: 0.0)
         self._collector = None
         self.restart(*logs)
         self.poll()
@@ -50,8 +52,8 @@ class Watcher:
             self.close()
         if logs:
             self._logs = tuple(log if isinstance(log, LogConfig) else LogConfig(path=log) for log in logs)
-        self.book = restarted(self.book)
-        self._collector = create(Context(Config(nginx=self._logs), self.book))
+        self.store = restarted(self.store)
+        self._collector = create(Context(Config(nginx=self._logs), self.store))
 
     def close(self):
         self._collector.close()
@@ -64,11 +66,11 @@ class Watcher:
         return self.total(http.REQUESTS)
 
     def total(self, metric):
-        return sum(self.book.values(metric).values())
+        return sum(self.store.values(metric).values())
 
     def series(self, metric):
         """By its labels after `pool`, joined with spaces."""
-        return {" ".join(labels[1:]): value for labels, value in self.book.values(metric).items()}
+        return {" ".join(labels[1:]): value for labels, value in self.store.values(metric).items()}
 
 
 def counted(folder, data, log_format="auto", routes=()):
@@ -87,9 +89,9 @@ def strict_json(text):
 
 
 def tallied(*parts):
-    book, tally = Book(lambda: 0.0), RequestTally("")
+    store, tally = MetricStore(lambda: 0.0), RequestLedger("")
     for requests in (requests for part in parts for requests in part.requests):
         tally.add(requests)
-    with book.entry() as entry:
-        tally.enter(entry, book)
-    return book.values(http.REQUESTS)
+    with store.transaction() as transaction:
+        tally.flush(transaction, store)
+    return store.values(http.REQUESTS)

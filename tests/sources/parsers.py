@@ -11,7 +11,7 @@ from gputally.sources.owners.names import parse_passwd
 from gputally.sources.owners.pod_resources import parse_pod_resources
 from gputally.sources.owners.processes import parse_status
 from gputally.sources.owners.slurm_files import parse_prolog_file
-from gputally.sources.owners.slurm_jobs import booked_devices, parse_environment
+from gputally.sources.owners.slurm_jobs import assigned_devices, parse_environment
 from tests.rigs import kubelet
 from tests.rigs.machine import fdinfo
 from tests.sources.gpu import outputs
@@ -61,7 +61,7 @@ NEVER_REFUSE = {
     "prolog lines": (parse_prolog_file, "42 1001\n43"),
     "prolog json": (parse_prolog_file, json.dumps({"SLURM_JOB_ID": "42", "SLURM_JOB_UID": 1001})),
     "environment": (
-        lambda text: booked_devices(parse_environment(text.encode()), "step_0"),
+        lambda text: assigned_devices(parse_environment(text.encode()), "step_0"),
         "SLURM_JOB_GPUS=0,1\0",
     ),
 }

@@ -13,7 +13,7 @@ from typing import Protocol
 from gputally.config import Config
 from gputally.findings import Finding
 from gputally.ledger.gpu.shares import ProcessShare
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 
 
 class Collector(Protocol):
@@ -39,7 +39,7 @@ class Collector(Protocol):
 @dataclass(frozen=True)
 class Context:
     config: Config
-    book: Book
+    store: MetricStore
     # Called on the GPU collector's thread with every process's share, once for each round of readings.
     share_listeners: list[Callable[[Sequence[ProcessShare]], None]] = field(default_factory=list)
     # Those made so far, by name, for an output that needs more than the book holds.

@@ -14,7 +14,7 @@ class ArchiveCollector:
     deadline = 30.0
 
     def __init__(self, context: Context) -> None:
-        self._book = context.book
+        self._store = context.store
         self._path = journal_path(context.config.archive)
 
     def collect(self) -> Sequence[Finding]:
@@ -29,7 +29,7 @@ class ArchiveCollector:
             finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", mend)
         if journal.succeeded is not None:
             finding = Finding(Level.OK, "export", f"following {self._path.parent}")
-        self._book.show("archive", journal.samples(), seconds=self.interval + self.deadline)
+        self._store.set_gauges("archive", journal.samples(), seconds=self.interval + self.deadline)
         return [finding]
 
     def close(self) -> None:

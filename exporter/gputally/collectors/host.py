@@ -9,13 +9,13 @@ from gputally.config import Config
 from gputally.findings import Finding, Level
 from gputally.ledger.store import Sample
 from gputally.series import host as series
-from gputally.sources.host import Host, HostReading
+from gputally.sources.host import HostReader, HostReading
 from gputally.sources.small_files import text_of
 
 _CURSOR = "host"
 
 
-class _Cursor(msgspec.Struct, frozen=True):
+class _HostCursor(msgspec.Struct, frozen=True):
     boot: str
     totals: dict[str, float]
 
@@ -25,10 +25,10 @@ class HostCollector:
     deadline = 30.0
 
     def __init__(self, context: Context) -> None:
-        self._config, self._book = context.config, context.book
-        self._host = Host(self._config.host.procfs, self._config.host.sysfs)
+        self._config, self._store = context.config, context.store
+        self._host = HostReader(self._config.host.procfs, self._config.host.sysfs)
         self._boot = text_of(self._config.host.procfs / "sys/kernel/random/boot_id")
-        saved = self._book.cursor(_CURSOR, _Cursor)
+        saved = self._store.cursor(_CURSOR, _HostCursor)
         self._totals = saved.totals if saved and saved.boot == self._boot else {}
 
     def collect(self) -> Sequence[Finding]:
@@ -37,12 +37,12 @@ class HostCollector:
         for interface, (received, sent) in reading.traffic.items():
             totals.append((series.NETWORK_RECEIVED, f"{interface}/received", received))
             totals.append((series.NETWORK_SENT, f"{interface}/sent", sent))
-        with self._book.entry() as entry:
+        with self._store.transaction() as transaction:
             for metric, key, total in totals:
-                entry.add(metric, (), max(0, total - self._totals.get(key, total)))
+                transaction.add(metric, (), max(0, total - self._totals.get(key, total)))
             self._totals = {key: total for _, key, total in totals}
-            entry.set_cursor(_CURSOR, _Cursor(self._boot, self._totals))
-        self._book.show("host", _gauges(reading), seconds=self.deadline)
+            transaction.set_cursor(_CURSOR, _HostCursor(self._boot, self._totals))
+        self._store.set_gauges("host", _gauges(reading), seconds=self.deadline)
         return [_finding(reading, self._config)]
 
     def close(self) -> None:
@@ -70,4 +70,4 @@ def create(context: Context) -> HostCollector:
 
 
 def check(config: Config) -> Iterable[Finding]:
-    return [_finding(Host(config.host.procfs, config.host.sysfs).read(), config)]
+    return [_finding(HostReader(config.host.procfs, config.host.sysfs).read(), config)]

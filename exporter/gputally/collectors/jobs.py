@@ -43,7 +43,7 @@ class JobsCollector:
     deadline = PASS_SECONDS + 30
 
     def __init__(self, context: Context, reader: RunReader, clock: Callable[[], float] = time.time) -> None:
-        self._book, self._reader, self._clock = context.book, reader, clock
+        self._store, self._reader, self._clock = context.store, reader, clock
         self._stale_after = context.config.jobs.stale_after
         # Runs with no job left, and when they last did anything. They are read again only if one starts.
         self._ended: dict[str, tuple[float, list[Sample]]] = {}
@@ -80,7 +80,7 @@ class JobsCollector:
                 findings += [Finding(Level.WARNING, subject, clean_label(text)) for text in run.problems]
         for last, kept in self._ended.values():
             samples += kept if last > now - RECENT_SECONDS else ()
-        self._book.show("jobs", samples, seconds=self.interval + self.deadline)
+        self._store.set_gauges("jobs", samples, seconds=self.interval + self.deadline)
         return findings or [Finding(Level.OK, "jobs", f"following the runs in {self._reader.bucket}")]
 
     def close(self) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from gputally.collectors import Context
 from gputally.config import Config
 from gputally.findings import Finding
-from gputally.ledger.requests import RequestTally
+from gputally.ledger.requests import RequestLedger
 from gputally.series import clean_label
 from gputally.series.http import LOG_LINES, LOG_UNPARSED_LINES
 from gputally.sources.nginx.findings import examine
-from gputally.sources.nginx.follower import Cursor
+from gputally.sources.nginx.follower import LogCursor
 from gputally.sources.nginx.reader import LogReader
 
 POLL_SECONDS = 1.0
@@ -22,10 +22,10 @@ class NginxCollector:
     deadline = 30.0
 
     def __init__(self, context: Context) -> None:
-        self._book = context.book
-        self._cursor = self._book.cursor(_CURSOR, Cursor)
+        self._store = context.store
+        self._cursor = self._store.cursor(_CURSOR, LogCursor)
         self._reader = LogReader(context.config.nginx, self._cursor)
-        self._tallies = {path: RequestTally(log.pool, log.routes) for path, log in self._reader.logs.items()}
+        self._tallies = {path: RequestLedger(log.pool, log.routes) for path, log in self._reader.logs.items()}
         self._passes = 0
 
     @property
@@ -43,12 +43,12 @@ class NginxCollector:
         cursor = self._reader.cursor()
         if cursor != self._cursor or self._passes % _QUIET_PASSES == 0:
             # A change with no lines is a first look or a rotation, which a restart could not see again.
-            with self._book.entry(urgent=self._reader.fleeting or not lines) as entry:
+            with self._store.transaction(urgent=self._reader.unrepeatable or not lines) as transaction:
                 for path, tally in self._tallies.items():
-                    tally.enter(entry, self._book)
-                    entry.add(LOG_LINES, (clean_label(path),), lines[path])
-                    entry.add(LOG_UNPARSED_LINES, (clean_label(path),), unparsed[path])
-                entry.set_cursor(_CURSOR, cursor)
+                    tally.flush(transaction, self._store)
+                    transaction.add(LOG_LINES, (clean_label(path),), lines[path])
+                    transaction.add(LOG_UNPARSED_LINES, (clean_label(path),), unparsed[path])
+                transaction.set_cursor(_CURSOR, cursor)
             self._cursor = cursor
         self._passes += 1
         return self._reader.findings()

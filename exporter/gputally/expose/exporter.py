@@ -11,14 +11,14 @@ from gputally.config import Config
 from gputally.expose.metrics import CONTENT_TYPE, Scraper
 from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
 from gputally.expose.runner import Runner, log_findings
-from gputally.expose.saver import Keeper
+from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
 from gputally.expose.sweeper import Sweeper
-from gputally.expose.web.routes import NOT_FOUND, Reports, exposure, guard
+from gputally.expose.web.routes import NOT_FOUND, Reports, exposure_warnings, secure
 from gputally.expose.web.server import Request, Response, WebServer
 from gputally.files import exclusive
 from gputally.findings import Level
-from gputally.ledger.store import Book, Families
+from gputally.ledger.store import Families, MetricStore
 from gputally.series.exporter import BUILD_INFO
 
 log = logging.getLogger(__name__)
@@ -32,24 +32,24 @@ class Exporter:
         self, config: Config, collectors: Iterable[tuple[str, Create]], reports: Reports | None
     ) -> None:
         """The caller holds the state directory's lock."""
-        guarded = guard(config.web, self._answer)
-        self._server = WebServer(config.web.listen_address, guarded.app, guarded.tls)
+        secured = secure(config.web, self._answer)
+        self._server = WebServer(config.web.listen_address, secured.app, secured.tls)
         self.address = self._server.address.from_this_host
-        self.url = f"{'https' if guarded.tls else 'http'}://{self.address}"
-        self.protected = guarded.protected
-        log_findings(exposure(config.web, guarded))
+        self.url = f"{'https' if secured.tls else 'http'}://{self.address}"
+        self.protected = secured.protected
+        log_findings(exposure_warnings(config.web, secured))
 
         file = StateFile(config.state_dir)
-        self._book = Book(time.monotonic, file.load())
-        self._book.show("build", [(BUILD_INFO, (__version__,), 1)])
-        self._keeper = Keeper(self._book, file)
+        self._store = MetricStore(time.monotonic, file.load())
+        self._store.set_gauges("build", [(BUILD_INFO, (__version__,), 1)])
+        self._saver = StateSaver(self._store, file)
         self._scraper = Scraper(self._families)
         self._reports = reports
-        self.context = Context(config, self._book, save=self._keeper.save_changes)
+        self.context = Context(config, self._store, save=self._saver.save_changes)
         for name, create in collectors:
             self.context.collectors[name] = create(self.context)
         self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]
-        self._healths = [*(runner.health for runner in self._runners), self._keeper.health]
+        self._healths = [*(runner.health for runner in self._runners), self._saver.health]
         self._sweeper = Runner("memory", Sweeper())
 
     def start(self) -> None:
@@ -59,7 +59,7 @@ class Exporter:
         until = time.monotonic() + FIRST_PASS_SECONDS
         for runner in self._runners:
             runner.first_pass_done.wait(max(0.0, until - time.monotonic()))
-        self._keeper.start()
+        self._saver.start()
         self._sweeper.start()
         self._server.start()
 
@@ -71,7 +71,7 @@ class Exporter:
         until = time.monotonic() + STOP_SECONDS
         for runner in self._runners:
             runner.join(until)
-        self._keeper.stop()
+        self._saver.stop()
 
     def watches_anything(self) -> bool:
         watchers = (health for health in self._healths if health.name in ("gpu", "llm", "nginx", "jobs"))
@@ -79,13 +79,13 @@ class Exporter:
 
     def metrics(self, request: Request) -> Response:
         text = self._scraper.text(request.prometheus)
-        self._keeper.flush_soon()
+        self._saver.flush_soon()
         return Response(text, CONTENT_TYPE)
 
     def _families(self, server: str | None) -> Families:
-        counters = self._keeper.counters_to_show(server)
-        self._book.show("health", (sample for health in self._healths for sample in health.samples()))
-        return counters | self._book.gauges()
+        counters = self._saver.counters_to_serve(server)
+        self._store.set_gauges("health", (sample for health in self._healths for sample in health.samples()))
+        return counters | self._store.gauges()
 
     def _answer(self, request: Request) -> Response:
         if request.path == "/metrics":

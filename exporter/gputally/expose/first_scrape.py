@@ -3,36 +3,36 @@
 Otherwise an HA pair, or somebody's curl, would cost the others that counter's first growth.
 """
 
-from gputally.ledger.store import Families, Scrape, zero_like
+from gputally.ledger.store import CounterSnapshot, Families, zero_like
 from gputally.series import Labels, Metric
 
-PATIENCE_SECONDS = 150.0  # a server that has not scraped for this long has gone
+SERVER_GONE_SECONDS = 150.0  # a server that has not scraped for this long has gone
 MAX_SERVERS = 16
 
 
-class Audience:
+class FirstScrapeZeros:
     def __init__(self) -> None:
         self._last_seen: dict[str, float] = {}
         self._held: list[
             tuple[list[tuple[Metric, Labels]], set[str]]
         ] = []  # new counters, and who must see them
 
-    def view(self, scrape: Scrape, server: str | None, now: float) -> Families:
+    def view(self, snapshot: CounterSnapshot, server: str | None, now: float) -> Families:
         """`server` is a Prometheus' address, and None for any other client.
 
         The 0 is held for all servers alike, so that one which comes from several addresses sees no fall.
         """
-        self._last_seen = {name: at for name, at in self._last_seen.items() if now - at < PATIENCE_SECONDS}
+        self._last_seen = {name: at for name, at in self._last_seen.items() if now - at < SERVER_GONE_SECONDS}
         if server and (server in self._last_seen or len(self._last_seen) < MAX_SERVERS):
             self._last_seen[server] = now
-        if scrape.new:
-            self._held.append((scrape.new, set(self._last_seen)))
+        if snapshot.new:
+            self._held.append((snapshot.new, set(self._last_seen)))
         for new, waiting in self._held:
             waiting.intersection_update(self._last_seen)
             if server and waiting:
                 waiting.discard(server)
                 for metric, labels in new:
-                    if labels in scrape.counters[metric]:
-                        scrape.counters[metric][labels] = zero_like(scrape.counters[metric][labels])
+                    if labels in snapshot.counters[metric]:
+                        snapshot.counters[metric][labels] = zero_like(snapshot.counters[metric][labels])
         self._held = [(new, waiting) for new, waiting in self._held if waiting]
-        return scrape.counters
+        return snapshot.counters

@@ -22,7 +22,7 @@ _VALUE = re.compile(r"^([^#].*) .+$", re.MULTILINE)
 Line = tuple[str, Labels]  # what follows the metric's name, such as `_bucket`, and the labels' values
 
 
-class BookCollector:
+class StoreCollector:
     def __init__(self, families: Families) -> None:
         self._families = families
 
@@ -95,7 +95,7 @@ def _histograms(metric: Metric, values: dict[Labels, Value]) -> dict[Labels, dic
 
 
 def render(families: Families) -> bytes:
-    return generate_latest(BookCollector(families))
+    return generate_latest(StoreCollector(families))
 
 
 class Scraper:

@@ -9,22 +9,22 @@ import time
 from contextlib import suppress
 
 from gputally.errors import reason
-from gputally.expose.first_scrape import Audience
+from gputally.expose.first_scrape import FirstScrapeZeros
 from gputally.expose.runner import Health
 from gputally.expose.state import StateFile
 from gputally.findings import Finding, Level
-from gputally.ledger.store import Book, Contents, Families
+from gputally.ledger.store import Families, MetricStore, SavedState
 
 SAVE_SECONDS = 5.0  # the most GPU time that a `kill -9` can leave unobserved
-DISK_PATIENCE_SECONDS = 3.0
+DISK_TIMEOUT_SECONDS = 3.0
 
 
-class Keeper:
-    def __init__(self, book: Book, file: StateFile) -> None:
+class StateSaver:
+    def __init__(self, store: MetricStore, file: StateFile) -> None:
         self.health = Health("state")
-        self._book, self._file = book, file
+        self._store, self._file = store, file
         self._lock = threading.Lock()  # held from a snapshot until it is written, so that they land in order
-        self._audience = Audience()
+        self._zeros = FirstScrapeZeros()
         self._saved_revision = -1
         self._saved_at = time.monotonic()
         self._flush_wanted = False
@@ -37,32 +37,32 @@ class Keeper:
 
     def stop(self) -> None:
         self._stopping = True
-        self._book.wants_saving.set()
-        self._thread.join(DISK_PATIENCE_SECONDS)
+        self._store.save_requested.set()
+        self._thread.join(DISK_TIMEOUT_SECONDS)
 
-    def counters_to_show(self, server: str | None = None) -> Families:
+    def counters_to_serve(self, server: str | None = None) -> Families:
         """Nothing while the disk fails: that is a gap, which the counters fill when they are back."""
-        if not self._lock.acquire(timeout=DISK_PATIENCE_SECONDS):
+        if not self._lock.acquire(timeout=DISK_TIMEOUT_SECONDS):
             return {}
         try:
-            revision = self._book.revision
-            scrape = self._book.scrape()
-            if not self._save(scrape.contents, revision):
+            revision = self._store.revision
+            snapshot = self._store.snapshot()
+            if not self._save(snapshot.state, revision):
                 return {}
-            self._book.mark_shown(scrape)
-            return self._audience.view(scrape, server, time.monotonic())
+            self._store.mark_served(snapshot)
+            return self._zeros.view(snapshot, server, time.monotonic())
         finally:
             self._lock.release()
 
     def flush_soon(self) -> None:
         """A busy disk can take seconds to flush, so the scrape does not wait for it."""
         self._flush_wanted = True
-        self._book.wants_saving.set()
+        self._store.save_requested.set()
 
     def _run(self) -> None:
         while not self._stopping:
-            self._book.wants_saving.wait(max(0.1, self._saved_at + SAVE_SECONDS - time.monotonic()))
-            self._book.wants_saving.clear()
+            self._store.save_requested.wait(max(0.1, self._saved_at + SAVE_SECONDS - time.monotonic()))
+            self._store.save_requested.clear()
             self.save_changes()
             if self._flush_wanted:
                 self._flush_wanted = False
@@ -77,14 +77,14 @@ class Keeper:
     def save_changes(self) -> None:
         with self._lock:
             self._saved_at = time.monotonic()
-            if (revision := self._book.revision) != self._saved_revision:
-                self._save(self._book.contents(), revision)
+            if (revision := self._store.revision) != self._saved_revision:
+                self._save(self._store.saved_state(), revision)
 
-    def _save(self, contents: Contents, revision: int) -> bool:
-        self.health.begin(DISK_PATIENCE_SECONDS)
+    def _save(self, state: SavedState, revision: int) -> bool:
+        self.health.begin(DISK_TIMEOUT_SECONDS)
         self._saved_at = time.monotonic()
         try:
-            self._file.save(contents)
+            self._file.save(state)
         except OSError as error:
             text = f"cannot write {self._file.path} ({reason(error)}), so counters are kept but not shown"
             self.health.report(

@@ -10,7 +10,7 @@ import msgspec
 
 from gputally.errors import Failure, reason
 from gputally.files import remove_partials, write_whole
-from gputally.ledger.store import Contents
+from gputally.ledger.store import SavedState
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,12 @@ class StateFile:
     def __init__(self, directory: Path) -> None:
         self.path = directory / "state.json"
 
-    def load(self) -> Contents:
+    def load(self) -> SavedState:
         remove_partials(self.path.parent)
         try:
             data = self.path.read_bytes()
         except FileNotFoundError:
-            return Contents()
+            return SavedState()
         except OSError as error:
             raise Failure(f"Cannot read {self.path} ({reason(error)}): give it to this user.") from error
         try:
@@ -49,9 +49,9 @@ class StateFile:
             log.warning(
                 "state: %s is damaged and was set aside as %s; counters start from 0", self.path, aside.name
             )
-            return Contents()
+            return SavedState()
 
-    def _decode(self, data: bytes) -> Contents:
+    def _decode(self, data: bytes) -> SavedState:
         version = msgspec.json.decode(data, type=_Header).format_version
         if version > FORMAT_VERSION:
             raise Failure(
@@ -61,11 +61,11 @@ class StateFile:
         file = msgspec.json.decode(data, type=_File)
         if zlib.crc32(file.book) != file.crc32:
             raise ValueError("the checksum differs")
-        return msgspec.json.decode(file.book, type=Contents)
+        return msgspec.json.decode(file.book, type=SavedState)
 
-    def save(self, contents: Contents) -> None:
+    def save(self, state: SavedState) -> None:
         """Safe against a kill at once, and against a power cut after `flush`."""
-        book = msgspec.json.encode(contents)
+        book = msgspec.json.encode(state)
         data = msgspec.json.encode(_File(FORMAT_VERSION, zlib.crc32(book), msgspec.Raw(book)))
         write_whole(self.path, data, durable=False, mode=0o600)
 

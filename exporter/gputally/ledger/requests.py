@@ -2,8 +2,8 @@
 
 tally = RequestTally("chat")
 tally.add(Requests(methods=["POST"], targets=["/v1/completions"], statuses=["200"], seconds=[1.5]))
-with book.entry() as entry:
-    tally.enter(entry, book)
+with book.transaction() as entry:
+    tally.flush(entry, book)
 """
 
 from bisect import bisect_right
@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat, zip_longest
 from typing import Any
 
-from gputally.ledger.store import Book, Entry
+from gputally.ledger.store import MetricStore, Transaction
 from gputally.series import Labels, Metric, clean_label, http
 from gputally.sources.nginx.requests import Requests, number, numbers, split_attempts
 from gputally.sources.nginx.routes import OTHER, Routes, method_label, status_label
@@ -23,7 +23,7 @@ _REMEMBERED_KEYS = 5000
 _NOTHING = ("", "-")
 
 
-class _Kind(list[float | None]):
+class _RequestGroup(list[float | None]):
     """The requests of one method, route and status. The list itself has each one's seconds."""
 
     __slots__ = ("first_bytes", "sizes", "unfinished")
@@ -34,99 +34,106 @@ class _Kind(list[float | None]):
         self.unfinished = 0
 
 
-class _Kinds(dict[Hashable, _Kind]):
+class _RequestGroups(dict[Hashable, _RequestGroup]):
     """Finds a request's kind by its text in the log. Only text that is new reaches Python code."""
 
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
-        self.by_labels: defaultdict[tuple[str, str, str], _Kind] = defaultdict(_Kind)
+        self.by_labels: defaultdict[tuple[str, str, str], _RequestGroup] = defaultdict(_RequestGroup)
 
-    def of(self, requests: Requests) -> list[_Kind]:
+    def of(self, requests: Requests) -> list[_RequestGroup]:
         if len(self) > _REMEMBERED_KEYS:
             self.clear()
         self._describe = requests.describe
         return list(map(self.__getitem__, requests.keys()))
 
-    def __missing__(self, key: Hashable) -> _Kind:
+    def __missing__(self, key: Hashable) -> _RequestGroup:
         method, path, status = self._describe(key)
         labels = (method, self._routes.label(path), status)
-        kind = self.by_labels.get(labels)  # most new text has only a new query or a junk path
-        if kind is None:
-            kind = self.by_labels[method_label(method), labels[1], status_label(status)]
-        self[key] = kind
-        return kind
+        group = self.by_labels.get(labels)  # most new text has only a new query or a junk path
+        if group is None:
+            group = self.by_labels[method_label(method), labels[1], status_label(status)]
+        self[key] = group
+        return group
 
 
-class RequestTally:
+class RequestLedger:
     """Holds on to a little of each request until `enter`, so call that every few thousand."""
 
     def __init__(self, pool: str, routes: Sequence[str] = ()) -> None:
         self._pool = clean_label(pool)
         self._routes = Routes(routes)
-        self._kinds = _Kinds(self._routes)
+        self._groups = _RequestGroups(self._routes)
         self._upstreams: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
     def add(self, requests: Requests) -> None:
-        kinds = self._kinds.of(requests)
-        _run(map(list.append, kinds, requests.seconds or repeat(None)))
-        for kind, size in zip(kinds, requests.sizes or (), strict=False):
-            kind.sizes.append(size)
-        for kind, seconds in zip(kinds, requests.first_byte_seconds or (), strict=False):
-            kind.first_bytes.append(seconds)
+        groups = self._groups.of(requests)
+        _consume(map(list.append, groups, requests.seconds or repeat(None)))
+        for group, size in zip(groups, requests.sizes or (), strict=False):
+            group.sizes.append(size)
+        for group, seconds in zip(groups, requests.first_byte_seconds or (), strict=False):
+            group.first_bytes.append(seconds)
         if requests.completions:
-            for kind, completion in zip(kinds, requests.completions, strict=True):
+            for group, completion in zip(groups, requests.completions, strict=True):
                 if completion != "OK":
-                    kind.unfinished += 1
+                    group.unfinished += 1
         if requests.backends:
             tried = zip(requests.backends, requests.backend_statuses or repeat(""), strict=False)
             times = map(self._upstreams.__getitem__, tried)
-            _run(map(list.append, times, requests.backend_seconds or repeat("")))
+            _consume(map(list.append, times, requests.backend_seconds or repeat("")))
 
-    def enter(self, entry: Entry, book: Book) -> None:
-        """Move what was added into `entry`. `book` tells which series exist, for their limits."""
-        kinds, self._kinds = self._kinds.by_labels, _Kinds(self._routes)
+    def flush(self, transaction: Transaction, store: MetricStore) -> None:
+        """Move what was added into `transaction`. `store` tells which series exist, for their limits."""
+        groups, self._groups = self._groups.by_labels, _RequestGroups(self._routes)
         upstreams, self._upstreams = self._upstreams, defaultdict(list)
-        if kinds:
-            self._enter_requests(entry, _Room(book, http.REQUESTS, MAX_REQUEST_SERIES), kinds)
+        if groups:
+            self._flush_requests(transaction, _SeriesLimit(store, http.REQUESTS, MAX_REQUEST_SERIES), groups)
         if upstreams:
-            self._enter_attempts(entry, _Room(book, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams)
+            self._flush_attempts(
+                transaction, _SeriesLimit(store, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams
+            )
 
-    def _enter_requests(self, entry: Entry, room: "_Room", kinds: dict[tuple[str, str, str], _Kind]) -> None:
-        by_route: defaultdict[Labels, _Kind] = defaultdict(_Kind)
-        for (method, route, status), kind in kinds.items():
-            if not room.admits((self._pool, method, route, status)):
+    def _flush_requests(
+        self,
+        transaction: Transaction,
+        limit: "_SeriesLimit",
+        groups: dict[tuple[str, str, str], _RequestGroup],
+    ) -> None:
+        by_route: defaultdict[Labels, _RequestGroup] = defaultdict(_RequestGroup)
+        for (method, route, status), group in groups.items():
+            if not limit.admits((self._pool, method, route, status)):
                 method = route = OTHER
-            count = len(kind)
-            entry.add(http.REQUESTS, (self._pool, method, route, status), count)
-            abandoned = count if status == "499" else kind.unfinished if status.startswith("2") else 0
-            entry.add(http.ABANDONED, (self._pool, route), abandoned)
+            count = len(group)
+            transaction.add(http.REQUESTS, (self._pool, method, route, status), count)
+            abandoned = count if status == "499" else group.unfinished if status.startswith("2") else 0
+            transaction.add(http.ABANDONED, (self._pool, route), abandoned)
             together = by_route[self._pool, route]
-            together += kind
-            together.sizes += kind.sizes
-            together.first_bytes += kind.first_bytes
+            together += group
+            together.sizes += group.sizes
+            together.first_bytes += group.first_bytes
         for labels, together in by_route.items():
-            _observe(entry, http.REQUEST_DURATION, labels, _known(together))
+            _observe(transaction, http.REQUEST_DURATION, labels, _known(together))
             if sizes := _known(together.sizes):
-                entry.add(http.RESPONSE_BYTES, labels, sum(sizes))
-            _observe(entry, http.FIRST_BYTE, labels, _known(together.first_bytes))
+                transaction.add(http.RESPONSE_BYTES, labels, sum(sizes))
+            _observe(transaction, http.FIRST_BYTE, labels, _known(together.first_bytes))
 
-    def _enter_attempts(
-        self, entry: Entry, room: "_Room", upstreams: dict[tuple[str, str], list[str]]
+    def _flush_attempts(
+        self, transaction: Transaction, limit: "_SeriesLimit", upstreams: dict[tuple[str, str], list[str]]
     ) -> None:
         for (addresses, statuses), times in upstreams.items():
             for address, status, count, seconds in _attempts(addresses, statuses, times):
                 backend = clean_label(address)
                 status = "none" if status in _NOTHING else status_label(status)
-                if not room.admits((self._pool, backend, status)):
+                if not limit.admits((self._pool, backend, status)):
                     backend = OTHER
-                entry.add(http.UPSTREAM_ATTEMPTS, (self._pool, backend, status), count)
+                transaction.add(http.UPSTREAM_ATTEMPTS, (self._pool, backend, status), count)
                 if seconds is not None:
-                    entry.add(http.UPSTREAM_SECONDS, (self._pool, backend), seconds)
+                    transaction.add(http.UPSTREAM_SECONDS, (self._pool, backend), seconds)
 
 
-class _Room:
-    def __init__(self, book: Book, metric: Metric, limit: int) -> None:
-        self._series, self._limit = set(book.values(metric)), limit
+class _SeriesLimit:
+    def __init__(self, store: MetricStore, metric: Metric, limit: int) -> None:
+        self._series, self._limit = set(store.values(metric)), limit
 
     def admits(self, labels: Labels) -> bool:
         if len(self._series) < self._limit:
@@ -152,7 +159,7 @@ def _attempts(
                 yield address, status, count, None if each is None else each * count
 
 
-def _run(calls: Iterable[None]) -> None:
+def _consume(calls: Iterable[None]) -> None:
     deque(calls, maxlen=0)
 
 
@@ -167,8 +174,8 @@ def _known(values: Sequence[Any]) -> Sequence[float]:
     return values
 
 
-def _observe(entry: Entry, metric: Metric, labels: Labels, values: Sequence[float]) -> None:
+def _observe(transaction: Transaction, metric: Metric, labels: Labels, values: Sequence[float]) -> None:
     if values:
         ordered = sorted(values)
         edges = [0, *(bisect_right(ordered, bound) for bound in metric.buckets), len(ordered)]
-        entry.observe(metric, labels, [end - start for start, end in pairwise(edges)], sum(ordered))
+        transaction.observe(metric, labels, [end - start for start, end in pairwise(edges)], sum(ordered))

@@ -26,38 +26,38 @@ Families = dict[Metric, dict[Labels, Value]]
 NEW_FOR_SECONDS = 600
 
 
-class Cell(msgspec.Struct, array_like=True, gc=False):
+class StoredCounter(msgspec.Struct, array_like=True, gc=False):
     labels: Labels
     value: Value
     touched: float  # on the book's own clock
     shown: bool = False
 
 
-class Contents(msgspec.Struct):
+class SavedState(msgspec.Struct):
     """What outlives a restart."""
 
     age: float = (
         0.0  # seconds of running time, so that neither a jump of the clock nor down time expires anything
     )
     scraped: bool = False
-    counters: dict[str, list[Cell]] = {}
+    counters: dict[str, list[StoredCounter]] = {}
     cursors: dict[str, Any] = {}
 
 
-class Scrape(NamedTuple):
-    """One instant. `contents` must be saved before `counters` are shown."""
+class CounterSnapshot(NamedTuple):
+    """One instant. `state` must be saved before `counters` are shown."""
 
-    contents: Contents
+    state: SavedState
     counters: Families
     new: list[tuple[Metric, Labels]]  # those that read 0 this once
 
 
-class _Gauges(msgspec.Struct, frozen=True):
+class _GaugeGroup(msgspec.Struct, frozen=True):
     samples: Callable[[], Iterable[Sample]]
     until: float
 
 
-class Entry:
+class Transaction:
     """Changes that are saved together or not at all. Nothing here may wait."""
 
     def __init__(self) -> None:
@@ -82,37 +82,35 @@ class Entry:
         self.cursors[key] = cursor
 
 
-class Book:
-    def __init__(self, clock: Callable[[], float], contents: Contents | None = None) -> None:
+class MetricStore:
+    def __init__(self, clock: Callable[[], float], state: SavedState | None = None) -> None:
         """`clock` is monotonic."""
-        contents = contents or Contents()
+        state = state or SavedState()
         self._clock = clock
-        self._born = clock() - contents.age
-        self._scraped = contents.scraped
-        self._cells = {
-            name: {cell.labels: cell for cell in cells} for name, cells in contents.counters.items()
-        }
-        self._cursors = dict(contents.cursors)
-        self._gauges: dict[str, _Gauges] = {}
+        self._started = clock() - state.age
+        self._scraped = state.scraped
+        self._cells = {name: {cell.labels: cell for cell in cells} for name, cells in state.counters.items()}
+        self._cursors = dict(state.cursors)
+        self._gauges: dict[str, _GaugeGroup] = {}
         self._lock = threading.Lock()
         self.revision = 0
-        self.wants_saving = Flag()
+        self.save_requested = Flag()
 
     @contextmanager
-    def entry(self, *, urgent: bool = False) -> Iterator[Entry]:
+    def transaction(self, *, urgent: bool = False) -> Iterator[Transaction]:
         """`urgent` asks for a save now, for what could not be read again after a crash of ours."""
-        entry = Entry()
-        yield entry
+        transaction = Transaction()
+        yield transaction
         with self._lock:
-            self._add(entry.amounts)
-            for key, cursor in entry.cursors.items():
+            self._add(transaction.amounts)
+            for key, cursor in transaction.cursors.items():
                 if cursor is None:
                     self._cursors.pop(key, None)
                 else:
                     self._cursors[key] = cursor
-            self.revision += bool(entry.amounts or entry.cursors)
+            self.revision += bool(transaction.amounts or transaction.cursors)
         if urgent:
-            self.wants_saving.set()
+            self.save_requested.set()
 
     def cursor(self, key: str, kind: type[T]) -> T | None:
         """None for a cursor that is absent, or that is not a `kind`."""
@@ -127,17 +125,20 @@ class Book:
         with self._lock:
             return [key for key in self._cursors if key.startswith(prefix)]
 
-    def show(self, group: str, samples: Iterable[Sample], *, seconds: float = math.inf) -> None:
+    def set_gauges(self, group: str, samples: Iterable[Sample], *, seconds: float = math.inf) -> None:
         """Replace a group of gauges. They vanish after `seconds`, so a stuck source leaves nothing stale."""
-        if shown := list(samples):
-            self.offer(group, shown.__iter__, seconds=seconds)
+        if listed := list(samples):
+            self.set_lazy_gauges(group, listed.__iter__, seconds=seconds)
         else:
             with self._lock:
                 self._gauges.pop(group, None)
 
-    def offer(self, group: str, samples: Callable[[], Iterable[Sample]], *, seconds: float) -> None:
-        """Like `show`, for gauges that are replaced more often than read. Any thread may call `samples`."""
-        gauges = _Gauges(samples, self._clock() + seconds)
+    def set_lazy_gauges(self, group: str, samples: Callable[[], Iterable[Sample]], *, seconds: float) -> None:
+        """Like `set_gauges`, for gauges that are replaced more often than read.
+
+        Any thread may call `samples`.
+        """
+        gauges = _GaugeGroup(samples, self._clock() + seconds)
         with self._lock:
             self._gauges[group] = gauges
 
@@ -153,45 +154,45 @@ class Book:
         return families
 
     def values(self, metric: Metric) -> dict[Labels, Value]:
-        """A counter's true values, for use inside this process. Only `scrape` may feed Prometheus."""
+        """A counter's true values, for use inside this process. Only `snapshot` may feed Prometheus."""
         with self._lock:
             return {labels: cell.value for labels, cell in self._cells.get(metric.name, {}).items()}
 
-    def contents(self) -> Contents:
+    def saved_state(self) -> SavedState:
         with self._lock:
             return self._copy()
 
-    def scrape(self) -> Scrape:
+    def snapshot(self) -> CounterSnapshot:
         """A counter that no scrape has shown yet reads 0, so that Prometheus sees all of its growth."""
         with self._lock:
             zero_first = self._scraped or self._age() < NEW_FOR_SECONDS
-            contents = self._copy()
-        contents.scraped = True
-        scrape = Scrape(contents, {}, [])
-        for name, cells in contents.counters.items():
+            state = self._copy()
+        state.scraped = True
+        snapshot = CounterSnapshot(state, {}, [])
+        for name, cells in state.counters.items():
             # The counters of a collector that is not running stay saved, and are not shown.
             if metric := DECLARED.get(name):
-                values = scrape.counters[metric] = {}
+                values = snapshot.counters[metric] = {}
                 for cell in cells:
                     if not _fits(metric, cell):
                         continue
                     values[cell.labels] = cell.value
                     if zero_first and not cell.shown:
                         values[cell.labels] = zero_like(cell.value)
-                        scrape.new.append((metric, cell.labels))
+                        snapshot.new.append((metric, cell.labels))
                     cell.shown = True
-        return scrape
+        return snapshot
 
-    def mark_shown(self, scrape: Scrape) -> None:
+    def mark_served(self, snapshot: CounterSnapshot) -> None:
         with self._lock:
             self._scraped = True
-            for metric, values in scrape.counters.items():
+            for metric, values in snapshot.counters.items():
                 cells = self._cells[metric.name]
                 for labels in values.keys() & cells.keys():
                     cells[labels].shown = True
 
     def _age(self) -> float:
-        return self._clock() - self._born
+        return self._clock() - self._started
 
     def _add(self, amounts: Iterable[tuple[Metric, Labels, Value]]) -> None:
         age, families = self._age(), self._cells
@@ -199,7 +200,7 @@ class Book:
             cells = families.get(metric.name) or families.setdefault(metric.name, {})
             cell = cells.get(labels)
             if cell is None:
-                cells[labels] = Cell(labels, amount, age)
+                cells[labels] = StoredCounter(labels, amount, age)
                 continue
             cell.touched = age
             if not isinstance(amount, tuple):
@@ -207,9 +208,9 @@ class Book:
             elif isinstance(cell.value, tuple) and len(cell.value) == len(amount):
                 cell.value = tuple(map(sum, zip(cell.value, amount, strict=True)))
             else:  # saved by a release with other buckets
-                cells[labels] = Cell(labels, amount, age)
+                cells[labels] = StoredCounter(labels, amount, age)
 
-    def _copy(self) -> Contents:
+    def _copy(self) -> SavedState:
         age = self._age()
         counters = {}
         for name, cells in self._cells.items():
@@ -219,16 +220,16 @@ class Book:
                 ]:
                     del cells[labels]
             counters[name] = [
-                Cell(cell.labels, cell.value, cell.touched, cell.shown) for cell in cells.values()
+                StoredCounter(cell.labels, cell.value, cell.touched, cell.shown) for cell in cells.values()
             ]
-        return Contents(age, self._scraped, counters, dict(self._cursors))
+        return SavedState(age, self._scraped, counters, dict(self._cursors))
 
 
 def zero_like(value: Value) -> Value:
     return (0.0,) * len(value) if isinstance(value, tuple) else 0.0
 
 
-def _fits(metric: Metric, cell: Cell) -> bool:
+def _fits(metric: Metric, cell: StoredCounter) -> bool:
     size = len(cell.value) if isinstance(cell.value, tuple) else 0
     return len(cell.labels) == len(metric.labels) and size == (
         len(metric.buckets) + 2 if metric.buckets else 0

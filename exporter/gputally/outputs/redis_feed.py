@@ -13,7 +13,7 @@ from gputally.config import Config
 from gputally.config.outputs import RedisConfig
 from gputally.errors import UsageFailure, reason
 from gputally.findings import Finding, Level
-from gputally.ledger.gpu.current import MIB, Card, cards
+from gputally.ledger.gpu.current import MIB, CurrentGpu, current_gpus
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import gpus
 from gputally.values import redact_url
@@ -36,7 +36,7 @@ _REDIS_ERRORS = (redis.RedisError, OSError, TypeError, ValueError)
 
 
 def message(
-    found: Sequence[Card], backends: Sequence[BackendStatus], node_id: str, now: float
+    found: Sequence[CurrentGpu], backends: Sequence[BackendStatus], node_id: str, now: float
 ) -> dict[str, Any]:
     common = {"timestamp": now, "node_id": node_id}
     if not found:
@@ -59,7 +59,7 @@ def _runs_on_cpu(backends: Sequence[BackendStatus], node_id: str) -> bool:
     return bool(models) and all(model.gpu_memory_bytes == 0 for model in models)
 
 
-def _describe(card: Card) -> dict[str, Any]:
+def _describe(card: CurrentGpu) -> dict[str, Any]:
     total, used = card.whole(gpus.GPU_MEMORY_CAPACITY, MIB), card.whole(gpus.GPU_MEMORY_USED, MIB)
     reserved = card.whole(gpus.GPU_MEMORY_RESERVED, MIB) or 0
     fields = {
@@ -87,7 +87,7 @@ class RedisFeed:
     def collect(self) -> Sequence[Finding]:
         # A driver takes a while to list its cards, and until then "no GPU" would steer work away from them.
         listed = "gpu" in self._context.warmed_up
-        found = cards(self._context.book.gauges())
+        found = current_gpus(self._context.store.gauges())
         if not found and not listed:
             self.interval = min(self._settings.interval, 0.5)
             return []

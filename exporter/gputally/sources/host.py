@@ -36,7 +36,7 @@ class HostReading(NamedTuple):
     traffic: dict[str, tuple[int, int]]  # bytes received and sent, by interface and its hardware address
 
 
-class Host:
+class HostReader:
     def __init__(self, procfs: Path, sysfs: Path) -> None:
         self._procfs, self._cgroup, self._cards = str(procfs), f"{sysfs}/fs/cgroup", sysfs / "class/net"
         self._interfaces: list[str] = []

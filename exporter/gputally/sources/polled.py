@@ -21,7 +21,7 @@ class SourceFailed(Exception):
         self.mend = mend
 
 
-class Answer(NamedTuple, Generic[T]):
+class PollResult(NamedTuple, Generic[T]):
     value: T | None = None  # the last good one
     taken: float = -math.inf  # when that arrived
     failure: SourceFailed | None = None
@@ -40,13 +40,13 @@ class Polled(Generic[T]):
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._fetch, self._pause, self._deadline, self._clock = fetch, pause, deadline, clock
-        self._answer: Answer[T] = Answer()
+        self._answer: PollResult[T] = PollResult()
         self._changed = threading.Condition()
         self._fetching = self._has_thread = False
         self._started = 0.0
         self._due = clock()
 
-    def latest(self, *, wait: float = 0.0) -> Answer[T]:
+    def latest(self, *, wait: float = 0.0) -> PollResult[T]:
         """`wait` is the most to spend on a fetch that is due or under way."""
         with self._changed:
             now = self._clock()
@@ -81,7 +81,7 @@ class Polled(Generic[T]):
             if failure:
                 self._fail(failure)
             else:
-                self._answer = Answer(value, self._clock())
+                self._answer = PollResult(value, self._clock())
             self._due = self._started + self._pause()
             self._fetching = False
             self._changed.notify_all()

@@ -9,7 +9,7 @@ from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
-from gputally.expose.web.routes import NOT_FOUND, exposure, guard
+from gputally.expose.web.routes import NOT_FOUND, exposure_warnings, secure
 from gputally.files import can_write_in
 from gputally.findings import Finding, Level
 from gputally.sources.failures import unexpected
@@ -82,10 +82,10 @@ def _state(config: Config) -> Iterator[Finding]:
 
 
 def _web(config: Config) -> Iterator[Finding]:
-    guarded = guard(config.web, lambda request: NOT_FOUND)
+    guarded = secure(config.web, lambda request: NOT_FOUND)
     if config.web.config_file:
         yield Finding(Level.OK, "web", f"{config.web.config_file} is valid")
-    yield from exposure(config.web, guarded)
+    yield from exposure_warnings(config.web, guarded)
 
 
 def _prometheus(config: Config) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
 from gputally.errors import UsageFailure
 from gputally.findings import Finding, Level
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series.gpus import GPU_OBSERVED, GPU_UP, OWNER_USED
 from gputally.sources.gpu.readings import GpuProcess, GpuReading, GpuUnavailable, LibraryMissing
 from tests.rigs import gpu_ledger
@@ -69,8 +69,8 @@ class Owners:
 
 class Rig:
     def __init__(self, *readers):
-        self.book, self.owners, self.rounds = Book(time.monotonic), Owners(), []
-        context = Context(Config(), self.book, [self.rounds.append])
+        self.store, self.owners, self.rounds = MetricStore(time.monotonic), Owners(), []
+        context = Context(Config(), self.store, [self.rounds.append])
         self.warmed_up = context.warmed_up
         self.collector = GpuCollector(context, readers, self.owners)
 
@@ -82,11 +82,11 @@ class Rig:
         wait_until(met, every=0.01)
 
     def up(self):
-        return {int(labels[0]): value for labels, value in self.book.gauges().get(GPU_UP, {}).items()}
+        return {int(labels[0]): value for labels, value in self.store.gauges().get(GPU_UP, {}).items()}
 
     def observed(self, index):
         return sum(
-            value for labels, value in self.book.values(GPU_OBSERVED).items() if labels[0] == str(index)
+            value for labels, value in self.store.values(GPU_OBSERVED).items() if labels[0] == str(index)
         )
 
 
@@ -123,10 +123,10 @@ def test_a_new_process_is_named_at_once_and_a_settled_one_is_still_followed(rig,
     rig = rig(Reader([device]))
     rig.until(lambda: rig.observed(0) > 0.3)
     rig.owners.name = "bob"
-    rig.until(lambda: ("user", "bob", "Test GPU") in rig.book.values(OWNER_USED))
+    rig.until(lambda: ("user", "bob", "Test GPU") in rig.store.values(OWNER_USED))
     device.read.answer = GpuReading(utilization=1, processes=(GpuProcess(pid=9),))
     rig.until(lambda: [share.pid for share in rig.rounds[-1]] == [9])
-    assert {labels[1] for labels in rig.book.values(OWNER_USED)} == {"ann", "bob"}
+    assert {labels[1] for labels in rig.store.values(OWNER_USED)} == {"ann", "bob"}
 
 
 def test_many_hung_cards_cost_only_themselves_and_one_thread_each(rig):

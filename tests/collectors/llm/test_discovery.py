@@ -114,13 +114,13 @@ def test_a_discovered_server_behind_a_configured_proxy_counts_once(watch, llama,
     first.close()
 
     server.complete(20)
-    second = watch(proxy.url, discover=True, book=first.book)
+    second = watch(proxy.url, discover=True, store=first.store)
     second.until(lambda scrape: scrape.value("pool_backends_up") == 2)
     assert second.tokens() == server.served
     second.close()
 
     server.complete(3)
-    mended = watch(proxy.url, book=second.book)
+    mended = watch(proxy.url, store=second.store)
     mended.fresh()
     assert mended.tokens() == server.served
 
@@ -148,10 +148,10 @@ def test_a_server_that_was_out_of_sight_for_one_run_is_not_counted_again(watch, 
     with monkeypatch.context() as unprivileged:
         unprivileged.setattr(discovery, "socket_inodes", lambda process: None)
         unprivileged.setattr(discovery, "read_listeners", lambda network: [])
-        blind = watch(discover=True, book=first.book)
-        blind.until(lambda _: not blind.book.cursor_keys("llm/backend"))
+        blind = watch(discover=True, store=first.store)
+        blind.until(lambda _: not blind.store.cursor_keys("llm/backend"))
         blind.close()
-    third = watch(discover=True, book=blind.book)
+    third = watch(discover=True, store=blind.store)
     third.fresh()
     assert third.tokens() == server.served
 
@@ -181,7 +181,7 @@ def test_a_server_born_while_we_were_down_counts_from_zero_and_one_that_was_only
     first.close()
     new = first.procfs.show(llama())
     new.complete(40)
-    second = watch(discover=True, book=first.book)
+    second = watch(discover=True, store=first.store)
     second.until(lambda scrape: scrape.value("pool_backends_up") == 2)
     assert second.tokens() == new.served
 
@@ -196,7 +196,7 @@ def test_a_discovered_server_that_ends_reads_down_for_a_while_and_is_then_forgot
     watcher.until_state("down", engine="llama.cpp")
     monkeypatch.setitem(llm.FORGET_SECONDS, "discovered", 0)
     watcher.until(lambda scrape: not scrape.samples("llm_up"))
-    assert watcher.book.cursor_keys("llm/backend") == []
+    assert watcher.store.cursor_keys("llm/backend") == []
     assert [finding.text for finding in watcher.findings] == ["no LLM server is running here"]
 
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from gputally.ledger.llm.duplicates_by_signature import Twins
-from gputally.ledger.store import Book
+from gputally.ledger.llm.duplicates_by_signature import SignatureDuplicates
+from gputally.ledger.store import MetricStore
 from tests.rigs.llama import Tokens
 from tests.rigs.nginx import Nginx
 from tests.rigs.programs import Program, free_port
@@ -19,8 +19,8 @@ address = "127.0.0.1", int(sys.argv[-1])
 http.server.ThreadingHTTPServer(address, http.server.SimpleHTTPRequestHandler).serve_forever()
 """
 ENGINES = {  # a command line, and the pages after n spells of work in a given life
-    "vllm": (["vllm", "serve"], lambda n, life: vllm(n, born=1.7e9 + life)),
-    "vllm with several API processes": (["vllm", "serve"], lambda n, life: vllm(n, born=None)),
+    "vllm": (["vllm", "serve"], lambda n, life: vllm(n, started_after_us=1.7e9 + life)),
+    "vllm with several API processes": (["vllm", "serve"], lambda n, life: vllm(n, started_after_us=None)),
     "sglang": (["sglang", "serve"], lambda n, life: sglang(n)),
     "tgi": (["text-generation-router"], lambda n, life: tgi(n)),
 }
@@ -63,20 +63,23 @@ def test_tokens_count_once_across_its_restart_and_ours(watch, stack, tmp_path, n
     first.close()
 
     server.publish(pages(2, life=2))
-    second = watch(proxy.url, discover=True, book=first.book)
+    second = watch(proxy.url, discover=True, store=first.store)
     second.until(lambda scrape: scrape.value("pool_backends_up") == 2)
     assert second.tokens() == Tokens(5000, 60)
     second.close()
 
     server.publish(pages(3, life=2))
-    mended = watch(proxy.url, book=second.book)
+    mended = watch(proxy.url, store=second.store)
     mended.fresh()
     assert mended.tokens() == Tokens(6000, 72)
 
 
 def test_replicas_that_started_in_the_same_clock_tick_both_count(watch, stand_in, stack, tmp_path):
-    def pages(n, born):
-        return {"/metrics": vllm(n, born=born)["/metrics"] + "process_start_time_seconds 1700000000.25\n"}
+    def pages(n, started_after_us):
+        return {
+            "/metrics": vllm(n, started_after_us=started_after_us)["/metrics"]
+            + "process_start_time_seconds 1700000000.25\n"
+        }
 
     found = stack.enter_context(Impostor(tmp_path, ["vllm", "serve"], pages(0, 1700000031.417293)))
     named = stand_in(pages(0, 1700000031.502871))
@@ -89,49 +92,57 @@ def test_replicas_that_started_in_the_same_clock_tick_both_count(watch, stand_in
     assert watcher.tokens() == Tokens(2000, 24)
 
 
-def rivals(twins, *polls):
+def rivals(by_signature, *polls):
     """Each poll is `BACKEND SIGNATURE`, or the backend alone when it did not answer."""
     asked = [(*poll.split(), None)[:2] for poll in polls]
-    return [twins.rival(backend, signature, discovered=backend == "own") for backend, signature in asked]
+    return [
+        by_signature.rival(backend, signature, discovered=backend == "own") for backend, signature in asked
+    ]
 
 
 @pytest.fixture
-def book():
-    return Book(time.monotonic)
+def store():
+    return MetricStore(time.monotonic)
 
 
 @pytest.fixture
-def twins(book):
+def by_signature(store):
     """With `own` known for a second address of `proxy`."""
-    paired = Twins(book)
+    paired = SignatureDuplicates(store)
     assert rivals(paired, "proxy 1", "own 1") == [None, "proxy"]
     return paired
 
 
-def test_requests_that_end_between_the_two_polls_do_not_part_them(twins):
-    assert rivals(twins, "proxy 2", "own 3", "proxy 3", "own 3", "proxy 4", "own 5") == [None, "proxy"] * 3
+def test_requests_that_end_between_the_two_polls_do_not_part_them(by_signature):
+    assert (
+        rivals(by_signature, "proxy 2", "own 3", "proxy 3", "own 3", "proxy 4", "own 5")
+        == [None, "proxy"] * 3
+    )
 
 
-def test_they_are_still_known_after_our_restart_before_they_agree_again(twins, book):
-    restarted = Twins(Book(time.monotonic, book.contents()))
+def test_they_are_still_known_after_our_restart_before_they_agree_again(by_signature, store):
+    restarted = SignatureDuplicates(MetricStore(time.monotonic, store.saved_state()))
     assert rivals(restarted, "own 8", "proxy 9") == ["proxy", None]
 
 
 @pytest.mark.parametrize("outage", [[], ["proxy", "proxy"]], ids=["hung", "down"])
-def test_a_proxy_that_is_away_keeps_the_count_since_it_will_catch_up(twins, outage):
-    assert rivals(twins, "proxy 1", "own 2", *outage, "own 2", "own 2")[-1] == "proxy"
+def test_a_proxy_that_is_away_keeps_the_count_since_it_will_catch_up(by_signature, outage):
+    assert rivals(by_signature, "proxy 1", "own 2", *outage, "own 2", "own 2")[-1] == "proxy"
 
 
-def test_a_proxy_that_is_pointed_elsewhere_parts_them_once_both_are_at_rest(twins):
-    assert rivals(twins, "proxy 7", "own 1", "proxy 7", "own 1") == [None, "proxy", None, None]
+def test_a_proxy_that_is_pointed_elsewhere_parts_them_once_both_are_at_rest(by_signature):
+    assert rivals(by_signature, "proxy 7", "own 1", "proxy 7", "own 1") == [None, "proxy", None, None]
 
 
-def test_an_address_that_is_no_longer_polled_gives_up_the_count(twins):
-    twins.keep({"own"})
-    assert rivals(twins, "own 1") == [None]
+def test_an_address_that_is_no_longer_polled_gives_up_the_count(by_signature):
+    by_signature.keep({"own"})
+    assert rivals(by_signature, "own 1") == [None]
 
 
-def test_unused_servers_and_two_configured_ones_are_not_paired(book):
-    twins = Twins(book)
-    assert [twins.rival(name, "", discovered=name == "own") for name in ("proxy", "own")] == [None, None]
-    assert rivals(twins, "proxy 1", "another 1") == [None, None]
+def test_unused_servers_and_two_configured_ones_are_not_paired(store):
+    by_signature = SignatureDuplicates(store)
+    assert [by_signature.rival(name, "", discovered=name == "own") for name in ("proxy", "own")] == [
+        None,
+        None,
+    ]
+    assert rivals(by_signature, "proxy 1", "another 1") == [None, None]

@@ -108,8 +108,8 @@ def test_a_vllm_that_restarted_and_passed_its_old_count_while_we_were_down_count
     first = watch(server.url)
     first.fresh()
     first.close()
-    server.routes |= vllm(5, born=1.8e9)
-    second = watch(server.url, book=first.book)
+    server.routes |= vllm(5, started_after_us=1.8e9)
+    second = watch(server.url, store=first.store)
     second.fresh()
     assert second.tokens() == Tokens(5000, 60)
 

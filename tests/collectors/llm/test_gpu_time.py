@@ -7,12 +7,12 @@ import psutil
 import pytest
 
 from gputally.ledger.gpu.shares import ProcessShare
-from gputally.ledger.llm.gpu_time import NAMELESS_SECONDS, Join, Serving
+from gputally.ledger.llm.gpu_time import UNNAMED_MODEL_SECONDS, ModelGpuTime, Serving
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import llm
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.engine import Command
-from gputally.sources.llm.readings import ModelReading, Reading, State
+from gputally.sources.llm.readings import BackendReading, ModelReading, State
 from tests.rigs import nvml
 from tests.rigs.ollama import Ollama
 from tests.rigs.prometheus import Prometheus
@@ -24,7 +24,7 @@ def share(pid, seconds=1.0, joules=100.0):
 
 
 def serving(state, *names):
-    reading = Reading(state, models=tuple(ModelReading(name=name) for name in names))
+    reading = BackendReading(state, models=tuple(ModelReading(name=name) for name in names))
     return {10: Serving(Server("", "vllm", Command(80), 10, ()), BackendStatus("p", "b:80", "vllm", reading))}
 
 
@@ -126,7 +126,7 @@ def test_each_child_of_a_router_or_of_ollama_is_charged_to_its_own_model(
 
 
 def test_time_spent_loading_goes_to_the_model_once_it_has_a_name():
-    join = Join(lambda pid: (pid, 11, 10, 1))
+    join = ModelGpuTime(lambda pid: (pid, 11, 10, 1))
     join.add([share(12)], 0)
     assert join.settle({}, 0) == []
     join.add([share(12)], 1)
@@ -138,16 +138,16 @@ def test_time_spent_loading_goes_to_the_model_once_it_has_a_name():
 
 
 def test_time_of_a_server_that_never_names_a_model_goes_to_unknown():
-    join = Join(lambda pid: (pid, 10))
+    join = ModelGpuTime(lambda pid: (pid, 10))
     join.add([share(11), share(12)], 0)
     join.add([share(11)], 1)
     assert amounts(join.settle(serving(State.UNAUTHORIZED), 1), llm.GPU_ALLOCATED) == [("unknown", 1)]
-    late = join.settle(serving(State.UNAUTHORIZED), NAMELESS_SECONDS + 1)
+    late = join.settle(serving(State.UNAUTHORIZED), UNNAMED_MODEL_SECONDS + 1)
     assert amounts(late, llm.GPU_ALLOCATED) == [("unknown", 2)]
 
 
 def test_a_card_with_no_power_reading_gives_no_energy_series_and_a_freed_card_no_info():
-    join = Join(lambda pid: (pid,))
+    join = ModelGpuTime(lambda pid: (pid,))
     join.add([share(10, joules=None), share(99)], 0)
     growth = join.settle(serving(State.UP, "m"), 0)
     assert (amounts(growth, llm.GPU_USED), amounts(growth, llm.ENERGY)) == ([("m", 0.5)], [])

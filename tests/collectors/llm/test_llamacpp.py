@@ -158,13 +158,13 @@ def test_the_death_of_a_server_asks_for_a_save_at_once(watch, llama):
     server = llama()
     watcher = watch(server.url)
     watcher.fresh()
-    watcher.book.wants_saving.clear()
+    watcher.store.save_requested.clear()
     server.complete()
     watcher.fresh()
-    assert not watcher.book.wants_saving.is_set()
+    assert not watcher.store.save_requested.is_set()
     server.kill()
     watcher.until_state("down")
-    assert watcher.book.wants_saving.is_set()
+    assert watcher.store.save_requested.is_set()
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputally.collectors.llm.poller import POLL_SECONDS
-from gputally.ledger.llm.tokens import Cursor, tally
+from gputally.ledger.llm.tokens import TokenCursor, count_growth
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.llamacpp import LlamaReader
-from gputally.sources.llm.readings import Reply
+from gputally.sources.llm.readings import HttpReply
 from tests.rigs.backends import backend
 from tests.rigs.llama import Tokens
 from tests.rigs.programs import wait_until
@@ -116,14 +116,19 @@ class SimulatedServer:
             ended = sum(start + 0.3 <= self.now for start in self._starts)
             running = sum(start <= self.now for start in self._starts) - ended
             body = f"llamacpp:tokens_predicted_total {ended}\nllamacpp:requests_processing {running}\n"
-        return Reply(path, 200, {}, body.encode())
+        return HttpReply(path, 200, {}, body.encode())
 
     def watched(self, told, until):
         """Returns the tokens counted, and when it was last seen awake."""
-        reader, cursor, counted, awake_at = LlamaReader(self, lambda: self.now), Cursor(watched=True), 0, 0
+        reader, cursor, counted, awake_at = (
+            LlamaReader(self, lambda: self.now),
+            TokenCursor(watched=True),
+            0,
+            0,
+        )
         while self.now < until:
             reading = reader.read(Hints(told))
-            cursor, growth, *_ = tally(cursor, reading)
+            cursor, growth, *_ = count_growth(cursor, reading)
             counted += growth.get("m", {}).get("generated_tokens", 0)
             awake_at = awake_at if self.asleep else self.now
             self.now = min(self.now + POLL_SECONDS, reading.look_again or until)

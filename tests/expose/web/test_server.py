@@ -13,7 +13,7 @@ import pytest
 import requests
 import trustme
 
-from gputally.expose.web.auth import Passwords
+from gputally.expose.web.auth import BasicAuth
 from gputally.expose.web.server import MAX_CONNECTIONS, Request, Response
 from tests.rigs import nvml
 from tests.rigs.programs import require, wait_until
@@ -126,7 +126,7 @@ def test_a_flood_of_logins_is_turned_away_and_a_known_one_still_passes(monkeypat
         login = base64.b64encode(b"prometheus:" + password).decode()
         return guard(Request("/metrics", f"Basic {login}", None)).status
 
-    guard = Passwords({"prometheus": bcrypt.hashpw(b"right", bcrypt.gensalt(4))}, lambda _: Response(b""))
+    guard = BasicAuth({"prometheus": bcrypt.hashpw(b"right", bcrypt.gensalt(4))}, lambda _: Response(b""))
     assert status(b"right") == 200
     checked = threading.Event()
     monkeypatch.setattr(bcrypt, "checkpw", lambda *_: not checked.wait(60))

@@ -31,7 +31,7 @@ def test_readings_too_far_apart_have_a_gap_between_them(interval, step, observed
     tally.record(job())
     tally.record(job(), after=step)
     assert tally.totals() == (observed, observed, observed / 2, 0)
-    assert sum(tally.book.values(GPU_ENERGY).values()) == 100 * observed
+    assert sum(tally.store.values(GPU_ENERGY).values()) == 100 * observed
 
 
 def test_time_around_a_failed_reading_is_not_observed_and_its_gauges_vanish():

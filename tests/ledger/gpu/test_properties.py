@@ -70,7 +70,7 @@ class History(random.Random):
 
 
 def counters(tally):
-    return {metric: tally.book.values(metric) for metric in (*OF_CARDS, *OF_OWNERS)}
+    return {metric: tally.store.values(metric) for metric in (*OF_CARDS, *OF_OWNERS)}
 
 
 def growth(before, after):

@@ -5,26 +5,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.ledger.llm.slots import Progress, advance
-from gputally.ledger.llm.tokens import MAX_COUNTERS, Cursor, Speedometer, tally
-from gputally.sources.llm.readings import MAX_MODELS, ModelReading, Reading, Slot, State
+from gputally.ledger.llm.slots import SlotProgress, advance
+from gputally.ledger.llm.tokens import MAX_COUNTERS, TokenCursor, TokenRates, count_growth
+from gputally.sources.llm.readings import MAX_MODELS, BackendReading, ModelReading, Slot, State
 
-CLOSED = Reading(State.DOWN, stopped=True)
-SILENT = Reading(State.DOWN)
-LOCKED = Reading(State.UNAUTHORIZED)
+CLOSED = BackendReading(State.DOWN, stopped=True)
+SILENT = BackendReading(State.DOWN)
+LOCKED = BackendReading(State.UNAUTHORIZED)
 
 
 def serving(tokens=None, marker="a", name="m", **fields):
     counters = None if tokens is None else {"generated_tokens": tokens}
-    return Reading(State.UP, models=(ModelReading(name=name, marker=marker, counters=counters, **fields),))
+    return BackendReading(
+        State.UP, models=(ModelReading(name=name, marker=marker, counters=counters, **fields),)
+    )
 
 
 def counted(*readings):
     """The exporter restarts between any two readings."""
-    cursor, total = Cursor(), 0
+    cursor, total = TokenCursor(), 0
     for reading in readings:
-        cursor, growth, *_ = tally(cursor, reading)
-        cursor = msgspec.json.decode(msgspec.json.encode(cursor), type=Cursor)
+        cursor, growth, *_ = count_growth(cursor, reading)
+        cursor = msgspec.json.decode(msgspec.json.encode(cursor), type=TokenCursor)
         total += sum(amounts["generated_tokens"] for amounts in growth.values())
     return total
 
@@ -63,17 +65,17 @@ def test_a_dip_within_one_process_is_not_counted_twice():
 
 @pytest.mark.usefixtures("capped")
 def test_models_and_counters_that_are_remembered_are_bounded():
-    cursor = Cursor()
+    cursor = TokenCursor()
     for index in range(3 * MAX_MODELS):
         counters = {f"counter {index} {key}": 1 for key in range(3)}
         models = (ModelReading(name=str(index), counters={}), ModelReading(name="m", counters=counters))
-        cursor = tally(cursor, Reading(State.UP, models=models)).cursor
+        cursor = count_growth(cursor, BackendReading(State.UP, models=models)).cursor
         assert len(cursor.meters) <= MAX_MODELS
     assert len(cursor.meters["m"].counted) == MAX_COUNTERS
 
 
 def test_a_rate_is_spread_over_the_time_since_the_last_read_and_unknown_in_between():
-    meter = Speedometer()
+    meter = TokenRates()
     assert meter.rates(serving(0), {"m": {"generated_tokens": 9000}}, 0) == (None, None)
     assert meter.rates(serving(0), {"m": {"prompt_tokens": 10, "generated_tokens": 452}}, 2) == (5, 226)
     assert meter.rates(serving(), {}, 4) == (None, None)
@@ -119,7 +121,7 @@ def polls(*actions):
 
 
 def follow(server, schedule, slack=0):
-    progress = advance(Progress(), server.printed(), [])
+    progress = advance(SlotProgress(), server.printed(), [])
     for before, between, slots_answer in schedule:
         for step in before:
             server.act(*step)

@@ -12,9 +12,9 @@ from gputally.findings import Level
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.outputs import live_files
 from gputally.outputs.live_files import analytics
-from gputally.outputs.live_files.day_files import MAX_ROW_BYTES, Days
+from gputally.outputs.live_files.day_files import MAX_ROW_BYTES, DayFiles
 from gputally.series import gpus
-from gputally.sources.llm.readings import ModelReading, Reading, State
+from gputally.sources.llm.readings import BackendReading, ModelReading, State
 from tests.rigs.live_files import NOON, Box
 from tests.rigs.logs import append, lines, strict_json
 
@@ -28,7 +28,9 @@ def box(tmp_path):
 
 def server(rate=0.0, running=0, state=State.UP, engine="llama.cpp", **raw):
     model = ModelReading(name="m", running=running, raw={"requests_processing": running, **raw})
-    return BackendStatus("default", "a:1", engine, Reading(state, models=(model,)), rate and rate / 10, rate)
+    return BackendStatus(
+        "default", "a:1", engine, BackendReading(state, models=(model,)), rate and rate / 10, rate
+    )
 
 
 def ago(zone=UTC, **time):
@@ -92,7 +94,7 @@ def test_the_files_say_so_when_no_backend_is_up(box):
 
 
 def test_the_rate_of_a_slot_is_unknown_where_the_busy_slots_are(box):
-    reading = Reading(State.UP, models=(ModelReading(name="m"),))
+    reading = BackendReading(State.UP, models=(ModelReading(name="m"),))
     box.backends = [BackendStatus("default", "a:1", "llama.cpp", reading, 10, 100)]
     figures = box.read("llama-metrics.txt")
     assert figures["bonsai:gen_rate_current"] == 100
@@ -102,7 +104,7 @@ def test_the_rate_of_a_slot_is_unknown_where_the_busy_slots_are(box):
 def test_a_rate_or_a_reading_that_is_not_known_is_not_zero(box):
     box.backends = [server(None, state=State.NO_METRICS)]
     labels = ("3", "GPU-a", "Card")
-    box.book.show(
+    box.store.set_gauges(
         "gpus", [(gpus.GPU_INFO, (*labels, "nvidia", "1", "bus"), 1), (gpus.GPU_SM_CLOCK, labels, 1.41e9)]
     )
     assert "bonsai:gen_rate_current" not in box.read("llama-metrics.txt")
@@ -159,7 +161,7 @@ def test_the_analytics_take_in_an_existing_log_and_cover_exactly_24_hours_and_7_
     box.now += timedelta(days=8)
     append(box.log, lines(time=box.now.isoformat()))
     assert box.requests() == [1, 1, 32]
-    assert len(box.book.cursor("files/requests", analytics.Counts).hours) == 1
+    assert len(box.store.cursor("files/requests", analytics.Counts).hours) == 1
 
 
 def test_the_analytics_survive_rotation_and_our_restarts(box):
@@ -236,7 +238,7 @@ def test_only_our_own_leftovers_are_removed_and_no_link_is_written_through(box):
 
 
 def test_no_row_is_appended_across_a_page_and_a_torn_row_is_dropped(tmp_path):
-    days, path = Days(tmp_path), tmp_path / DAY
+    days, path = DayFiles(tmp_path), tmp_path / DAY
     path.write_text('{"ts": "old"}\n{"ts": "to')
     for number, length in enumerate([300] * 40 + [3000, 9000, 10]):
         before = path.stat()
@@ -253,7 +255,7 @@ def test_a_merge_keeps_each_row_once_in_order_and_mends_the_old_scripts(tmp_path
     (tmp_path / DAY).write_text(f"{rows[3]}  \r\n\n{rows[1]}\n{'x' * 2 * MAX_ROW_BYTES}\n{rows[0]}")
     (tmp_path / "theirs").write_text(f"{rows[1]}\n{rows[2]}\n[1]\n{rows[0][:20]}")
     for _ in range(2):
-        Days(tmp_path).merge(DAY, tmp_path / "theirs", {})
+        DayFiles(tmp_path).merge(DAY, tmp_path / "theirs", {})
         assert (tmp_path / DAY).read_text() == (tmp_path / "theirs").read_text()
         merged = map(strict_json, (tmp_path / DAY).read_text().splitlines())
         assert list(merged) == [json.loads(row) | {"rate": None} for row in rows]
@@ -267,6 +269,6 @@ _rows = st.dictionaries(st.sampled_from(["ts", "a"]), _values).map(json.dumps).m
 def test_any_file_merges_into_valid_rows_and_any_time_can_be_read(tmp_path_factory, some, stamp):
     folder = tmp_path_factory.mktemp("merge")
     (folder / "theirs").write_bytes(b"\n".join(some))
-    Days(folder).merge(DAY, folder / "theirs", {})
+    DayFiles(folder).merge(DAY, folder / "theirs", {})
     assert all(isinstance(strict_json(line), dict) for line in (folder / DAY).read_bytes().splitlines())
     assert isinstance(analytics._unix_time(str(stamp)), int | None)

@@ -15,7 +15,7 @@ from gputally.findings import Level
 from gputally.hub.dataset import Dataset
 from gputally.outputs import live_files
 from gputally.outputs.live_files import hub_mirror
-from gputally.outputs.live_files.day_files import Days
+from gputally.outputs.live_files.day_files import DayFiles
 from tests.rigs.hub import Hub, one_worker
 from tests.rigs.live_files import Box
 from tests.rigs.logs import strict_json
@@ -33,8 +33,8 @@ class Site:
         self.hub, self.repo = hub, f"acme/r{time.time_ns()}"
         self.folder = folder / "out"
         self.folder.mkdir()
-        self.days = Days(self.folder)
-        self.mirror = hub_mirror.Mirror(self.days, self.repo, 3600, folder / "scratch")
+        self.days = DayFiles(self.folder)
+        self.mirror = hub_mirror.HubMirror(self.days, self.repo, 3600, folder / "scratch")
 
     def add(self, day, *numbers, **more):
         for number in numbers:

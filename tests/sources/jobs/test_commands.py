@@ -11,7 +11,7 @@ from gputally.collectors import jobs as collector_module
 from gputally.config import Config
 from gputally.config.jobs import JobsConfig
 from gputally.findings import Level
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series import jobs as series
 from tests.rigs.programs import Program, require
 from tests.sources.jobs.fleet import CPU, L4, RUN, SECRET
@@ -25,17 +25,17 @@ def user(user, fleet):
 
 
 @pytest.fixture
-def book():
-    return Book(time.monotonic)
+def store():
+    return MetricStore(time.monotonic)
 
 
 @pytest.fixture
-def collector(book):
-    return collector_module.create(Context(Config(jobs=JobsConfig(namespace="acme")), book))
+def collector(store):
+    return collector_module.create(Context(Config(jobs=JobsConfig(namespace="acme")), store))
 
 
-def shown_runs(book):
-    return {run for (run,) in book.gauges().get(series.STARTED, {})}
+def shown_runs(store):
+    return {run for (run,) in store.gauges().get(series.STARTED, {})}
 
 
 def test_runs_are_listed_newest_first_with_timestamped_ids_before_others(user, fleet):
@@ -115,34 +115,34 @@ def test_serve_exports_a_run_without_loading_the_hubs_client(user, fleet):
     assert "huggingface_hub" not in exporter.output
 
 
-def test_an_ended_run_is_shown_for_a_day_and_read_again_only_when_a_job_starts(fleet, book, collector):
+def test_an_ended_run_is_shown_for_a_day_and_read_again_only_when_a_job_starts(fleet, store, collector):
     for run, ago in ((RUN, 120), ("20260101-000000-aaaaaa", 3000)):
         fleet.launch(1, run=run, ago=ago)
         fleet.job(f"of-{run}", 0, "ERROR", 10, run=run, ago=ago)
     collector.collect()
     fleet.hub.requests()
     collector.collect()
-    assert (shown_runs(book), len(fleet.hub.requests())) == ({RUN}, 2)
+    assert (shown_runs(store), len(fleet.hub.requests())) == ({RUN}, 2)
     fleet.job("resumed", 0, "RUNNING", 5)
     collector.collect()
-    assert book.gauges()[series.COST] == {(RUN,): pytest.approx(15 * L4)}
+    assert store.gauges()[series.COST] == {(RUN,): pytest.approx(15 * L4)}
 
 
-def test_runs_are_bounded_and_an_active_one_comes_first(fleet, book, collector, monkeypatch):
+def test_runs_are_bounded_and_an_active_one_comes_first(fleet, store, collector, monkeypatch):
     monkeypatch.setattr(collector_module, "MAX_RUNS", 2)
     for run in "abcd":
         fleet.launch(1, run=run)
     fleet.job("j", 0, "RUNNING", 5, run="a")
     collector.collect()
-    assert shown_runs(book) == {"a", "d"}
+    assert shown_runs(store) == {"a", "d"}
 
 
-def test_a_refusing_jobs_api_reads_down_and_leaves_no_cost(fleet, book, collector):
+def test_a_refusing_jobs_api_reads_down_and_leaves_no_cost(fleet, store, collector):
     fleet.mixed()
     collector.collect()
     fleet.hub.fail("GET /api/jobs/acme$", 403, times=-1)
     assert Level.FAILED in {finding.level for finding in collector.collect()}
-    assert (series.COST in book.gauges(), book.gauges()[series.ROWS_DONE]) == (False, {(RUN,): 1500})
+    assert (series.COST in store.gauges(), store.gauges()[series.ROWS_DONE]) == (False, {(RUN,): 1500})
     [finding] = collector_module.check(Config(jobs=JobsConfig(namespace="acme")))
     assert (finding.level, finding.text) == (
         Level.FAILED,

@@ -26,13 +26,17 @@ class _Page:
         for _ in range(times):
             histogram.observe(value)
 
-    def text(self, born=None):
+    def text(self, started_after_us=None):
         lines = generate_latest(self._registry).decode().splitlines()
-        created = [f"{line.rpartition(' ')[0]} {born}" for line in lines if "_created{" in line and born]
+        created = [
+            f"{line.rpartition(' ')[0]} {started_after_us}"
+            for line in lines
+            if "_created{" in line and started_after_us
+        ]
         return "\n".join([*(line for line in lines if "_created" not in line), *created, ""])
 
 
-def vllm(n, *, names=("new",), born=1.7e9, model="org/model"):
+def vllm(n, *, names=("new",), started_after_us=1.7e9, model="org/model"):
     """Two data-parallel engines. Some releases write both the old names and the new."""
     page = _Page("vllm:")
     for engine in range(2):
@@ -52,7 +56,7 @@ def vllm(n, *, names=("new",), born=1.7e9, model="org/model"):
             between = "inter_token_latency_seconds" if age == "new" else "time_per_output_token_seconds"
             page.child(Gauge, usage, labels).set((0.25, 0.75)[engine])
             page.observe(between, labels, (0.01, 0.025, 0.05), 0.02, 4 * n)
-    return {"/metrics": page.text(born)}
+    return {"/metrics": page.text(started_after_us)}
 
 
 def sglang(n, *, prefix="sglang:"):

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from gputally.config.llm import MAX_BACKENDS, LlmConfig, parse_endpoints
 from gputally.ledger.llm.samples import BackendStatus, counter_samples, gauge_samples
-from gputally.ledger.llm.tokens import Cursor, tally
-from gputally.ledger.store import Entry
+from gputally.ledger.llm.tokens import TokenCursor, count_growth
+from gputally.ledger.store import Transaction
 from gputally.sources import host
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.llamacpp_replies import MAX_SERIES, MAX_SLOTS, parse_metrics, parse_slots
 from gputally.sources.llm.processes import parse_forward, parse_stat
-from gputally.sources.llm.readings import Reply, Slot, Unreadable
+from gputally.sources.llm.readings import HttpReply, Slot, Unreadable
 from gputally.sources.llm.sockets import parse_listeners
 from gputally.sources.llm.targets import configured_targets
 from tests.rigs.backends import backend, recorded
@@ -81,7 +81,7 @@ def test_a_single_port_overrides_its_range_and_prefixes_on_one_port_are_told_apa
 
 
 def test_real_slots_and_socket_rows_are_read():
-    slots = parse_slots(Reply("/slots", 200, {}, recorded("llama_slots_busy").encode()))
+    slots = parse_slots(HttpReply("/slots", 200, {}, recorded("llama_slots_busy").encode()))
     assert slots == (Slot(0, 7, True, True, 1193), Slot(1, 2, True, True, 1198))
     hosts = ("0100007F", "0" * 32, "0000000000000000FFFF00000100007F")
     listeners = parse_listeners(
@@ -93,7 +93,7 @@ def test_real_slots_and_socket_rows_are_read():
 
 @pytest.mark.usefixtures("capped")
 def test_slots_and_series_of_llamacpp_are_bounded():
-    assert parse_slots(Reply("/slots", 200, {}, b"[" + b'{"id":0},' * MAX_SLOTS + b'{"id":0}]')) is None
+    assert parse_slots(HttpReply("/slots", 200, {}, b"[" + b'{"id":0},' * MAX_SLOTS + b'{"id":0}]')) is None
     assert len(parse_metrics(b"".join(b"llamacpp:x%d_total 1\n" % n for n in range(1000)))) == MAX_SERIES
 
 
@@ -103,16 +103,16 @@ def test_any_reply_gives_a_reading_that_the_book_takes_or_a_refusal(name, data):
     class Damaging:
         def request(self, path, **_):
             text = data.draw(damaged(SERVERS[name].get(path.partition("?")[0], "")))
-            return Reply(path, 200, {}, text.encode())
+            return HttpReply(path, 200, {}, text.encode())
 
     [engine] = [engine for engine in ENGINES if engine.name == name.split()[0]]
     engine.recognise(Damaging().request)
     with contextlib.suppress(Unreadable):
         reading = engine.reader(Damaging(), lambda: 0.0).read(Hints(local=True))
         status = BackendStatus("pool", "backend", engine.name, reading)
-        counters = list(counter_samples(status, tally(Cursor(watched=True), reading).growth))
+        counters = list(counter_samples(status, count_growth(TokenCursor(watched=True), reading).growth))
         for sample in counters:
-            Entry().add(*sample)
+            Transaction().add(*sample)
         for metric, labels, _ in (*counters, *gauge_samples([status], [])):
             assert len(labels) == len(metric.labels)
 

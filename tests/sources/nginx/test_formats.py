@@ -11,8 +11,8 @@ from gputally.config import Config
 from gputally.config.nginx import MAX_ROUTES, LogConfig, parse_format
 from gputally.findings import Level
 from gputally.ledger import requests as ledger
-from gputally.ledger.requests import RequestTally
-from gputally.ledger.store import Book
+from gputally.ledger.requests import RequestLedger
+from gputally.ledger.store import MetricStore
 from gputally.series import http
 from gputally.sources.nginx.parser import Parser
 from gputally.sources.nginx.requests import Requests
@@ -260,12 +260,12 @@ def test_series_past_their_limits_are_folded_and_no_request_is_lost(tmp_path, mo
 
 
 def test_requests_can_be_counted_without_a_file():
-    book, tally = Book(lambda: 0.0), RequestTally("chat")
+    store, tally = MetricStore(lambda: 0.0), RequestLedger("chat")
     tally.add(Requests(methods=["POST"] * 2, targets=[CHAT] * 2, statuses=["200"] * 2, seconds=[1.5, None]))
-    with book.entry() as entry:
-        tally.enter(entry, book)
-    assert book.values(http.REQUESTS) == {("chat", "POST", CHAT, "200"): 2}
-    assert book.values(http.REQUEST_DURATION)["chat", CHAT][-1] == 1.5
+    with store.transaction() as transaction:
+        tally.flush(transaction, store)
+    assert store.values(http.REQUESTS) == {("chat", "POST", CHAT, "200"): 2}
+    assert store.values(http.REQUEST_DURATION)["chat", CHAT][-1] == 1.5
 
 
 @pytest.mark.parametrize(

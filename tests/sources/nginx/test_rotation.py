@@ -120,7 +120,7 @@ def test_two_rotations_between_two_looks_lose_and_double_nothing(log, rotate, pa
 def test_any_order_of_writes_rotations_looks_and_crashes_counts_each_line_once(log, seed):
     draw = random.Random(seed)
     watcher = Watcher(log.with_name(draw.choice(["access.log", "*"])))
-    written, saved = 0, watcher.book
+    written, saved = 0, watcher.store
     for _ in range(50):
         step = draw.choice(["write", "write", "rotate", "look", "look", "save", "crash"])
         if step == "write":
@@ -131,7 +131,7 @@ def test_any_order_of_writes_rotations_looks_and_crashes_counts_each_line_once(l
         elif step == "look":
             assert watcher.poll() == written
         else:
-            watcher.book = saved = watcher.book if step == "save" else saved
+            watcher.store = saved = watcher.store if step == "save" else saved
             watcher.restart()
     assert watcher.poll() == written
 
@@ -242,7 +242,7 @@ def test_a_file_that_several_entries_name_counts_once_for_the_plain_path(log):
     watcher = Watcher(*(LogConfig(path=path, pool=str(place)) for place, path in enumerate(paths)))
     append(log, lines(3))
     watcher.poll()
-    assert watcher.book.values(http.REQUESTS) == {("1", "POST", "/v1/completions", "200"): 3}
+    assert watcher.store.values(http.REQUESTS) == {("1", "POST", "/v1/completions", "200"): 3}
     assert [finding.level is Level.WARNING for finding in watcher.findings[:4]] == [True, False, True, True]
     watcher.restart(log.with_name("a*.log"))
     assert watcher.poll() == 3
@@ -310,7 +310,7 @@ def test_the_cursor_stays_small_over_years_of_rotations(log):
     for day in range(1, follower.MAX_LOST_MARKS + 30):
         log.write_bytes(lines(1))
         assert watcher.poll() == day
-    assert len(watcher.book.cursor("nginx", follower.Cursor).marks) == follower.MAX_LOST_MARKS + 1
+    assert len(watcher.store.cursor("nginx", follower.LogCursor).marks) == follower.MAX_LOST_MARKS + 1
 
 
 @pytest.mark.usefixtures("capped")

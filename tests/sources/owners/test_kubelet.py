@@ -6,7 +6,7 @@ import pytest
 from gputally.sources.gpu.readings import GpuInstance
 from gputally.sources.owners import kubelet as kubelet_module
 from gputally.sources.owners.assignments import reserve
-from gputally.sources.owners.pod_resources import MAX_BOOKINGS, parse_pod_resources
+from gputally.sources.owners.pod_resources import MAX_ASSIGNMENTS, parse_pod_resources
 from gputally.sources.owners.schedulers import OUTAGE_SECONDS, STUCK_SECONDS
 from tests.rigs.kubelet import Kubelet, claim, container, field, pod
 from tests.rigs.programs import wait_until
@@ -101,7 +101,7 @@ def test_a_reply_that_is_cut_short_or_books_without_end_is_refused():
         with pytest.raises(ValueError, match="cut short"):
             parse_pod_resources(reply[:length])
     with pytest.raises(ValueError, match="more than"):
-        parse_pod_resources(pod("ml", "p", container(*[A] * (MAX_BOOKINGS + 1))))
+        parse_pod_resources(pod("ml", "p", container(*[A] * (MAX_ASSIGNMENTS + 1))))
 
 
 def test_a_five_megabyte_reply_is_accepted(open_directory, clock):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from gputally.collectors import Context
-from gputally.collectors.gpu.holders import Roster
+from gputally.collectors.gpu.holders import HolderCache
 from gputally.collectors.gpu.sampler import Sampler
 from gputally.config import Config
 from gputally.findings import Finding, Level
@@ -21,8 +21,8 @@ class GpuCollector:
     def __init__(self, context: Context, readers: Sequence[GpuReader], owners: OwnerDirectory) -> None:
         self.interval = context.config.gpus.interval
         self._sampler, self._owners = Sampler(readers, self.interval, context.config.gpus.ignore), owners
-        self._ledger, self._xids = GpuLedger(context.book, context.config), XidLedger(context.book)
-        self._roster = Roster(self._sampler, owners)
+        self._ledger, self._xids = GpuLedger(context.store, context.config), XidLedger(context.store)
+        self._holder_cache = HolderCache(self._sampler, owners)
         self._listeners, self._warmed_up = context.share_listeners, context.warmed_up
 
     def collect(self) -> Sequence[Finding]:
@@ -30,7 +30,7 @@ class GpuCollector:
         observations = sampler.sample()
         if sampler.slept():
             self._ledger.interrupt()
-        shares = self._ledger.record(observations, *self._roster.take())
+        shares = self._ledger.record(observations, *self._holder_cache.take())
         self._xids.record(sampler.xids(), time.time())
         for listener in self._listeners:
             listener(shares)

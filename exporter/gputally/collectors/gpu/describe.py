@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from gputally.collectors.gpu.holders import Roster
-from gputally.collectors.gpu.sampler import Card, Sampler
+from gputally.collectors.gpu.holders import HolderCache
+from gputally.collectors.gpu.sampler import CardState, Sampler
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu.gauges import Holding, holdings
-from gputally.ledger.gpu.split import Part, split
+from gputally.ledger.gpu.split import GpuPart, split
 from gputally.sources.gpu.readings import GpuHealth, GpuReader, GpuReading
 from gputally.sources.owners.directory import OwnerDirectory
 
@@ -26,12 +26,12 @@ def describe(
     readers: Sequence[GpuReader], owners: OwnerDirectory, ignore: Sequence[str]
 ) -> Iterator[Finding]:
     sampler = Sampler(readers, ROUND_SECONDS, ignore)
-    roster = Roster(sampler, owners)
+    holder_cache = HolderCache(sampler, owners)
     try:
         rounds = 0
         while True:
             complete = len(sampler.sample()) == len(sampler.cards)
-            holders, reservations = roster.take()
+            holders, reservations = holder_cache.take()
             rounds += sampler.settled
             if sampler.settled and complete and (rounds >= ROUNDS or not sampler.cards):
                 break
@@ -51,7 +51,7 @@ def describe(
         owners.close()
 
 
-def _describe_card(card: Card, reading: GpuReading, parts: Sequence[Part]) -> Finding:
+def _describe_card(card: CardState, reading: GpuReading, parts: Sequence[GpuPart]) -> Finding:
     identity = card.device.identity
     facts = [f"{identity.model} ({identity.uuid}) through {card.source.reader.name}"]
     if reading.instances:

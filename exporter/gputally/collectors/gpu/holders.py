@@ -12,7 +12,7 @@ from gputally.sources.owners.model import Holder, Reservation
 SETTLED_SECONDS = 5.0
 
 
-class Roster:
+class HolderCache:
     def __init__(self, sampler: Sampler, owners: OwnerDirectory) -> None:
         self._sampler, self._owners = sampler, owners
         self._holders: dict[int, Holder] = {}

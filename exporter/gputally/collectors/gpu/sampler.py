@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gputally.collectors.gpu.watchdog import Call, Watchdog
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu.counters import Observation
-from gputally.ledger.gpu.split import is_blind
+from gputally.ledger.gpu.split import has_no_usage_readings
 from gputally.series import LINGER_SECONDS
 from gputally.sources.failures import unexpected
 from gputally.sources.gpu.readings import (
@@ -38,7 +38,7 @@ _HUNG = Fault("the driver does not answer", "see `dmesg`; it may need a reset or
 _UNLISTED = Fault("the driver no longer lists it", "see `dmesg`, or restart gputally if it was taken out")
 
 
-class Source:
+class ReaderState:
     """A reader, and how it stands."""
 
     def __init__(self, reader: GpuReader) -> None:
@@ -49,8 +49,8 @@ class Source:
         self.answered = False
 
 
-class Card:
-    def __init__(self, source: Source, device: GpuDevice) -> None:
+class CardState:
+    def __init__(self, source: ReaderState, device: GpuDevice) -> None:
         self.source, self.device = source, device
         self.read = Call(device.read)
         self.reading: GpuReading | None = None  # its last, however old
@@ -60,29 +60,29 @@ class Card:
 
 class Sampler:
     def __init__(self, readers: Sequence[GpuReader], interval: float, ignore: Sequence[str]) -> None:
-        self.sources = [Source(reader) for reader in readers]
-        self.cards: dict[str, Card] = {}  # by uuid
+        self.readers = [ReaderState(reader) for reader in readers]
+        self.cards: dict[str, CardState] = {}  # by uuid
         self._ignore = ignore
-        self._patience = max(0.3, min(interval / 2, HUNG_SECONDS))
+        self._timeout = max(0.3, min(interval / 2, HUNG_SECONDS))
         self._watchdog = Watchdog()
         self._discovered_at = -math.inf
-        self._asleep = _seconds_asleep()
+        self._suspended = _seconds_suspended()
 
     @property
     def settled(self) -> bool:
         """Has every reader said what it has, or failed to?"""
-        return all(source.answered or source.fault for source in self.sources)
+        return all(source.answered or source.fault for source in self.readers)
 
     def sample(self) -> list[Observation]:
         """A card whose read is slow, and not yet hung, is left out."""
         self._discover()
         listed = [card for card in self.cards.values() if card.unlisted_at is None]
-        xids = [source.xids for source in self.sources if source.xids and listed]
-        self._watchdog.run((*(card.read for card in listed), *xids), self._patience)
+        xids = [source.xids for source in self.readers if source.xids and listed]
+        self._watchdog.run((*(card.read for card in listed), *xids), self._timeout)
         return [observation for card in self.cards.values() if (observation := _observe(card))]
 
     def xids(self) -> list[tuple[GpuIdentity, int]]:
-        outcomes = [outcome for each in self.sources if each.xids and (outcome := each.xids.take())]
+        outcomes = [outcome for each in self.readers if each.xids and (outcome := each.xids.take())]
         return [
             (self.cards[uuid].device.identity, code)
             for outcome in outcomes
@@ -92,27 +92,27 @@ class Sampler:
 
     def slept(self) -> bool:
         """Was the machine suspended since the previous call? The monotonic clock stands still meanwhile."""
-        before, self._asleep = self._asleep, _seconds_asleep()
-        return self._asleep - before > SUSPEND_SECONDS
+        before, self._suspended = self._suspended, _seconds_suspended()
+        return self._suspended - before > SUSPEND_SECONDS
 
     def summary(self) -> Iterator[Finding]:
         kinds = [(c.device.identity.model, c.source.reader.name) for c in self.cards.values() if c.reading]
         if kinds:
             found = [f"{kinds.count(kind)} x {kind[0]} through {kind[1]}" for kind in dict.fromkeys(kinds)]
             yield Finding(Level.OK, "gpu", ", ".join(found))
-        elif not self.cards and self.settled and not any(source.fault for source in self.sources):
+        elif not self.cards and self.settled and not any(source.fault for source in self.readers):
             yield Finding(Level.ABSENT, "gpu", "no GPU found")
 
     def faults(self, level: Level) -> Iterator[Finding]:
-        for source in self.sources:
+        for source in self.readers:
             if source.fault:
                 yield Finding(level, f"gpu ({source.reader.name})", *source.fault)
-        down: dict[Fault, list[Card]] = {}
+        down: dict[Fault, list[CardState]] = {}
         blind = []
         for card in self.cards.values():
             if card.fault and card.fault != card.source.fault:
                 down.setdefault(card.fault, []).append(card)
-            elif not card.fault and card.reading and is_blind(card.reading):
+            elif not card.fault and card.reading and has_no_usage_readings(card.reading):
                 blind.append(card)
         for fault, cards in down.items():
             yield Finding(level, _named(cards), *fault)
@@ -123,17 +123,17 @@ class Sampler:
             )
 
     def close(self) -> None:
-        self._watchdog.run([Call(source.reader.close) for source in self.sources], HUNG_SECONDS)
+        self._watchdog.run([Call(source.reader.close) for source in self.readers], HUNG_SECONDS)
         self._watchdog.close()
 
     def _discover(self) -> None:
         now = time.monotonic()
-        troubled = any(each.fault for each in self.sources) or any(c.fault for c in self.cards.values())
-        if now - self._discovered_at >= DISCOVERY_SECONDS[troubled]:
-            patience = FIRST_DISCOVERY_SECONDS if self._discovered_at == -math.inf else self._patience
+        failing = any(each.fault for each in self.readers) or any(c.fault for c in self.cards.values())
+        if now - self._discovered_at >= DISCOVERY_SECONDS[failing]:
+            timeout = FIRST_DISCOVERY_SECONDS if self._discovered_at == -math.inf else self._timeout
             self._discovered_at = now
-            self._watchdog.run([source.discovery for source in self.sources], patience)
-        for source in self.sources:
+            self._watchdog.run([source.discovery for source in self.readers], timeout)
+        for source in self.readers:
             if outcome := source.discovery.take():
                 source.answered = True
                 missing = isinstance(outcome.error, LibraryMissing)
@@ -143,7 +143,7 @@ class Sampler:
             elif source.discovery.waited() > DISCOVERY_HUNG_SECONDS:
                 source.fault = _HUNG
 
-    def _list(self, source: Source, devices: Sequence[GpuDevice], now: float) -> None:
+    def _list(self, source: ReaderState, devices: Sequence[GpuDevice], now: float) -> None:
         listed = {
             device.identity.uuid: device for device in devices if not _matches(device.identity, self._ignore)
         }
@@ -158,7 +158,7 @@ class Sampler:
                 known.unlisted_at = None
             elif known is None or known.source is source or known.unlisted_at is not None:
                 # Otherwise another reader has it, and it must not count twice.
-                self.cards[uuid] = Card(source, device)
+                self.cards[uuid] = CardState(source, device)
 
 
 def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
@@ -169,7 +169,7 @@ def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
     )
 
 
-def _observe(card: Card) -> Observation | None:
+def _observe(card: CardState) -> Observation | None:
     outcome = card.read.take()
     if card.unlisted_at is not None:
         card.fault = _UNLISTED
@@ -189,7 +189,7 @@ def _fault(error: Exception) -> Fault:
     return Fault(*unexpected("a GPU's reader", error))
 
 
-def _named(cards: Iterable[Card]) -> str:
+def _named(cards: Iterable[CardState]) -> str:
     """Such as `GPU 0, 2 (nvidia)`."""
     indices: dict[str, list[str]] = {}
     for card in cards:
@@ -197,7 +197,7 @@ def _named(cards: Iterable[Card]) -> str:
     return " and ".join(f"GPU {', '.join(numbers)} ({vendor})" for vendor, numbers in indices.items())
 
 
-def _seconds_asleep() -> float:
+def _seconds_suspended() -> float:
     """In all, since boot. A pause of ours between the two clocks must not pass for sleep."""
     while True:
         before, since_boot, after = (

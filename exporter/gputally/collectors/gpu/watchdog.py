@@ -74,8 +74,8 @@ class Watchdog:
     def __init__(self) -> None:
         self._worker: _Worker | None = None
 
-    def run(self, calls: Iterable[Call[Any]], patience: float) -> None:
-        """Make each call that is not under way. Those that hang add `patience` seconds at most, together."""
+    def run(self, calls: Iterable[Call[Any]], timeout: float) -> None:
+        """Make each call that is not under way. Those that hang add `timeout` seconds at most, together."""
         batch = deque([call for call in calls if call.asked_at is None])
         if not batch:
             return
@@ -91,7 +91,7 @@ class Watchdog:
         threads = [threading.Thread(target=call.make, name="gpu read", daemon=True) for call in _drain(batch)]
         for thread in threads:
             thread.start()
-        until = time.monotonic() + patience
+        until = time.monotonic() + timeout
         for thread in (*threads, worker.thread):
             thread.join(max(0.0, until - time.monotonic()))
 

@@ -6,23 +6,23 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gputally.collectors import Context
 from gputally.collectors.llm.findings import findings, hidden_servers, is_member
-from gputally.collectors.llm.poller import CURSOR_PREFIX, POLL_SECONDS, Backend
+from gputally.collectors.llm.poller import CURSOR_PREFIX, POLL_SECONDS, BackendPoller
 from gputally.config import Config
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu.shares import ProcessShare
-from gputally.ledger.llm.duplicates import Claims
-from gputally.ledger.llm.gpu_time import Join, Serving
+from gputally.ledger.llm.duplicates import Duplicates
+from gputally.ledger.llm.gpu_time import ModelGpuTime, Serving
 from gputally.ledger.llm.samples import LLAMACPP_TOTALS, BackendStatus, gauge_samples
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.sources.llm.llamacpp_replies import COUNTERS
 from gputally.sources.llm.planner import Planner
 from gputally.sources.llm.readings import UNKNOWN
-from gputally.sources.llm.targets import Plan, Target
+from gputally.sources.llm.targets import PollPlan, Target
 from gputally.sources.owners.processes import ancestors
 from gputally.sources.polled import Polled, SourceFailed
 
 SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is at every second poll
-PATIENCE_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
+WAIT_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
 STALE_SECONDS = 30.0
 # For how long a server that nobody named reads down, before it is taken to be gone for good.
 FORGET_SECONDS = {"discovered": 15 * 60.0, "range": 24 * 3600.0}
@@ -37,20 +37,20 @@ class LlmCollector:
 
     def __init__(self, context: Context) -> None:
         config = context.config
-        self._config, self._book = config.llm, context.book
+        self._config, self._store = config.llm, context.store
         planner = Planner(config)
-        self._plan = Plan(planner.configured)  # until a scan has ended
+        self._plan = PollPlan(planner.configured)  # until a scan has ended
         self._scanned = False
         self._plans = Polled(planner.plan, pause=lambda: SCAN_SECONDS, deadline=STALE_SECONDS)
-        self._claims = Claims(self._book)
+        self._duplicates = Duplicates(self._store)
         self._passes, self._warmed_up = 0, context.warmed_up
         self._backends = {
-            target.name: Backend(target, self._book, self._claims) for target in planner.configured
+            target.name: BackendPoller(target, self._store, self._duplicates) for target in planner.configured
         }
         if not config.llm.discover:  # a slow first scan must not leave a count with a backend that is gone
-            self._claims.keep(self._backends)
+            self._duplicates.keep(self._backends)
         self._latest: Sequence[BackendStatus] = ()
-        self._join = Join(lambda pid: (pid, *ancestors(config.host.procfs, pid)))
+        self._gpu_time = ModelGpuTime(lambda pid: (pid, *ancestors(config.host.procfs, pid)))
         self._rounds: deque[Sequence[ProcessShare]] = deque(maxlen=MAX_ROUNDS_WAITING)
         self._round_seconds = config.gpus.interval
         context.share_listeners.append(self._rounds.append)
@@ -62,20 +62,20 @@ class LlmCollector:
     def llamacpp_totals(self) -> Mapping[str, float]:
         """The growth of each llama.cpp counter over all backends, by its own name. No restart lowers it."""
         names: dict[str, str] = {key: name for name, key in COUNTERS.items()}
-        totals = self._book.values(LLAMACPP_TOTALS).items()
+        totals = self._store.values(LLAMACPP_TOTALS).items()
         return {names.get(key, key): total for (key,), total in totals if not isinstance(total, tuple)}
 
     def collect(self) -> Sequence[Finding]:
-        scan = self._plans.latest(wait=PATIENCE_SECONDS)
+        scan = self._plans.latest(wait=WAIT_SECONDS)
         if scan.value and (scan.value is not self._plan or not self._scanned):
-            self._follow(scan.value)
-        self._forget_the_gone()
-        _poll(self._backends.values(), PATIENCE_SECONDS)
+            self._apply_plan(scan.value)
+        self._forget_stopped_servers()
+        _poll(self._backends.values(), WAIT_SECONDS)
         polled = _polled(self._backends.values())
         self._latest = tuple(status for target, status in polled if is_member(target, status))
         pools = [backend.pool for backend in self._config.backends]
-        self._book.show("llm", gauge_samples(self._latest, pools), seconds=STALE_SECONDS)
-        self._settle_gpus(polled)
+        self._store.set_gauges("llm", gauge_samples(self._latest, pools), seconds=STALE_SECONDS)
+        self._record_gpu_time(polled)
         self._passes += 1
         if self._passes == 2:  # a rate takes two polls
             self._warmed_up.add("llm")
@@ -88,11 +88,11 @@ class LlmCollector:
         for backend in self._backends.values():
             backend.close()
         self._rounds.append(())
-        self._settle_gpus(_polled(self._backends.values()))
+        self._record_gpu_time(_polled(self._backends.values()))
 
-    def _follow(self, plan: Plan) -> None:
+    def _apply_plan(self, plan: PollPlan) -> None:
         self._plan, self._scanned = plan, True
-        known = self._book.cursor(_KNOWN_PROCESSES, set[str])
+        known = self._store.cursor(_KNOWN_PROCESSES, set[str])
         targets = {target.name: target for target in plan.targets}
         served_ports = {target.endpoint.address.port for target in plan.targets if target.server}
         for name, backend in list(self._backends.items()):
@@ -107,19 +107,21 @@ class LlmCollector:
                 self._backends[name].target = target
             else:
                 new = known is not None and target.server is not None and target.server.identity not in known
-                born = new and target.origin == "discovered"
-                self._backends[name] = Backend(target, self._book, self._claims, born=born)
-        self._claims.keep(self._backends)
-        with self._book.entry() as entry:
+                started_after_us = new and target.origin == "discovered"
+                self._backends[name] = BackendPoller(
+                    target, self._store, self._duplicates, started_after_us=started_after_us
+                )
+        self._duplicates.keep(self._backends)
+        with self._store.transaction() as transaction:
             # One that is only out of sight must not pass for newborn when it is seen again.
             identities = {server.identity for server in plan.hidden}.intersection(known or ())
             identities.update(server.identity for server in plan.servers)
-            entry.set_cursor(_KNOWN_PROCESSES, sorted(identities) if self._config.discover else None)
-            for key in self._book.cursor_keys(CURSOR_PREFIX):
+            transaction.set_cursor(_KNOWN_PROCESSES, sorted(identities) if self._config.discover else None)
+            for key in self._store.cursor_keys(CURSOR_PREFIX):
                 if key.removeprefix(CURSOR_PREFIX) not in self._backends:
-                    entry.set_cursor(key, None)
+                    transaction.set_cursor(key, None)
 
-    def _forget_the_gone(self) -> None:
+    def _forget_stopped_servers(self) -> None:
         now = time.monotonic()
         for name, backend in list(self._backends.items()):
             target = backend.target
@@ -129,35 +131,37 @@ class LlmCollector:
                 backend.forget_engine()
             else:
                 self._backends.pop(name).close()
-                self._claims.keep(self._backends)
-                with self._book.entry() as entry:
-                    entry.set_cursor(CURSOR_PREFIX + name, None)
+                self._duplicates.keep(self._backends)
+                with self._store.transaction() as transaction:
+                    transaction.set_cursor(CURSOR_PREFIX + name, None)
 
-    def _settle_gpus(self, polled: Sequence[tuple[Target, BackendStatus]]) -> None:
+    def _record_gpu_time(self, polled: Sequence[tuple[Target, BackendStatus]]) -> None:
         if not self._rounds:
             return
         now = time.monotonic()
         while self._rounds:
-            self._join.add(self._rounds.popleft(), now)
+            self._gpu_time.add(self._rounds.popleft(), now)
         serving = {
             target.server.root: Serving(target.server, status)
             for target, status in polled
             if target.server and status.engine != UNKNOWN
         }
-        with self._book.entry() as entry:
-            for sample in self._join.settle(serving, now):
-                entry.add(*sample)
-        self._book.show("llm_gpus", self._join.held_gpus(), seconds=STALE_SECONDS + self._round_seconds)
+        with self._store.transaction() as transaction:
+            for sample in self._gpu_time.settle(serving, now):
+                transaction.add(*sample)
+        self._store.set_gauges(
+            "llm_gpus", self._gpu_time.held_gpus(), seconds=STALE_SECONDS + self._round_seconds
+        )
 
 
-def _poll(backends: Iterable[Backend], patience: float) -> None:
+def _poll(backends: Iterable[BackendPoller], timeout: float) -> None:
     started = [backend for backend in backends if backend.start_poll()]
-    until = time.monotonic() + patience
+    until = time.monotonic() + timeout
     for backend in started:
         backend.polled.wait(max(0.0, until - time.monotonic()))
 
 
-def _polled(backends: Iterable[Backend]) -> list[tuple[Target, BackendStatus]]:
+def _polled(backends: Iterable[BackendPoller]) -> list[tuple[Target, BackendStatus]]:
     polled = ((backend.target, status) for backend in backends if (status := backend.status))
     return sorted(polled, key=lambda pair: (pair[1].pool, pair[0].endpoint.address, pair[1].name))
 
@@ -176,11 +180,11 @@ def check(config: Config) -> Iterable[Finding]:
     try:
         plan = planner.plan()
     except SourceFailed as failure:
-        plan = Plan(planner.configured)
+        plan = PollPlan(planner.configured)
         yield _scan_finding(failure)
-    book = Book(time.monotonic)
-    claims = Claims(book)
-    backends = [Backend(target, book, claims) for target in plan.targets]
+    store = MetricStore(time.monotonic)
+    duplicates = Duplicates(store)
+    backends = [BackendPoller(target, store, duplicates) for target in plan.targets]
     _poll(backends, STALE_SECONDS)
     for backend in backends:
         backend.close()

@@ -7,7 +7,7 @@ from gputally.findings import Finding, Level
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import clean_label
 from gputally.sources.llm.readings import UNKNOWN, State
-from gputally.sources.llm.targets import Plan, Target
+from gputally.sources.llm.targets import PollPlan, Target
 
 MODELS_NAMED = 5
 
@@ -20,7 +20,7 @@ def is_member(target: Target, status: BackendStatus) -> bool:
 def findings(
     config: LlmConfig,
     backends: Sequence[tuple[Target, BackendStatus]],
-    plan: Plan,
+    plan: PollPlan,
     *,
     checking: bool = False,
 ) -> Iterator[Finding]:
@@ -48,7 +48,7 @@ def findings(
         yield Finding(Level.ABSENT, "llm", text)
 
 
-def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: Plan) -> Iterator[Finding]:
+def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: PollPlan) -> Iterator[Finding]:
     """For `check` alone, since another user's server also looks like this while it starts."""
     configured = {status.engine for target, status in backends if not target.server}
     for server in plan.hidden:

@@ -6,54 +6,58 @@ import time
 import msgspec
 from msgspec.structs import replace
 
-from gputally.ledger.llm.duplicates import Claims
+from gputally.ledger.llm.duplicates import Duplicates
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
-from gputally.ledger.llm.tokens import Cursor, Speedometer, Tally, tally
-from gputally.ledger.store import Book
+from gputally.ledger.llm.tokens import CountResult, TokenCursor, TokenRates, count_growth
+from gputally.ledger.store import MetricStore
 from gputally.sources.failures import unexpected
-from gputally.sources.llm.engine import Hints, Reader
+from gputally.sources.llm.engine import EngineReader, Hints
 from gputally.sources.llm.engines import Unrecognised, detect
-from gputally.sources.llm.readings import UNKNOWN, Reading, State, Unreadable
+from gputally.sources.llm.readings import UNKNOWN, BackendReading, State, Unreadable
 from gputally.sources.llm.targets import Target
 
 POLL_SECONDS = 2.0
 CURSOR_PREFIX = "llm/backend/"
-STRANGER_SECONDS = 20.0  # between looks at a server that is of no known engine
+UNKNOWN_ENGINE_SECONDS = 20.0  # between looks at a server that is of no known engine
 TOUCH_SECONDS = 60.0  # an idle backend's counters must not expire
 
 
-class _Saved(msgspec.Struct, frozen=True):
+class _SavedBackend(msgspec.Struct, frozen=True):
     engine: str
-    cursor: Cursor
+    cursor: TokenCursor
 
 
-class Backend:
-    def __init__(self, target: Target, book: Book, claims: Claims, *, born: bool = False) -> None:
-        """`born` says that its process started under our eyes."""
-        from gputally.sources.llm.client import Client
+class BackendPoller:
+    def __init__(
+        self, target: Target, store: MetricStore, duplicates: Duplicates, *, started_after_us: bool = False
+    ) -> None:
+        """`started_after_us` says that its process started under our eyes."""
+        from gputally.sources.llm.client import BackendClient
 
         self.target = target
         self.status: BackendStatus | None = None  # until its first poll has ended
         self.up_at = time.monotonic()
         self.polled = threading.Event()
-        self._book, self._claims, self._key = book, claims, CURSOR_PREFIX + target.name
-        self._client = Client(target.endpoint, target.config.api_key_file, target.config.ca_file)
-        self._saved = book.cursor(self._key, _Saved) or _Saved(UNKNOWN, Cursor(watched=born))
+        self._store, self._duplicates, self._key = store, duplicates, CURSOR_PREFIX + target.name
+        self._client = BackendClient(target.endpoint, target.config.api_key_file, target.config.ca_file)
+        self._saved = store.cursor(self._key, _SavedBackend) or _SavedBackend(
+            UNKNOWN, TokenCursor(watched=started_after_us)
+        )
         self._engine = target.server.engine if target.server else self._saved.engine
-        self._reader: Reader | None = None
-        self._stranger_until = self._touch_at = 0.0
-        self._speedometer = Speedometer()
+        self._reader: EngineReader | None = None
+        self._skip_until = self._touch_at = 0.0
+        self._rates = TokenRates()
         self._alternates = False
         self._thread: threading.Thread | None = None
         self._closed = threading.Event()
-        self._booking = threading.Lock()
-        if born:
-            with book.entry() as entry:
-                entry.set_cursor(self._key, self._saved)
+        self._recording = threading.Lock()
+        if started_after_us:
+            with store.transaction() as transaction:
+                transaction.set_cursor(self._key, self._saved)
 
     def start_poll(self) -> bool:
         """False while the last one is still under way."""
-        if (self._thread and self._thread.is_alive()) or time.monotonic() < self._stranger_until:
+        if (self._thread and self._thread.is_alive()) or time.monotonic() < self._skip_until:
             return False
         self.polled.clear()
         self._thread = threading.Thread(target=self._run, name="backend", daemon=True)
@@ -62,7 +66,7 @@ class Backend:
 
     def close(self) -> None:
         """A poll that is under way books nothing after this, so another Backend may take the cursor."""
-        with self._booking:
+        with self._recording:
             self._closed.set()
 
     def forget_engine(self) -> None:
@@ -72,15 +76,15 @@ class Backend:
     def _poll(self) -> BackendStatus:
         reading = self._read()
         now = time.monotonic()
-        result = tally(self._saved.cursor, reading)
+        result = count_growth(self._saved.cursor, reading)
         self._alternates = (self._alternates or result.alternates) and not reading.stopped
         if self._alternates and not reading.problem:
             problem = "several servers take turns to answer there, so its tokens are wrong"
             reading = replace(reading, problem=problem, mend="name each one, not their balancer")
-        with self._booking:
+        with self._recording:
             if not self._closed.is_set():
-                reading, result = self._without_copies(reading, result)
-            rates = self._speedometer.rates(reading, result.growth, now)
+                reading, result = self._without_duplicates(reading, result)
+            rates = self._rates.rates(reading, result.growth, now)
             status = BackendStatus(self.target.config.pool, self.target.name, self._engine, reading, *rates)
             if not self._closed.is_set():
                 self._record(status, result, now)
@@ -89,7 +93,9 @@ class Backend:
             self.up_at = now
         return status
 
-    def _without_copies(self, reading: Reading, result: Tally) -> tuple[Reading, Tally]:
+    def _without_duplicates(
+        self, reading: BackendReading, result: CountResult
+    ) -> tuple[BackendReading, CountResult]:
         """The meters still follow a process that another backend counts, so that this one can take over."""
         rivals = self._rivals(reading, result.cursor)
         if not rivals or not reading.state.is_up:
@@ -103,12 +109,12 @@ class Backend:
         growth = {model: amounts for model, amounts in result.growth.items() if model not in rivals}
         return replace(reading, problem=problem, mend=mend, models=models), result._replace(growth=growth)
 
-    def _rivals(self, reading: Reading, cursor: Cursor) -> dict[str, str]:
+    def _rivals(self, reading: BackendReading, cursor: TokenCursor) -> dict[str, str]:
         name, discovered = self.target.name, self.target.origin == "discovered"
         if self._engine == "llama.cpp":
-            return self._claims.settle(name, cursor.meters, discovered=discovered)
+            return self._duplicates.settle(name, cursor.meters, discovered=discovered)
         signature = reading.signature if reading.state is State.UP else None
-        rival = self._claims.twins.rival(name, signature, discovered=discovered)
+        rival = self._duplicates.by_signature.rival(name, signature, discovered=discovered)
         return {model.name: rival for model in reading.models if rival}
 
     def _run(self) -> None:
@@ -122,7 +128,7 @@ class Backend:
             if self._closed.is_set():
                 return
 
-    def _read(self) -> Reading:
+    def _read(self) -> BackendReading:
         server = self.target.server
         # An entry may cover a range of servers, so one's own command line has the last word.
         sleep_seconds = server.command.sleep_seconds if server else self.target.config.sleep_idle_seconds
@@ -133,27 +139,27 @@ class Backend:
             return self._reader.read(Hints(sleep_seconds, bool(server)))
         except Unreadable as error:
             if isinstance(error, Unrecognised) and not server:
-                self._stranger_until = time.monotonic() + STRANGER_SECONDS
+                self._skip_until = time.monotonic() + UNKNOWN_ENGINE_SECONDS
             reading = error.reading
         except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
             cause, mend = unexpected(self.target.name, error)
-            reading = Reading(State.DOWN, f"polling {cause}", mend)
+            reading = BackendReading(State.DOWN, f"polling {cause}", mend)
         if reading.state is State.DOWN:
             self._reader = None  # another engine may take the port
         return reading
 
-    def _record(self, status: BackendStatus, result: Tally, now: float) -> None:
-        saved = _Saved(status.engine, result.cursor)
+    def _record(self, status: BackendStatus, result: CountResult, now: float) -> None:
+        saved = _SavedBackend(status.engine, result.cursor)
         before = self.status.reading if self.status else None
         # What was counted of a process that has gone, or where counting began, cannot be found again.
         urgent = result.lost or before is None or _alive(before) != _alive(status.reading)
         if urgent or saved != self._saved or now >= self._touch_at:
-            with self._book.entry(urgent=urgent) as entry:
+            with self._store.transaction(urgent=urgent) as transaction:
                 for sample in counter_samples(status, result.growth):
-                    entry.add(*sample)
-                entry.set_cursor(self._key, saved)
+                    transaction.add(*sample)
+                transaction.set_cursor(self._key, saved)
             self._saved, self._touch_at = saved, now + TOUCH_SECONDS
 
 
-def _alive(reading: Reading) -> set[str]:
+def _alive(reading: BackendReading) -> set[str]:
     return {model.name for model in reading.models if not model.stopped}

@@ -34,7 +34,7 @@ def status_page(context: Context, healths: Sequence[Health], reports: Sequence[L
         version=__version__,
         clock=time.strftime("%H:%M:%S %Z"),
         notice=context.config.report.notice,
-        gpus=gpu_views(context.book.gauges()),
+        gpus=gpu_views(context.store.gauges()),
         backends=latest(),
         collectors=[(health.name, health.findings()) for health in healths],
         reports=reports,

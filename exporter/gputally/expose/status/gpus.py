@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, cast
 
-from gputally.ledger.gpu.current import cards
+from gputally.ledger.gpu.current import current_gpus
 from gputally.ledger.store import Families
 from gputally.series import Labels, Metric, gpus
 
@@ -64,7 +64,7 @@ def gpu_views(gauges: Families) -> list[GpuView]:
             troubles=troubles.get(card.labels, []),
             holders=holders.get(card.labels, []),
         )
-        for card in cards(gauges)
+        for card in current_gpus(gauges)
     ]
 
 

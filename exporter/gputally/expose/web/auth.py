@@ -25,7 +25,7 @@ _UNAUTHORIZED = Response(
 )
 
 
-class Certificates:
+class TlsContextLoader:
     """Gives the TLS context, made again when its files change, since certificates are renewed in place."""
 
     def __init__(self, settings: TlsSettings) -> None:
@@ -84,7 +84,7 @@ def _pem(path: Path) -> str:
     )
 
 
-class Passwords:
+class BasicAuth:
     """Basic authentication. bcrypt is slow by design, so a login that passed is remembered."""
 
     def __init__(self, hashes: dict[str, bytes], app: App) -> None:

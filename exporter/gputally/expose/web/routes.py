@@ -27,27 +27,27 @@ class Reports(Protocol):
     def answer(self, name: str) -> Response: ...
 
 
-class Guarded(NamedTuple):
+class SecuredApp(NamedTuple):
     app: App
     tls: "Callable[[], ssl.SSLContext] | None"
     protected: bool
 
 
-def guard(config: WebConfig, app: App) -> Guarded:
+def secure(config: WebConfig, app: App) -> SecuredApp:
     if config.config_file is None:
-        return Guarded(app, None, protected=False)
-    from gputally.expose.web.auth import Certificates, Passwords
+        return SecuredApp(app, None, protected=False)
+    from gputally.expose.web.auth import BasicAuth, TlsContextLoader
     from gputally.expose.web.config_file import read_web_settings
 
     settings = read_web_settings(config.config_file)
     tls, users = settings.tls_server_config, settings.basic_auth_users
-    return Guarded(
-        Passwords(users, app) if users else app, Certificates(tls) if tls else None, bool(tls or users)
+    return SecuredApp(
+        BasicAuth(users, app) if users else app, TlsContextLoader(tls) if tls else None, bool(tls or users)
     )
 
 
-def exposure(config: WebConfig, guarded: Guarded) -> list[Finding]:
-    if guarded.protected or is_loopback(config.listen_address.host):
+def exposure_warnings(config: WebConfig, secured: SecuredApp) -> list[Finding]:
+    if secured.protected or is_loopback(config.listen_address.host):
         return []
     text = (
         f"{config.listen_address} is open beyond loopback with no TLS or password, and the series name users"

@@ -11,8 +11,8 @@ import msgspec
 from gputally.config import Config
 from gputally.ledger.gpu.gauges import card_samples, gpu_labels, holder_samples
 from gputally.ledger.gpu.shares import ProcessShare
-from gputally.ledger.gpu.split import OTHERS, Part, deciding_fields, is_blind, split
-from gputally.ledger.store import Book, Entry, Sample
+from gputally.ledger.gpu.split import OTHERS, GpuPart, deciding_fields, has_no_usage_readings, split
+from gputally.ledger.store import MetricStore, Sample, Transaction
 from gputally.series import Labels, clean_label, gpus
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
@@ -29,14 +29,14 @@ class Observation(NamedTuple):
     at: float  # on a monotonic clock
 
 
-class _Tally(msgspec.Struct, gc=False):
+class _Fractions(msgspec.Struct, gc=False):
     """Parts added up, as fractions of the card."""
 
     allocated: float = 0.0
     used: float = 0.0
     unmeasured: float = 0.0
 
-    def add(self, part: Part) -> None:
+    def add(self, part: GpuPart) -> None:
         self.allocated += part.allocated
         if part.used is None:
             self.unmeasured += part.allocated
@@ -44,38 +44,38 @@ class _Tally(msgspec.Struct, gc=False):
             self.used += part.used
 
 
-class _Division:
+class _CardSplit:
     """How a card is divided. It is worked out again only when its `facts` change."""
 
-    def __init__(self, facts: object, labels: Labels, parts: Sequence[Part]) -> None:
+    def __init__(self, facts: object, labels: Labels, parts: Sequence[GpuPart]) -> None:
         self.facts, self.labels = facts, labels
         self.samples = holder_samples(labels, parts)
-        self.owners: dict[Owner, _Tally] = defaultdict(_Tally)
-        self.pids: dict[int, _Tally] = defaultdict(_Tally)
-        total = _Tally()
+        self.owners: dict[Owner, _Fractions] = defaultdict(_Fractions)
+        self.pids: dict[int, _Fractions] = defaultdict(_Fractions)
+        total = _Fractions()
         for part in parts:
             total.add(part)
             self.owners[part.holder.owner].add(part)
             if part.pid is not None:
                 self.pids[part.pid].add(part)
         allocated = min(total.allocated, 1.0)  # rounding must not make free or idle time negative
-        self.total = _Tally(allocated, min(total.used, allocated), min(total.unmeasured, allocated))
+        self.total = _Fractions(allocated, min(total.used, allocated), min(total.unmeasured, allocated))
 
 
 class _Previous(msgspec.Struct, gc=False):
     reading: GpuReading
     at: float
     holders: Mapping[int, Holder]
-    division: _Division
+    division: _CardSplit
 
 
 class GpuLedger:
     """The time between two readings of a card is booked as the later one shows it."""
 
-    def __init__(self, book: Book, config: Config) -> None:
-        self._book, self._report = book, config.report
+    def __init__(self, store: MetricStore, config: Config) -> None:
+        self._store, self._report = store, config.report
         self._longest_step = 2 * config.gpus.interval + GAP_SLACK_SECONDS
-        self._owners = _OwnerCap(book, config.owners.limit)
+        self._owners = _OwnerLimit(store, config.owners.limit)
         self._previous: dict[str, _Previous] = {}
         self._models: set[str] = set()
 
@@ -92,22 +92,24 @@ class GpuLedger:
         if observations:
             self._owners.recount(observations[0].at)
         shares: list[ProcessShare] = []
-        with self._book.entry() as entry:
+        with self._store.transaction() as transaction:
             for identity, reading, at in observations:
                 previous = self._previous.pop(identity.uuid, None)
                 if previous and not 0 <= at - previous.at <= self._longest_step:
                     previous = None
                 held: Sequence[Sample] = ()
                 if reading:
-                    division = _divide(identity, reading, previous, holders, booked.get(identity.uuid, ()))
+                    division = _split_card(
+                        identity, reading, previous, holders, booked.get(identity.uuid, ())
+                    )
                     self._previous[identity.uuid] = _Previous(reading, at, holders, division)
                     held = division.samples
-                    if division.owners or not is_blind(reading):
+                    if division.owners or not has_no_usage_readings(reading):
                         seconds = at - previous.at if previous else 0.0
                         joules = _joules(previous.reading if previous else reading, reading, seconds)
-                        shares += self._add(entry, division, seconds, joules)
+                        shares += self._add(transaction, division, seconds, joules)
                 samples = partial(card_samples, identity, reading, held)
-                self._book.offer(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
+                self._store.set_lazy_gauges(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
                 if identity.model not in self._models:
                     self._show_price(identity.model)
         return shares
@@ -117,24 +119,24 @@ class GpuLedger:
         self._previous.clear()
 
     def _add(
-        self, entry: Entry, division: _Division, seconds: float, joules: float | None
+        self, transaction: Transaction, division: _CardSplit, seconds: float, joules: float | None
     ) -> list[ProcessShare]:
         """Zeros too, so that a card's or an owner's counters start together and expire together."""
         labels, total = division.labels, division.total
         gpu, uuid, model = labels
-        entry.add(gpus.GPU_OBSERVED, labels, seconds)
-        entry.add(gpus.GPU_ALLOCATED, labels, total.allocated * seconds)
-        entry.add(gpus.GPU_USED, labels, total.used * seconds)
-        entry.add(gpus.GPU_UNMEASURED, labels, total.unmeasured * seconds)
+        transaction.add(gpus.GPU_OBSERVED, labels, seconds)
+        transaction.add(gpus.GPU_ALLOCATED, labels, total.allocated * seconds)
+        transaction.add(gpus.GPU_USED, labels, total.used * seconds)
+        transaction.add(gpus.GPU_UNMEASURED, labels, total.unmeasured * seconds)
         if joules is not None:
-            entry.add(gpus.GPU_ENERGY, labels, joules)
+            transaction.add(gpus.GPU_ENERGY, labels, joules)
         for owner, part in division.owners.items():
             labels = (*self._owners.admit(owner), model)
-            entry.add(gpus.OWNER_ALLOCATED, labels, part.allocated * seconds)
-            entry.add(gpus.OWNER_USED, labels, part.used * seconds)
-            entry.add(gpus.OWNER_UNMEASURED, labels, part.unmeasured * seconds)
+            transaction.add(gpus.OWNER_ALLOCATED, labels, part.allocated * seconds)
+            transaction.add(gpus.OWNER_USED, labels, part.used * seconds)
+            transaction.add(gpus.OWNER_UNMEASURED, labels, part.unmeasured * seconds)
             if joules is not None:
-                entry.add(gpus.OWNER_ENERGY, labels, part.allocated * joules)
+                transaction.add(gpus.OWNER_ENERGY, labels, part.allocated * joules)
         return [
             ProcessShare(
                 pid,
@@ -153,21 +155,21 @@ class GpuLedger:
         self._models.add(model)
         if (price := self._report.price_of(model)) is not None:
             labels = clean_label(model), clean_label(self._report.currency)
-            self._book.show(f"price {model}", [(gpus.GPU_PRICE, labels, price)])
+            self._store.set_gauges(f"price {model}", [(gpus.GPU_PRICE, labels, price)])
 
 
-class _OwnerCap:
+class _OwnerLimit:
     """Who has counters of their own. The book is the truth, so the cap holds across restarts."""
 
-    def __init__(self, book: Book, limit: int) -> None:
-        self._book, self._limit = book, limit
-        self._admitted = self._in_book()
+    def __init__(self, store: MetricStore, limit: int) -> None:
+        self._store, self._limit = store, limit
+        self._admitted = self._in_store()
         self._counted_at = -math.inf
 
     def recount(self, now: float) -> None:
         """Owners whose counters have expired make room."""
         if len(self._admitted) >= self._limit and abs(now - self._counted_at) >= OWNER_RECOUNT_SECONDS:
-            self._admitted, self._counted_at = self._in_book(), now
+            self._admitted, self._counted_at = self._in_store(), now
 
     def admit(self, owner: Owner) -> Owner:
         if owner in self._admitted or owner == UNKNOWN:
@@ -177,27 +179,27 @@ class _OwnerCap:
             self._admitted.add(owner)
         return owner if owner in self._admitted else OTHERS
 
-    def _in_book(self) -> set[Owner]:
-        return {Owner(*labels[:2]) for labels in self._book.values(gpus.OWNER_ALLOCATED)} - {UNKNOWN, OTHERS}
+    def _in_store(self) -> set[Owner]:
+        return {Owner(*labels[:2]) for labels in self._store.values(gpus.OWNER_ALLOCATED)} - {UNKNOWN, OTHERS}
 
 
-def _divide(
+def _split_card(
     identity: GpuIdentity,
     reading: GpuReading,
     previous: _Previous | None,
     holders: Mapping[int, Holder],
     reservations: Sequence[Reservation],
-) -> _Division:
+) -> _CardSplit:
     if previous and reading.processes != previous.reading.processes:
-        reading, holders = _with_leavers(reading, previous, holders)
+        reading, holders = _with_exited_processes(reading, previous, holders)
     named = [holders.get(process.pid) for process in reading.processes or ()]
     facts = identity, deciding_fields(reading), named, reservations
     if previous and previous.division.facts == facts:
         return previous.division
-    return _Division(facts, gpu_labels(identity), split(reading, holders, reservations))
+    return _CardSplit(facts, gpu_labels(identity), split(reading, holders, reservations))
 
 
-def _with_leavers(
+def _with_exited_processes(
     reading: GpuReading, previous: _Previous, holders: Mapping[int, Holder]
 ) -> tuple[GpuReading, Mapping[int, Holder]]:
     """A job's last work shows in the reading after it has left, when its pid can no longer be looked up."""

@@ -10,7 +10,7 @@ MIB = 1 << 20
 _VENDORS_FIRST = {"nvidia": 0, "amd": 1}
 
 
-class Card(NamedTuple):
+class CurrentGpu(NamedTuple):
     number: int
     vendor: str
     name: str
@@ -26,10 +26,10 @@ class Card(NamedTuple):
         return None if value is None else round(value)
 
 
-def cards(gauges: Families) -> list[Card]:
+def current_gpus(gauges: Families) -> list[CurrentGpu]:
     """Each has its vendor's index as its number, unless two vendors' would clash."""
     found = [
-        Card(int(index) if index.isdecimal() else 0, vendor, model, (index, uuid, model), gauges)
+        CurrentGpu(int(index) if index.isdecimal() else 0, vendor, model, (index, uuid, model), gauges)
         for index, uuid, model, vendor, *_ in gauges.get(gpus.GPU_INFO, {})
     ]
     found.sort(key=lambda card: (_VENDORS_FIRST.get(card.vendor, len(_VENDORS_FIRST)), card[:4]))

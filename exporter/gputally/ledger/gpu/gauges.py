@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import msgspec
 
-from gputally.ledger.gpu.split import OTHERS, Part
+from gputally.ledger.gpu.split import OTHERS, GpuPart
 from gputally.ledger.store import Sample
 from gputally.series import Labels, clean_label, gpus
 from gputally.sources.gpu.readings import GpuHealth, GpuIdentity, GpuReading
@@ -89,7 +89,7 @@ def card_samples(identity: GpuIdentity, reading: GpuReading | None, held: Sequen
     return samples
 
 
-def holder_samples(labels: Labels, parts: Sequence[Part]) -> list[Sample]:
+def holder_samples(labels: Labels, parts: Sequence[GpuPart]) -> list[Sample]:
     samples: list[Sample] = []
     for holding in holdings(parts):
         (kind, name), workload = holding.holder
@@ -102,7 +102,7 @@ def holder_samples(labels: Labels, parts: Sequence[Part]) -> list[Sample]:
     return samples
 
 
-def holdings(parts: Sequence[Part]) -> list[Holding]:
+def holdings(parts: Sequence[GpuPart]) -> list[Holding]:
     merged = _merged(parts)
     if len(merged) <= MAX_HOLDERS_SHOWN:
         return merged
@@ -111,7 +111,7 @@ def holdings(parts: Sequence[Part]) -> list[Holding]:
     return _merged([p if p.holder in shown else msgspec.structs.replace(p, holder=others) for p in parts])
 
 
-def _merged(parts: Sequence[Part]) -> list[Holding]:
+def _merged(parts: Sequence[GpuPart]) -> list[Holding]:
     found: dict[Holder, Holding] = {}
     for part in parts:
         if part.basis is None:

@@ -10,12 +10,14 @@ from gputally.sources.gpu.readings import GpuInstance, GpuProcess, GpuReading
 from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, Reservation
 
 # What a card must show, with no process visible, to count as held.
-REAL_MEMORY_BYTES = 256 << 20
-REAL_MEMORY_WITH_RESERVE_BYTES = 1 << 30  # where the driver's reserve may be inside the reading
-REAL_WORK = 0.015
-REAL_WORK_BESIDE_DESKTOP = 0.25  # a process's utilisation is sampled apart from the card's, so they differ
+HELD_MEMORY_BYTES = 256 << 20
+HELD_MEMORY_WITH_RESERVE_BYTES = 1 << 30  # where the driver's reserve may be inside the reading
+HELD_UTILIZATION = 0.015
+HELD_UTILIZATION_BESIDE_DESKTOP = (
+    0.25  # a process's utilisation is sampled apart from the card's, so they differ
+)
 
-NOBODY_KNOWN = Holder(UNKNOWN)
+UNKNOWN_HOLDER = Holder(UNKNOWN)
 OTHERS = Owner("unknown", "others")  # everyone past a limit
 
 Basis = Literal["reservation", "process", "activity"]
@@ -26,7 +28,7 @@ deciding_fields = attrgetter(
 )
 
 
-class Part(msgspec.Struct, gc=False):
+class GpuPart(msgspec.Struct, gc=False):
     holder: Holder
     pid: int | None
     allocated: float
@@ -41,14 +43,14 @@ class _Unit(msgspec.Struct, gc=False):
     weight: float
     utilization: float | None
     memory_bytes: int | None
-    real_memory_bytes: int
+    held_memory_bytes: int
     processes: Sequence[GpuProcess]
     reservations: Sequence[Reservation]
 
 
 def split(
     reading: GpuReading, holders: Mapping[int, Holder], reservations: Sequence[Reservation]
-) -> list[Part]:
+) -> list[GpuPart]:
     """`reservations` are this card's. The parts' allocations add up to 1 at most."""
     if reading.instances:
         return [part for unit in _mig_units(reading, reservations) for part in _split_unit(unit, holders)]
@@ -56,14 +58,14 @@ def split(
         1.0,
         _ratio(reading.utilization),
         reading.memory_used_bytes,
-        REAL_MEMORY_WITH_RESERVE_BYTES if reading.memory_reserved_bytes is None else REAL_MEMORY_BYTES,
+        HELD_MEMORY_WITH_RESERVE_BYTES if reading.memory_reserved_bytes is None else HELD_MEMORY_BYTES,
         reading.processes or (),
         reservations,
     )
     return _split_unit(whole, holders)
 
 
-def is_blind(reading: GpuReading) -> bool:
+def has_no_usage_readings(reading: GpuReading) -> bool:
     """Nothing in it could tell a held card from a free one."""
     if reading.processes is not None:
         return False
@@ -73,7 +75,7 @@ def is_blind(reading: GpuReading) -> bool:
 
 def _mig_units(reading: GpuReading, reservations: Sequence[Reservation]) -> list[_Unit]:
     processes = reading.processes or ()
-    of_whole_card = [booking for booking in reservations if booking.instance is None]
+    of_whole_card = [reservation for reservation in reservations if reservation.instance is None]
     unplaced = [process for process in processes if process.instance is None]
     carved = sum(instance.weight for instance in reading.instances)
     units = []
@@ -83,20 +85,20 @@ def _mig_units(reading: GpuReading, reservations: Sequence[Reservation]) -> list
             instance.weight / max(carved, 1.0),
             _ratio(instance.utilization),
             instance.memory_used_bytes,
-            REAL_MEMORY_BYTES,
+            HELD_MEMORY_BYTES,
             [process for process in processes if process.instance in names],
-            [booking for booking in reservations if booking.instance in names] or of_whole_card,
+            [each for each in reservations if each.instance in names] or of_whole_card,
         )
         # An old driver lists processes without their instances.
-        if not unit.processes and (len(reading.instances) == 1 or _held_unseen(unit)):
+        if not unit.processes and (len(reading.instances) == 1 or _has_hidden_holder(unit)):
             unit.processes = unplaced
         units.append(unit)
     if of_whole_card and carved < 1 - 1e-9:  # nothing can run on slices that belong to no instance
-        units.append(_Unit(1 - carved, 0.0, None, REAL_MEMORY_BYTES, (), of_whole_card))
+        units.append(_Unit(1 - carved, 0.0, None, HELD_MEMORY_BYTES, (), of_whole_card))
     return units
 
 
-def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[Part]:
+def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[GpuPart]:
     present = [process for process in unit.processes if not process.display and not process.gone]
     used = None if unit.utilization is None else unit.weight * unit.utilization
     if len(present) == len(unit.processes):
@@ -109,11 +111,11 @@ def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[Part]:
     parts = []
     for process, share in zip(runners, _work_shares(runners), strict=True):
         work = None if used is None else used * share
-        holder = holders.get(process.pid, NOBODY_KNOWN)
+        holder = holders.get(process.pid, UNKNOWN_HOLDER)
         if not process.gone:
-            parts.append(Part(holder, process.pid, work or 0.0, work, "process", process.memory_bytes))
+            parts.append(GpuPart(holder, process.pid, work or 0.0, work, "process", process.memory_bytes))
         elif work:
-            parts.append(Part(holder, process.pid, work, work, None))
+            parts.append(GpuPart(holder, process.pid, work, work, None))
 
     if unit.reservations:
         return _split_reserved(unit, parts, used, rest)
@@ -121,38 +123,38 @@ def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[Part]:
         staying = [part for part in parts if part.basis]
         for part, share in zip(staying, _shares([part.memory_bytes for part in staying]), strict=True):
             part.allocated += rest * share
-    elif _held_unseen(unit):
+    elif _has_hidden_holder(unit):
         allocated, work = (rest, 0.0) if parts else (unit.weight, used)
-        parts.append(Part(NOBODY_KNOWN, None, allocated, work, "activity", _unseen_memory(unit)))
+        parts.append(GpuPart(UNKNOWN_HOLDER, None, allocated, work, "activity", _hidden_memory(unit)))
     return parts
 
 
-def _split_reserved(unit: _Unit, work: list[Part], used: float | None, rest: float) -> list[Part]:
+def _split_reserved(unit: _Unit, work: list[GpuPart], used: float | None, rest: float) -> list[GpuPart]:
     """Work stays with who did it. Work that nobody can be named for is that of those who booked the unit."""
-    bookings = list(zip(unit.reservations, _shares([each.size for each in unit.reservations]), strict=True))
-    alone = len(bookings) == 1
+    shares = list(zip(unit.reservations, _shares([each.size for each in unit.reservations]), strict=True))
+    alone = len(shares) == 1
     if not work and used:
-        work = [Part(NOBODY_KNOWN, None, used, used, "reservation")]
+        work = [GpuPart(UNKNOWN_HOLDER, None, used, used, "reservation")]
     parts = []
     for part in work:
         if part.holder.owner not in (UNKNOWN, UNNAMED_POD):
             parts.append(part)
             continue
-        for booking, share in bookings:
+        for reservation, share in shares:
             done = None if part.used is None else part.used * share
             memory = part.memory_bytes if alone else None
-            parts.append(Part(booking.holder, part.pid, done or 0.0, done, part.basis, memory))
+            parts.append(GpuPart(reservation.holder, part.pid, done or 0.0, done, part.basis, memory))
 
     running = [part for part in parts if part.basis == "process"]
     nothing = None if used is None else 0.0
-    for booking, share in bookings:
+    for reservation, share in shares:
         # Named by pid where possible, so that an LLM server's cost includes the idle time that it booked.
-        own = [part for part in running if part.holder == booking.holder] or [
-            part for part in running if alone and part.holder.owner == booking.holder.owner
+        own = [part for part in running if part.holder == reservation.holder] or [
+            part for part in running if alone and part.holder.owner == reservation.holder.owner
         ]
         pids = [part.pid for part in own] or [None]
         for pid, portion in zip(pids, _shares([part.memory_bytes for part in own] or [1]), strict=True):
-            parts.append(Part(booking.holder, pid, rest * share * portion, nothing, "reservation"))
+            parts.append(GpuPart(reservation.holder, pid, rest * share * portion, nothing, "reservation"))
     return parts
 
 
@@ -168,17 +170,19 @@ def _desktop_work(unit: _Unit) -> float | None:
     return None if None in work else sum(each or 0.0 for each in work)
 
 
-def _held_unseen(unit: _Unit) -> bool:
+def _has_hidden_holder(unit: _Unit) -> bool:
     """Does it hold memory or do work that no listed process explains?"""
-    if (_unseen_memory(unit) or 0) >= unit.real_memory_bytes:
+    if (_hidden_memory(unit) or 0) >= unit.held_memory_bytes:
         return True
     desktop = _desktop_work(unit)
     if unit.utilization is None or desktop is None or any(process.gone for process in unit.processes):
         return False
-    return unit.utilization - desktop > (REAL_WORK_BESIDE_DESKTOP if unit.processes else REAL_WORK)
+    return unit.utilization - desktop > (
+        HELD_UTILIZATION_BESIDE_DESKTOP if unit.processes else HELD_UTILIZATION
+    )
 
 
-def _unseen_memory(unit: _Unit) -> int | None:
+def _hidden_memory(unit: _Unit) -> int | None:
     desktop = [process.memory_bytes for process in unit.processes if process.display and not process.gone]
     if unit.memory_bytes is None or None in desktop:
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gputally.ledger.gpu.gauges import gpu_labels
-from gputally.ledger.store import Book
+from gputally.ledger.store import MetricStore
 from gputally.series import LINGER_SECONDS, Labels
 from gputally.series.gpus import GPU_XID_ERRORS, GPU_XID_LAST_SEEN
 from gputally.sources.gpu.readings import GpuIdentity
@@ -13,9 +13,9 @@ _CURSOR = "gpu xids"
 
 
 class XidLedger:
-    def __init__(self, book: Book) -> None:
-        self._book = book
-        self._last_seen = dict(book.cursor(_CURSOR, list[tuple[Labels, float]]) or ())
+    def __init__(self, store: MetricStore) -> None:
+        self._store = store
+        self._last_seen = dict(store.cursor(_CURSOR, list[tuple[Labels, float]]) or ())
         self._show()
 
     def record(self, errors: Sequence[tuple[GpuIdentity, int]], unix_time: float) -> None:
@@ -25,13 +25,13 @@ class XidLedger:
             k: seen for k, seen in self._last_seen.items() if seen > unix_time - LINGER_SECONDS
         }
         # Urgent: the driver never repeats an event, and the host may be about to go down.
-        with self._book.entry(urgent=True) as entry:
+        with self._store.transaction(urgent=True) as transaction:
             for identity, code in errors:
                 labels = (*gpu_labels(identity), str(min(code, UNKNOWN_XID)))
-                entry.add(GPU_XID_ERRORS, labels, 1)
+                transaction.add(GPU_XID_ERRORS, labels, 1)
                 self._last_seen[labels] = unix_time
-            entry.set_cursor(_CURSOR, list(self._last_seen.items()) or None)
+            transaction.set_cursor(_CURSOR, list(self._last_seen.items()) or None)
         self._show()
 
     def _show(self) -> None:
-        self._book.show("xids", [(GPU_XID_LAST_SEEN, *each) for each in self._last_seen.items()])
+        self._store.set_gauges("xids", [(GPU_XID_LAST_SEEN, *each) for each in self._last_seen.items()])

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from gputally.ledger.llm.duplicates_by_signature import Twins
-from gputally.ledger.llm.tokens import Meter
-from gputally.ledger.store import Book
+from gputally.ledger.llm.duplicates_by_signature import SignatureDuplicates
+from gputally.ledger.llm.tokens import ModelCursor
+from gputally.ledger.store import MetricStore
 
 _CURSOR = "llm/claims"
 
@@ -20,16 +20,16 @@ class _Claim(NamedTuple):
     markers: dict[str, str]  # by model
 
 
-class Claims:
+class Duplicates:
     """For any thread."""
 
-    def __init__(self, book: Book) -> None:
-        self.twins = Twins(book)  # for the other engines
-        self._book = book
-        self._claims = book.cursor(_CURSOR, dict[str, _Claim]) or {}  # by backend
+    def __init__(self, store: MetricStore) -> None:
+        self.by_signature = SignatureDuplicates(store)  # for the other engines
+        self._store = store
+        self._claims = store.cursor(_CURSOR, dict[str, _Claim]) or {}  # by backend
         self._lock = threading.Lock()
 
-    def settle(self, backend: str, meters: Mapping[str, Meter], *, discovered: bool) -> dict[str, str]:
+    def settle(self, backend: str, meters: Mapping[str, ModelCursor], *, discovered: bool) -> dict[str, str]:
         """Claim the processes that are free. For each model whose process is not, the backend that has it."""
         markers = {model: meter.marker for model, meter in meters.items() if meter.marker}
         with self._lock:
@@ -47,11 +47,11 @@ class Claims:
 
     def keep(self, backends: Container[str]) -> None:
         """What the others had is free again."""
-        self.twins.keep(backends)
+        self.by_signature.keep(backends)
         with self._lock:
             self._save({name: claim for name, claim in self._claims.items() if name in backends})
 
     def _save(self, claims: dict[str, _Claim]) -> None:
         self._claims = claims
-        with self._book.entry() as entry:
-            entry.set_cursor(_CURSOR, claims or None)
+        with self._store.transaction() as transaction:
+            transaction.set_cursor(_CURSOR, claims or None)

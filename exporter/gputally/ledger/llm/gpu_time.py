@@ -13,7 +13,7 @@ from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.readings import UNKNOWN
 
 # A process holds its GPUs while it loads, before its server can name the model. Its time waits this long.
-NAMELESS_SECONDS = 600.0
+UNNAMED_MODEL_SECONDS = 600.0
 
 
 class Serving(NamedTuple):
@@ -44,61 +44,63 @@ class _Amounts:
 
 
 @dataclass
-class _Holder:
+class _GpuProcess:
     since: float
-    line: Sequence[int] | None = None  # its pid, then those of its ancestors
+    lineage: Sequence[int] | None = None  # its pid, then those of its ancestors
     backend: Labels | None = None
     model: str | None = None
     # By GPU model, not yet booked.
     amounts: dict[str, _Amounts] = field(default_factory=lambda: defaultdict(_Amounts))
 
 
-class Join:
-    def __init__(self, line_of: Callable[[int], Sequence[int]]) -> None:
-        self._line_of = line_of
-        self._holders: dict[int, _Holder] = {}
+class ModelGpuTime:
+    def __init__(self, lineage_of: Callable[[int], Sequence[int]]) -> None:
+        self._lineage_of = lineage_of
+        self._processes: dict[int, _GpuProcess] = {}
         self._last_round: Sequence[ProcessShare] = ()
 
     def add(self, shares: Sequence[ProcessShare], now: float) -> None:
         self._last_round = shares
         for share in shares:
-            holder = self._holders.get(share.pid) or self._holders.setdefault(share.pid, _Holder(now))
-            holder.amounts[share.gpu_model].add(share)
+            process = self._processes.get(share.pid) or self._processes.setdefault(
+                share.pid, _GpuProcess(now)
+            )
+            process.amounts[share.gpu_model].add(share)
 
     def settle(self, serving: Mapping[int, Serving], now: float) -> list[Sample]:
         """The growth of the models' counters. `serving` is by each server's root pid."""
         present = {share.pid for share in self._last_round}
         growth: list[Sample] = []
-        for pid, holder in list(self._holders.items()):
+        for pid, process in list(self._processes.items()):
             if serving:
-                self._place(pid, holder, serving)
-            overdue = pid not in present or now > holder.since + NAMELESS_SECONDS
-            if holder.model or overdue:
-                if holder.backend:
-                    labels = (*holder.backend, holder.model or UNKNOWN)
-                    for gpu, amounts in holder.amounts.items():
+                self._find_model(pid, process, serving)
+            overdue = pid not in present or now > process.since + UNNAMED_MODEL_SECONDS
+            if process.model or overdue:
+                if process.backend:
+                    labels = (*process.backend, process.model or UNKNOWN)
+                    for gpu, amounts in process.amounts.items():
                         growth += amounts.samples((*labels, gpu))
-                holder.amounts.clear()
+                process.amounts.clear()
             if pid not in present:
-                del self._holders[pid]
+                del self._processes[pid]
         return growth
 
     def held_gpus(self) -> Iterator[Sample]:
         for share in self._last_round:
-            if backend := self._holders[share.pid].backend:
+            if backend := self._processes[share.pid].backend:
                 yield llm.GPU_INFO, (*backend, share.gpu, share.uuid), 1
 
-    def _place(self, pid: int, holder: _Holder, serving: Mapping[int, Serving]) -> None:
-        holder.line = holder.line or self._line_of(pid)
-        found = next((serving[member] for member in holder.line if member in serving), None)
+    def _find_model(self, pid: int, process: _GpuProcess, serving: Mapping[int, Serving]) -> None:
+        process.lineage = process.lineage or self._lineage_of(pid)
+        found = next((serving[member] for member in process.lineage if member in serving), None)
         if found:
-            holder.backend = found.status.labels
-            holder.model = _model_of(holder.line, found) or holder.model
+            process.backend = found.status.labels
+            process.model = _model_of(process.lineage, found) or process.model
 
 
-def _model_of(line: Sequence[int], serving: Serving) -> str | None:
+def _model_of(lineage: Sequence[int], serving: Serving) -> str | None:
     models, workers = serving.status.reading.models, serving.server.workers
     if any(model.worker_key for model in models):
-        keys = {workers[pid].worker_key for pid in line if pid in workers} - {""}
+        keys = {workers[pid].worker_key for pid in lineage if pid in workers} - {""}
         models = tuple(model for model in models if model.worker_key in keys)[:1]
     return clean_label(models[0].name) if len(models) == 1 else None

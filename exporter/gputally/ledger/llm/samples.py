@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputally.ledger.store import Sample
 from gputally.series import Labels, Metric, clean_label, llm
-from gputally.sources.llm.readings import Count, Reading
+from gputally.sources.llm.readings import BackendReading, Count
 
 # The growth of every llama.cpp counter, over all backends and for ever. It is saved but, being
 # undeclared, never scraped.
@@ -37,7 +37,7 @@ class BackendStatus(NamedTuple):
     pool: str
     name: str
     engine: str
-    reading: Reading
+    reading: BackendReading
     prompt_rate: float | None = None  # tokens a second between the last two polls
     generated_rate: float | None = None
 

@@ -22,18 +22,18 @@ class _Task(NamedTuple):
     own: int  # of the tokens that the slot shows, those known to be this task's
 
 
-class Progress(msgspec.Struct, frozen=True):
+class SlotProgress(msgspec.Struct, frozen=True):
     total: float = 0
     ended: float = 0  # when the slots were last read
     missed: float = 0
     tasks: tuple[_Task, ...] = ()
 
 
-def advance(progress: Progress, counter: float, slots: Sequence[Slot] | None) -> Progress:
+def advance(progress: SlotProgress, counter: float, slots: Sequence[Slot] | None) -> SlotProgress:
     """`slots` were read after `counter`, so a task that ended in between is not yet in the counter."""
     missed = max(progress.missed, progress.ended - counter - _rounding(counter))
     if slots is None:
-        return Progress(max(progress.total, counter + missed), progress.ended, missed, progress.tasks)
+        return SlotProgress(max(progress.total, counter + missed), progress.ended, missed, progress.tasks)
     before = {task.slot.id: task for task in progress.tasks}
     ended = progress.ended
     tasks = []
@@ -49,7 +49,7 @@ def advance(progress: Progress, counter: float, slots: Sequence[Slot] | None) ->
     ended += sum(task.own for task in before.values() if task.slot.processing)
     ended = max(ended, counter + missed)
     running = sum(task.own for task in tasks if task.slot.processing)
-    return Progress(max(progress.total, ended + running), ended, missed, tuple(tasks))
+    return SlotProgress(max(progress.total, ended + running), ended, missed, tuple(tasks))
 
 
 def _own_tokens(slot: Slot, last: _Task | None) -> int:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from gputally.ledger.llm.slots import Progress, advance
-from gputally.sources.llm.readings import MAX_MODELS, Count, ModelReading, Reading
+from gputally.ledger.llm.slots import SlotProgress, advance
+from gputally.sources.llm.readings import MAX_MODELS, BackendReading, Count, ModelReading
 
 MAX_COUNTERS = 512  # of one model
 REMEMBERED_MARKERS = 32
@@ -18,45 +18,45 @@ REMEMBERED_MARKERS = 32
 Growth = dict[str, float]
 
 
-class Meter(msgspec.Struct, frozen=True, omit_defaults=True):
+class ModelCursor(msgspec.Struct, frozen=True, omit_defaults=True):
     """How far one model's process has been counted."""
 
     marker: str = ""
     counted: dict[str, float] = {}
-    progress: Progress = Progress()
+    progress: SlotProgress = SlotProgress()
     former_markers: tuple[str, ...] = ()
     unread: bool = False  # it was there at our first look, and its counters have not been read yet
     asleep: bool = False  # and it has been asleep since
 
 
-class Cursor(msgspec.Struct, frozen=True):
+class TokenCursor(msgspec.Struct, frozen=True):
     watched: bool = False  # whatever appears from now on was born under our eyes
-    meters: dict[str, Meter] = {}
+    meters: dict[str, ModelCursor] = {}
 
 
-class Tally(NamedTuple):
-    cursor: Cursor
+class CountResult(NamedTuple):
+    cursor: TokenCursor
     growth: dict[str, Growth]  # by model
     lost: bool  # a process has gone, so what was counted of it cannot be read again
     alternates: bool  # a process that had gone is back: several answer at this address
 
 
-def tally(cursor: Cursor, reading: Reading) -> Tally:
+def count_growth(cursor: TokenCursor, reading: BackendReading) -> CountResult:
     if reading.stopped:
         # The meters stay, for the port may be a tunnel's and the same process come back.
         meters = {name: meter for name, meter in cursor.meters.items() if not meter.unread}
-        return Tally(Cursor(True, meters), {}, False, False)
+        return CountResult(TokenCursor(True, meters), {}, False, False)
     meters, growth = dict(cursor.meters), {}
     lost = alternates = False
     for model in reading.models:
-        meter = meters.get(model.name) or Meter(unread=not cursor.watched)
+        meter = meters.get(model.name) or ModelCursor(unread=not cursor.watched)
         if model.counters is not None:
             returned = model.marker in meter.former_markers
             restarted = _restarted(meter, model)
             if restarted:
                 former = (meter.marker, *meter.former_markers) if meter.marker else meter.former_markers
                 former = tuple(marker for marker in former if marker != model.marker)
-                meter = Meter(former_markers=former[:REMEMBERED_MARKERS], unread=returned)
+                meter = ModelCursor(former_markers=former[:REMEMBERED_MARKERS], unread=returned)
             meters[model.name], growth[model.name] = _count(meter, model, model.counters)
             lost, alternates = lost or restarted, alternates or returned
         elif meter.unread and model.stopped:
@@ -65,10 +65,10 @@ def tally(cursor: Cursor, reading: Reading) -> Tally:
             meters[model.name] = replace(meter, asleep=meter.asleep or not model.loaded)
     if len(meters) > MAX_MODELS:
         meters = {model.name: meters[model.name] for model in reading.models if model.name in meters}
-    return Tally(Cursor(cursor.watched or reading.state.is_up, meters), growth, lost, alternates)
+    return CountResult(TokenCursor(cursor.watched or reading.state.is_up, meters), growth, lost, alternates)
 
 
-def _restarted(meter: Meter, model: ModelReading) -> bool:
+def _restarted(meter: ModelCursor, model: ModelReading) -> bool:
     if meter.marker and model.marker:
         return meter.marker != model.marker
     counters = model.counters or {}
@@ -78,7 +78,9 @@ def _restarted(meter: Meter, model: ModelReading) -> bool:
     )
 
 
-def _count(meter: Meter, model: ModelReading, counters: Mapping[str, float]) -> tuple[Meter, Growth]:
+def _count(
+    meter: ModelCursor, model: ModelReading, counters: Mapping[str, float]
+) -> tuple[ModelCursor, Growth]:
     counted = dict(meter.counted)
     growth = {}
     for key, value in counters.items():
@@ -92,7 +94,7 @@ def _count(meter: Meter, model: ModelReading, counters: Mapping[str, float]) -> 
         growth[Count.GENERATED_TOKENS] = progress.total - meter.progress.total
     if meter.unread:
         growth = _since_first_look(growth, model, asleep=meter.asleep)
-    return Meter(model.marker or meter.marker, counted, progress, meter.former_markers), growth
+    return ModelCursor(model.marker or meter.marker, counted, progress, meter.former_markers), growth
 
 
 def _since_first_look(lifetime: Growth, model: ModelReading, *, asleep: bool) -> Growth:
@@ -103,26 +105,28 @@ def _since_first_look(lifetime: Growth, model: ModelReading, *, asleep: bool) ->
     return {key: new if key == Count.GENERATED_TOKENS else 0 for key in lifetime}
 
 
-class Speedometer:
+class TokenRates:
     def __init__(self) -> None:
         self._counted_at: dict[str, float] = {}  # by model
 
-    def rates(self, reading: Reading, growth: Mapping[str, Growth], now: float) -> tuple[float | None, ...]:
+    def rates(
+        self, reading: BackendReading, growth: Mapping[str, Growth], now: float
+    ) -> tuple[float | None, ...]:
         """Prompt and generated tokens a second since each model was last read. None if none says."""
         before, self._counted_at = self._counted_at, {}
-        spells: list[tuple[Growth, float]] = []
+        intervals: list[tuple[Growth, float]] = []
         for model in reading.models:
             since = before.get(model.name)
             if not model.loaded:
-                spells.append(({}, 1))
+                intervals.append(({}, 1))
                 since = now
             elif model.name in growth:
                 if since is not None and now > since:
-                    spells.append((growth[model.name], now - since))
+                    intervals.append((growth[model.name], now - since))
                 since = now
             if since is not None:
                 self._counted_at[model.name] = since
         return tuple(
-            sum(amounts.get(key, 0) / seconds for amounts, seconds in spells) if spells else None
+            sum(amounts.get(key, 0) / seconds for amounts, seconds in intervals) if intervals else None
             for key in (Count.PROMPT_TOKENS, Count.GENERATED_TOKENS)
         )

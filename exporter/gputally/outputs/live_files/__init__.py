@@ -14,16 +14,16 @@ from gputally.config.outputs import FilesConfig
 from gputally.errors import reason
 from gputally.files import PARTIAL_SUFFIX, can_write_in, write_whole
 from gputally.findings import Finding, Level
-from gputally.ledger.gpu.current import cards
+from gputally.ledger.gpu.current import current_gpus
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.outputs.live_files import figures
 from gputally.outputs.live_files.analytics import Analytics, Counts, summarise
-from gputally.outputs.live_files.day_files import Days
-from gputally.sources.nginx.follower import Cursor
+from gputally.outputs.live_files.day_files import DayFiles
+from gputally.sources.nginx.follower import LogCursor
 from gputally.sources.nginx.reader import LogReader
 
 if TYPE_CHECKING:
-    from gputally.outputs.live_files.hub_mirror import Mirror
+    from gputally.outputs.live_files.hub_mirror import HubMirror
 
 GPU_FILE, LLAMA_FILE, ANALYTICS_FILE = "gpu-stats.json", "llama-metrics.txt", "analytics.json"
 CHECK_SECONDS = 30.0
@@ -40,21 +40,21 @@ class LiveFiles:
         self, context: Context, settings: FilesConfig, wall: Callable[[], float] = time.time
     ) -> None:
         self.interval = 0.0
-        self._book, self._settings, self._wall = context.book, settings, wall
+        self._store, self._settings, self._wall = context.store, settings, wall
         self._warmed_up, self._save = context.warmed_up, context.save
         self._totals: Mapping[str, float] = {}
         self._llm = cast(LlmCollector, context.collectors["llm"])
         # A reader of its own: the analytics take in an existing log, and the counters do not.
-        self._log_cursor = self._book.cursor(_LOG_CURSOR, Cursor)
+        self._log_cursor = self._store.cursor(_LOG_CURSOR, LogCursor)
         self._logs = LogReader(context.config.nginx, self._log_cursor, history=True)
-        self._analytics = Analytics(self._book.cursor(_COUNTS_CURSOR, Counts))
-        self._days, self._day = Days(settings.directory), ""
-        self._mirror: Mirror | None = None
+        self._analytics = Analytics(self._store.cursor(_COUNTS_CURSOR, Counts))
+        self._days, self._day = DayFiles(settings.directory), ""
+        self._mirror: HubMirror | None = None
         if settings.repo:
             from gputally.outputs.live_files import hub_mirror
 
             scratch = context.config.state_dir / "live-files"
-            self._mirror = hub_mirror.Mirror(self._days, settings.repo, settings.push_interval, scratch)
+            self._mirror = hub_mirror.HubMirror(self._days, settings.repo, settings.push_interval, scratch)
         # Each task's interval and the time when it is next due.
         self._intervals = {
             self._write_gpus: settings.gpu_interval,
@@ -97,7 +97,7 @@ class LiveFiles:
 
     def _write_gpus(self) -> float | None:
         listed = "gpu" in self._warmed_up
-        found = cards(self._book.gauges())
+        found = current_gpus(self._store.gauges())
         if not found and not listed:
             return _WARM_UP_STEP
         self._write(GPU_FILE, msgspec.json.encode(figures.gpu_stats(found, self._wall())))
@@ -112,7 +112,9 @@ class LiveFiles:
             self._totals = totals
         series, pool = figures.llama_series(up, totals), figures.pool_figures(up)
         self._write(LLAMA_FILE, figures.llama_text(series, pool).encode())
-        day = self._days.append(figures.day_row(series, pool, cards(self._book.gauges()), self._wall()))
+        day = self._days.append(
+            figures.day_row(series, pool, current_gpus(self._store.gauges()), self._wall())
+        )
         if self._mirror and day != self._day:  # the first row, or midnight
             self._mirror.push_soon()
         self._day = day
@@ -124,9 +126,9 @@ class LiveFiles:
                 self._analytics.add(requests, self._wall())
         self._analytics.settle(self._wall())
         if (cursor := self._logs.cursor()) != self._log_cursor:
-            with self._book.entry(urgent=self._logs.fleeting) as entry:
-                entry.set_cursor(_LOG_CURSOR, cursor)
-                entry.set_cursor(_COUNTS_CURSOR, self._analytics.counts)
+            with self._store.transaction(urgent=self._logs.unrepeatable) as transaction:
+                transaction.set_cursor(_LOG_CURSOR, cursor)
+                transaction.set_cursor(_COUNTS_CURSOR, self._analytics.counts)
             self._log_cursor = cursor
         if self._logs.behind:
             return 0.0

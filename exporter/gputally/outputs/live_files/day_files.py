@@ -29,7 +29,7 @@ _decode_row = msgspec.json.Decoder(dict[str, Any]).decode
 Columns = dict[str, bool]  # whether each has held nothing but numbers
 
 
-class Days:
+class DayFiles:
     """Its methods raise OSError."""
 
     def __init__(self, directory: Path) -> None:

@@ -6,23 +6,23 @@ from datetime import UTC, datetime
 from statistics import fmean
 from typing import Any
 
-from gputally.ledger.gpu.current import MIB, Card
+from gputally.ledger.gpu.current import MIB, CurrentGpu
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import gpus
 
 Figures = dict[str, float | None]
 
 
-def _mean_of_those_that_worked(values: Sequence[float]) -> float:
+def _mean_of_nonzero(values: Sequence[float]) -> float:
     """A server that has had no request yet reads 0, which is no speed and no load."""
     return fmean([value for value in values if value] or [0])
 
 
 # How each gauge combines over servers. All others add up.
 _COMBINE: dict[str, Callable[[Sequence[float]], float]] = {
-    "prompt_tokens_seconds": _mean_of_those_that_worked,
-    "predicted_tokens_seconds": _mean_of_those_that_worked,
-    "n_busy_slots_per_decode": _mean_of_those_that_worked,
+    "prompt_tokens_seconds": _mean_of_nonzero,
+    "predicted_tokens_seconds": _mean_of_nonzero,
+    "n_busy_slots_per_decode": _mean_of_nonzero,
     "kv_cache_usage_ratio": fmean,
     "n_tokens_max": max,
 }
@@ -33,7 +33,7 @@ def iso_time(now: float) -> str:
     return datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds")
 
 
-def gpu_stats(cards: Sequence[Card], now: float) -> dict[str, Any]:
+def gpu_stats(cards: Sequence[CurrentGpu], now: float) -> dict[str, Any]:
     described = [
         {
             "index": card.number,
@@ -79,7 +79,7 @@ def llama_text(series: Figures, pool: Figures) -> str:
     return "".join((*_lines("llamacpp", series), *_lines("bonsai", pool)))
 
 
-def day_row(series: Figures, pool: Figures, cards: Sequence[Card], now: float) -> dict[str, Any]:
+def day_row(series: Figures, pool: Figures, cards: Sequence[CurrentGpu], now: float) -> dict[str, Any]:
     row: dict[str, Any] = {
         "ts": iso_time(now),
         **{name: value for name, value in series.items() if name != "ts"},

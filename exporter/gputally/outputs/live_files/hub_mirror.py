@@ -11,7 +11,7 @@ from gputally.flag import Flag
 from gputally.hub.dataset import Commit, Dataset
 from gputally.hub.messages import Listing
 from gputally.outputs.live_files.dataset_card import CARD, MAX_CARD_BYTES, card_text, columns_of
-from gputally.outputs.live_files.day_files import NAME, Columns, Days
+from gputally.outputs.live_files.day_files import NAME, Columns, DayFiles
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,10 @@ _DAYS_A_COMMIT = 20
 _TRIES = 3
 
 
-class Mirror:
+class HubMirror:
     """It works on a thread of its own, so that a slow Hub delays no file."""
 
-    def __init__(self, days: Days, repo: str, interval: float, scratch: Path) -> None:
+    def __init__(self, days: DayFiles, repo: str, interval: float, scratch: Path) -> None:
         self.findings: Sequence[Finding] = ()
         self._days, self._repo, self._interval, self._scratch = days, repo, interval, scratch
         self._pulled = False

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from gputally.config import Config
 from gputally.sources.gpu import kfd, model_names
 from gputally.sources.gpu.amd_tools import ROCM_FOLDER, ask_amd_smi, ask_rocm_smi
-from gputally.sources.gpu.drm import DrmCard, DrmReader, Host
+from gputally.sources.gpu.drm import DrmCard, DrmHost, DrmReader
 from gputally.sources.gpu.hwmon import Sensors, first_value
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuInstance, GpuReading
-from gputally.sources.gpu.tool_fallback import Supplement, find_card
+from gputally.sources.gpu.tool_fallback import ToolFallback, find_card
 from gputally.sources.gpu.tools import Tool, ratio
 from gputally.sources.small_files import integer_of, text_of
 
@@ -20,19 +20,19 @@ _FULL_FAN = 255
 
 
 def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> DrmReader:
-    host = Host(config, clock)
-    supplements = (
-        host.supplement(Tool("amd-smi", ROCM_FOLDER), ask_amd_smi),
-        host.supplement(Tool("rocm-smi", ROCM_FOLDER), ask_rocm_smi),
+    host = DrmHost(config, clock)
+    fallbacks = (
+        host.fallback(Tool("amd-smi", ROCM_FOLDER), ask_amd_smi),
+        host.fallback(Tool("rocm-smi", ROCM_FOLDER), ask_rocm_smi),
     )
-    return DrmReader(host, ("amdgpu",), lambda pci: AmdCard(pci, host, supplements))
+    return DrmReader(host, ("amdgpu",), lambda pci: AmdCard(pci, host, fallbacks))
 
 
 class AmdCard(DrmCard):
     vendor, brand = "amd", "AMD"
 
-    def __init__(self, pci: PciCard, host: Host, supplements: Sequence[Supplement]) -> None:
-        super().__init__(pci, host, supplements)
+    def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
+        super().__init__(pci, host, fallbacks)
         self._sysfs = host.config.host.sysfs
 
     def own_name(self) -> str:
@@ -53,7 +53,7 @@ class AmdCard(DrmCard):
         self._kfd_nodes = nodes = kfd.nodes_of(self._sysfs, self.pci.address)
         self._partitions = {node: self._partition(node, len(nodes)) for node in nodes if len(nodes) > 1}
 
-    def read_untouched(self) -> GpuReading:
+    def read_without_waking(self) -> GpuReading:
         return GpuReading(
             memory_used_bytes=integer_of(self.device / "mem_info_vram_used"),
             memory_capacity_bytes=integer_of(self.device / "mem_info_vram_total"),
@@ -66,7 +66,7 @@ class AmdCard(DrmCard):
             for (pid, node), memory in kfd.memory_by_process(self._sysfs, self._kfd_nodes).items()
         }
         return replace(
-            self.read_untouched(),
+            self.read_without_waking(),
             utilization=ratio(text_of(self.device / "gpu_busy_percent")),
             memory_activity=ratio(text_of(self.device / "mem_busy_percent")),
             temperature_celsius=first_value(self._temperature, 1e3),
@@ -78,7 +78,7 @@ class AmdCard(DrmCard):
             instances=self._measured(partitions) if partitions else (),
         )
 
-    def _partition(self, node: kfd.Node, count: int) -> GpuInstance:
+    def _partition(self, node: kfd.KfdNode, count: int) -> GpuInstance:
         # Kubernetes knows the first by the card's address, and the others as amdgpu_xcp_N.
         device = (self._sysfs / "class/drm" / node.render_node / "device").resolve().name
         return GpuInstance(
@@ -89,9 +89,9 @@ class AmdCard(DrmCard):
             aliases=(device.replace(".", "_") if node.number else self.pci.address,),
         )
 
-    def _measured(self, partitions: dict[kfd.Node, GpuInstance]) -> tuple[GpuInstance, ...]:
+    def _measured(self, partitions: dict[kfd.KfdNode, GpuInstance]) -> tuple[GpuInstance, ...]:
         """Only amd-smi tells partitions apart."""
-        cards = (self.supplements[0].cards() if self.host.may_run_tools() else None) or []
+        cards = (self.fallbacks[0].cards() if self.host.may_run_tools() else None) or []
         measured = []
         for node, instance in partitions.items():
             if card := find_card(cards, f"{self.pci.address[:-1]}{node.number}", alone=False):

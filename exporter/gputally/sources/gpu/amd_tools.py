@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gputally.sources.gpu.readings import GpuReading
 from gputally.sources.gpu.tool_fallback import ToolCard
-from gputally.sources.gpu.tools import Tool, below, decode_json, first_known, number, ratio, size
+from gputally.sources.gpu.tools import Tool, decode_json, first_known, nested, number, ratio, size
 
 ROCM_FOLDER = "/opt/rocm/bin"
 
@@ -31,10 +31,10 @@ def parse_amd_smi(static: str, metric: str) -> list[ToolCard]:
         reading = replace(
             reading,
             memory_capacity_bytes=reading.memory_capacity_bytes
-            or size(below(facts.get(gpu), "vram", "size")),
-            power_limit_watts=number(below(facts.get(gpu), "limit", "socket_power")),
+            or size(nested(facts.get(gpu), "vram", "size")),
+            power_limit_watts=number(nested(facts.get(gpu), "limit", "socket_power")),
         )
-        address, model = below(facts.get(gpu), "bus", "bdf"), below(facts.get(gpu), "asic", "market_name")
+        address, model = nested(facts.get(gpu), "bus", "bdf"), nested(facts.get(gpu), "asic", "market_name")
         cards.append(ToolCard(_word(address).lower(), _word(model), reading))
     return cards
 
@@ -73,21 +73,21 @@ def _amd_smi_gpus(text: str) -> dict[int, object]:
     gpus = found.get("gpu_data", [found] if "gpu" in found else None) if isinstance(found, dict) else found
     if not isinstance(gpus, list):
         raise ValueError("no list of GPUs")
-    return {index: gpu for gpu in gpus if isinstance(index := below(gpu, "gpu"), int)}
+    return {index: gpu for gpu in gpus if isinstance(index := nested(gpu, "gpu"), int)}
 
 
 def _amd_smi_reading(gpu: object) -> GpuReading:
     return GpuReading(
-        utilization=ratio(below(gpu, "usage", "gfx_activity")),
-        memory_activity=ratio(below(gpu, "usage", "umc_activity")),
-        memory_used_bytes=size(below(gpu, "mem_usage", "used_vram")),
-        memory_capacity_bytes=size(below(gpu, "mem_usage", "total_vram")),
+        utilization=ratio(nested(gpu, "usage", "gfx_activity")),
+        memory_activity=ratio(nested(gpu, "usage", "umc_activity")),
+        memory_used_bytes=size(nested(gpu, "mem_usage", "used_vram")),
+        memory_capacity_bytes=size(nested(gpu, "mem_usage", "total_vram")),
         temperature_celsius=first_known(
-            *(number(below(gpu, "temperature", where)) for where in ("edge", "hotspot"))
+            *(number(nested(gpu, "temperature", where)) for where in ("edge", "hotspot"))
         ),
-        power_watts=number(below(gpu, "power", "socket_power")),
-        sm_clock_hertz=number(below(gpu, "clock", "gfx_0", "clk"), 1e6),
-        fan_ratio=ratio(below(gpu, "fan", "usage")),
+        power_watts=number(nested(gpu, "power", "socket_power")),
+        sm_clock_hertz=number(nested(gpu, "clock", "gfx_0", "clk"), 1e6),
+        fan_ratio=ratio(nested(gpu, "fan", "usage")),
     )
 
 

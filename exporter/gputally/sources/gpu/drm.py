@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from gputally.config import Config
 from gputally.series import clean_label
 from gputally.sources.gpu import model_names
-from gputally.sources.gpu.drm_clients import Clients
+from gputally.sources.gpu.drm_clients import DrmClients
 from gputally.sources.gpu.drm_descriptors import Descriptors
 from gputally.sources.gpu.pci import PciCard, is_asleep, list_cards
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
-from gputally.sources.gpu.tool_fallback import Supplement, ToolCard, find_card, lacking
+from gputally.sources.gpu.tool_fallback import ToolCard, ToolFallback, find_card, lacking
 from gputally.sources.gpu.tools import Tool
 from gputally.sources.gpu.uuids import card_uuid
 from gputally.sources.small_files import integer_of, names_in, text_of
@@ -27,7 +27,7 @@ MAX_REST_SECONDS = 15.0
 
 
 @dataclass
-class Host:
+class DrmHost:
     """What a vendor's cards share."""
 
     config: Config
@@ -37,23 +37,23 @@ class Host:
     def __post_init__(self) -> None:
         self.descriptors = Descriptors(self.config.host.procfs, self.clock)
 
-    def supplement(self, tool: Tool, ask: Callable[[Tool], list[ToolCard]]) -> Supplement:
-        return Supplement(tool, ask, interval=self.config.gpus.interval, clock=self.clock)
+    def fallback(self, tool: Tool, ask: Callable[[Tool], list[ToolCard]]) -> ToolFallback:
+        return ToolFallback(tool, ask, interval=self.config.gpus.interval, clock=self.clock)
 
     def may_run_tools(self) -> bool:
         """A tool opens every card of its vendor, and would wake one that sleeps."""
-        return not any(card.left_alone() for card in list(self.cards.values()))
+        return not any(card.must_not_be_woken() for card in list(self.cards.values()))
 
 
 class DrmCard(ABC):
     vendor: str
     brand: str
 
-    def __init__(self, pci: PciCard, host: Host, supplements: Sequence[Supplement]) -> None:
-        self.pci, self.host, self.supplements = pci, host, supplements
+    def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
+        self.pci, self.host, self.fallbacks = pci, host, fallbacks
         self.device = pci.folder / "device"
         self.nodes = names_in(self.device / "drm")
-        self.clients = Clients(pci.address, host.descriptors)
+        self.clients = DrmClients(pci.address, host.descriptors)
         self._idle_since: float | None = None
         self._resting_until = self._next_rest = float("-inf")
         sysfs, procfs = host.config.host.sysfs, host.config.host.procfs
@@ -73,7 +73,7 @@ class DrmCard(ABC):
     @abstractmethod
     def read_awake(self, now: float) -> GpuReading: ...
 
-    def read_untouched(self) -> GpuReading:
+    def read_without_waking(self) -> GpuReading:
         """What the kernel knows without asking the card."""
         return GpuReading()
 
@@ -94,11 +94,11 @@ class DrmCard(ABC):
         if asleep or now < self._resting_until:
             utilization = 0.0 if asleep else None
             processes = self.clients.remembered(self.nodes, utilization)
-            return replace(self.read_untouched(), utilization=utilization, processes=processes)
+            return replace(self.read_without_waking(), utilization=utilization, processes=processes)
         reading = self.read_awake(now)
         if self.host.may_run_tools():
-            for supplement in self.supplements:
-                reading = supplement.fill(reading, self.pci.address, alone=len(self.host.cards) == 1)
+            for fallback in self.fallbacks:
+                reading = fallback.fill(reading, self.pci.address, alone=len(self.host.cards) == 1)
         self.lacks_readings = bool(lacking(reading))
         self._consider_rest(reading, now)
         return reading
@@ -108,10 +108,10 @@ class DrmCard(ABC):
         with suppress(GpuUnavailable):
             self.read()
         if self.lacks_readings and self.host.may_run_tools():
-            for supplement in self.supplements:
-                supplement.cards(patient=True)
+            for fallback in self.fallbacks:
+                fallback.cards(patient=True)
 
-    def left_alone(self) -> bool:
+    def must_not_be_woken(self) -> bool:
         return self.host.clock() < self._resting_until or is_asleep(self.device)
 
     def name(self) -> str:
@@ -119,9 +119,9 @@ class DrmCard(ABC):
         name = self.own_name() or model_names.name_in_pci_ids(
             model_names.lines_of(model_names.PCI_IDS), self.pci.pci_id
         )
-        for supplement in self.supplements:
+        for fallback in self.fallbacks:
             if not name and self.host.may_run_tools():
-                cards = supplement.cards(patient=True) or []
+                cards = fallback.cards(patient=True) or []
                 card = find_card(cards, self.pci.address, alone=len(self.host.cards) == 1)
                 name = card.model if card else ""
         name = name or f"GPU {self.pci.pci_id}".strip()
@@ -153,7 +153,9 @@ def _rest_seconds(power: Path) -> float:
 class DrmReader:
     name = "sysfs"
 
-    def __init__(self, host: Host, drivers: Sequence[str], open_card: Callable[[PciCard], DrmCard]) -> None:
+    def __init__(
+        self, host: DrmHost, drivers: Sequence[str], open_card: Callable[[PciCard], DrmCard]
+    ) -> None:
         self._host, self._drivers, self._open_card = host, drivers, open_card
 
     def discover(self) -> Sequence[DrmCard]:
@@ -173,9 +175,7 @@ class DrmReader:
 
     def hints(self) -> Sequence[str]:
         cards = list(self._host.cards.values())
-        hints = [
-            supplement.problem for card in cards for supplement in card.supplements if supplement.problem
-        ]
+        hints = [fallback.problem for card in cards for fallback in card.fallbacks if fallback.problem]
         if cards and not self._host.descriptors.complete:
             gain = (
                 "processes, and utilisation from them" if cards[0].vendor == "intel" else "graphics processes"
@@ -185,9 +185,9 @@ class DrmReader:
                 f"would add other users' {gain}"
             )
         hints += [
-            f"{card.supplements[0].tool.name} may add the readings that {card.brand}'s sysfs lacks"
+            f"{card.fallbacks[0].tool.name} may add the readings that {card.brand}'s sysfs lacks"
             for card in cards
-            if card.lacks_readings and not any(supplement.tool.path() for supplement in card.supplements)
+            if card.lacks_readings and not any(fallback.tool.path() for fallback in card.fallbacks)
         ]
         return list(dict.fromkeys(hints))
 

@@ -7,34 +7,39 @@ from msgspec.structs import replace
 
 from gputally.sources.gpu.desktop import is_display_server, only_draws
 from gputally.sources.gpu.drm_descriptors import Descriptor, Descriptors
-from gputally.sources.gpu.fdinfo import Client, busiest_engine, busy_shares, never_backwards, parse_fdinfo
+from gputally.sources.gpu.fdinfo import DrmClient, busiest_engine, busy_shares, never_backwards, parse_fdinfo
 from gputally.sources.gpu.readings import GpuProcess
 from gputally.sources.small_files import text_of
 
 # Runtimes open every card to see what it is. That takes a little memory, and holds nothing.
 OPENING_BYTES = 16 << 20
 
-_KEEPERS = ("systemd", "systemd-logind", "elogind", "seatd")  # they keep a copy of the display's descriptor
+_SEAT_MANAGERS = (
+    "systemd",
+    "systemd-logind",
+    "elogind",
+    "seatd",
+)  # they keep a copy of the display's descriptor
 
 Key = int | Descriptor  # the client's id, where the kernel gives one
 
 
-class Usage(NamedTuple):
+class ClientUsage(NamedTuple):
     processes: tuple[GpuProcess, ...]
     utilization: float | None  # these two are None unless every process could be seen
     card_bytes: int | None
 
 
-class Clients:
+class DrmClients:
     def __init__(self, address: str, descriptors: Descriptors) -> None:
         self._address, self._descriptors = address, descriptors
-        self._before: dict[Key, Client] = {}
+        self._before: dict[Key, DrmClient] = {}
         self._read_at: float | None = None
         self._last: tuple[GpuProcess, ...] = ()
 
     def read(
         self, nodes: Collection[str], now: float, compute: Mapping[tuple[int, str | None], int]
-    ) -> Usage:
+    ) -> ClientUsage:
         """`compute` has what the driver knows outside fdinfo: memory, by pid and partition."""
         found = self._find(nodes)
         seconds = 0.0 if self._read_at is None else now - self._read_at
@@ -54,10 +59,10 @@ class Clients:
         others = [process for process in self._processes(found, shares) if process.pid not in computing]
         self._last = (*held, *others)
         if not self._descriptors.complete:
-            return Usage(self._last, None, None)
+            return ClientUsage(self._last, None, None)
         sizes = [client.card_bytes for client in self._before.values() if client.card_bytes is not None]
         counted = all(client.engines for client in self._before.values())  # older kernels count none
-        return Usage(
+        return ClientUsage(
             self._last, busiest_engine(shares.values()) if counted else None, sum(sizes) if sizes else None
         )
 
@@ -68,7 +73,7 @@ class Clients:
         return self._last
 
     def _processes(
-        self, found: dict[Key, tuple[int, Client]], shares: dict[Key, dict[str, float] | None]
+        self, found: dict[Key, tuple[int, DrmClient]], shares: dict[Key, dict[str, float] | None]
     ) -> Iterator[GpuProcess]:
         keys_of: dict[int, list[Key]] = {}
         for key, (pid, _) in found.items():
@@ -93,23 +98,23 @@ class Clients:
             if (each.node in nodes or not nodes) and descriptors.still_open(each)
         ]
 
-    def _find(self, nodes: Collection[str]) -> dict[Key, tuple[int, Client]]:
+    def _find(self, nodes: Collection[str]) -> dict[Key, tuple[int, DrmClient]]:
         """Each client once, with its pid, though forks and `dup` copy its descriptor."""
-        found: dict[Key, tuple[int, Client]] = {}
+        found: dict[Key, tuple[int, DrmClient]] = {}
         for descriptor in sorted(self._open(nodes)):
             text = text_of(f"{self._descriptors.procfs}/{descriptor.pid}/fdinfo/{descriptor.number}")
             client = parse_fdinfo(text)
             if client.address == self._address or (text and nodes and not client.address):
                 key = descriptor if client.id is None else client.id
-                if key not in found or self._command(found[key][0]) in _KEEPERS:
+                if key not in found or self._command(found[key][0]) in _SEAT_MANAGERS:
                     found[key] = descriptor.pid, client
-        return {key: entry for key, entry in found.items() if self._command(entry[0]) not in _KEEPERS}
+        return {key: entry for key, entry in found.items() if self._command(entry[0]) not in _SEAT_MANAGERS}
 
     def _command(self, pid: int) -> str:
         return text_of(f"{self._descriptors.procfs}/{pid}/comm", 64)
 
 
-def _memory(clients: list[Client]) -> int | None:
+def _memory(clients: list[DrmClient]) -> int | None:
     """On the card, or for integrated graphics in the host's memory."""
     sizes = [
         part for client in clients for part in (client.card_bytes, client.host_bytes) if part is not None

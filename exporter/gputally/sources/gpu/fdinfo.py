@@ -13,16 +13,16 @@ _HOST_REGION = re.compile(r"gtt|system[0-9]*")
 _COMPUTE_ENGINES = ("compute", "ccs")
 
 
-class Engine(NamedTuple):
+class EngineTime(NamedTuple):
     busy: int  # in nanoseconds, or in cycles where there is a total
     capacity: int = 1
     total: int | None = None
 
 
-class Client(NamedTuple):
+class DrmClient(NamedTuple):
     id: int | None  # shared by every copy of the descriptor; old kernels give none
     address: str
-    engines: dict[str, Engine]
+    engines: dict[str, EngineTime]
     card_bytes: int | None
     host_bytes: int | None  # all that integrated graphics have
 
@@ -35,7 +35,7 @@ class Client(NamedTuple):
         return any(self.engines[name].busy for name in _COMPUTE_ENGINES if name in self.engines)
 
 
-def parse_fdinfo(text: str) -> Client:
+def parse_fdinfo(text: str) -> DrmClient:
     fields = dict(_LINE.findall(text))
     amounts = {
         key: int(found[1]) * _UNITS.get(found[2], 1)
@@ -47,10 +47,10 @@ def parse_fdinfo(text: str) -> Client:
         kind, _, name = key.partition("-")
         capacity = amounts.get(f"engine-capacity-{name}") or 1
         if kind == "engine" and not name.startswith("capacity-"):
-            engines[name] = Engine(busy, capacity)
+            engines[name] = EngineTime(busy, capacity)
         elif kind == "cycles" and f"total-cycles-{name}" in amounts:
-            engines[name] = Engine(busy, capacity, amounts[f"total-cycles-{name}"])
-    return Client(
+            engines[name] = EngineTime(busy, capacity, amounts[f"total-cycles-{name}"])
+    return DrmClient(
         amounts.get("client-id"),
         fields.get("pdev", "").lower(),
         engines,
@@ -71,7 +71,7 @@ def _memory(amounts: dict[str, int], regions: re.Pattern[str]) -> int | None:
     return None
 
 
-def busy_shares(before: Client | None, now: Client, seconds: float) -> dict[str, float] | None:
+def busy_shares(before: DrmClient | None, now: DrmClient, seconds: float) -> dict[str, float] | None:
     """For each engine, or None where it cannot be known."""
     if now.id is None or seconds <= 0:
         return None
@@ -79,7 +79,7 @@ def busy_shares(before: Client | None, now: Client, seconds: float) -> dict[str,
         return None if now.has_worked else {}
     shares = {}
     for name, engine in now.engines.items():
-        old = before.engines.get(name, Engine(0))  # amdgpu lists an engine only once it has been used
+        old = before.engines.get(name, EngineTime(0))  # amdgpu lists an engine only once it has been used
         if engine.total is None:
             span = seconds * 1e9
         elif old.total is None or (span := engine.total - old.total) <= 0:
@@ -88,7 +88,7 @@ def busy_shares(before: Client | None, now: Client, seconds: float) -> dict[str,
     return shares
 
 
-def never_backwards(before: Client | None, now: Client) -> Client:
+def never_backwards(before: DrmClient | None, now: DrmClient) -> DrmClient:
     """A counter may step back for a while, and must not be counted again as it catches up."""
     if before is None:
         return now

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gputally.config import Config
-from gputally.sources.gpu.drm import DrmCard, DrmReader, Host
+from gputally.sources.gpu.drm import DrmCard, DrmHost, DrmReader
 from gputally.sources.gpu.hwmon import Sensors, first_value
 from gputally.sources.gpu.intel_tools import XpuSmi, ask_gpu_top
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuReading
-from gputally.sources.gpu.tool_fallback import Supplement
+from gputally.sources.gpu.tool_fallback import ToolFallback
 from gputally.sources.gpu.tools import Tool
 
 MIN_SPAN_SECONDS = 0.3  # the counters move in steps
@@ -18,14 +18,14 @@ IDLE_SHARE = 0.99  # of the time spent in the card's lightest sleep, from which 
 
 
 def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> DrmReader:
-    host = Host(config, clock)
-    xpu_smi = host.supplement(Tool("xpu-smi"), XpuSmi().ask)
+    host = DrmHost(config, clock)
+    xpu_smi = host.fallback(Tool("xpu-smi"), XpuSmi().ask)
 
     def open_card(pci: PciCard) -> IntelCard:
         if pci.driver == "xe":  # which intel_gpu_top does not know
             return IntelCard(pci, host, [xpu_smi])
         return IntelCard(
-            pci, host, [xpu_smi, host.supplement(Tool("intel_gpu_top"), partial(ask_gpu_top, pci))]
+            pci, host, [xpu_smi, host.fallback(Tool("intel_gpu_top"), partial(ask_gpu_top, pci))]
         )
 
     return DrmReader(host, ("i915", "xe"), open_card)
@@ -50,8 +50,8 @@ class _Rate:
 class IntelCard(DrmCard):
     vendor, brand = "intel", "Intel"
 
-    def __init__(self, pci: PciCard, host: Host, supplements: Sequence[Supplement]) -> None:
-        super().__init__(pci, host, supplements)
+    def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
+        super().__init__(pci, host, fallbacks)
         self._power, self._dozing = _Rate(), _Rate()
 
     def find_sensors(self) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gputally.sources.gpu.pci import PciCard
 from gputally.sources.gpu.readings import GpuReading
 from gputally.sources.gpu.tool_fallback import ToolCard
-from gputally.sources.gpu.tools import Tool, ToolExited, below, decode_json, number, ratio, size
+from gputally.sources.gpu.tools import Tool, ToolExited, decode_json, nested, number, ratio, size
 from gputally.sources.small_files import whole_number
 
 MAX_XPU_DEVICES = 64
@@ -43,21 +43,21 @@ def _capacity(tool: Tool, device: int) -> int | None:
         details = decode_json(tool.run("discovery", "-d", str(device), "-j"))
     except (ToolExited, ValueError):  # the other readings are worth having without it
         return None
-    return size(below(details, "memory_physical_size_byte"), 1) or None
+    return size(nested(details, "memory_physical_size_byte"), 1) or None
 
 
 def parse_xpu_discovery(text: str) -> dict[int, ToolCard]:
-    devices = below(decode_json(text), "device_list")
+    devices = nested(decode_json(text), "device_list")
     if not isinstance(devices, list) or len(devices) > MAX_XPU_DEVICES:
         raise ValueError("no list of devices")
     return {
         index: ToolCard(
-            str(below(device, "pci_bdf_address")).lower(),
-            str(below(device, "device_name") or ""),
+            str(nested(device, "pci_bdf_address")).lower(),
+            str(nested(device, "device_name") or ""),
             GpuReading(),
         )
         for device in devices
-        if isinstance(index := below(device, "device_id"), int)
+        if isinstance(index := nested(device, "device_id"), int)
     }
 
 
@@ -93,13 +93,15 @@ def parse_gpu_top(text: str) -> GpuReading:
     samples = list(_full_samples(text))
     if not samples:
         raise ValueError("no full sample")
-    engines = below(samples[-1], "engines")
-    busy = [number(below(engine, "busy")) for engine in engines.values()] if isinstance(engines, dict) else []
+    engines = nested(samples[-1], "engines")
+    busy = (
+        [number(nested(engine, "busy")) for engine in engines.values()] if isinstance(engines, dict) else []
+    )
     known = [min(percent / 100, 1.0) for percent in busy if percent is not None]
     return GpuReading(
         utilization=max(known, default=None),
-        power_watts=number(below(samples[-1], "power", "GPU")),  # `Package` includes the CPU
-        sm_clock_hertz=number(below(samples[-1], "frequency", "actual"), 1e6),
+        power_watts=number(nested(samples[-1], "power", "GPU")),  # `Package` includes the CPU
+        sm_clock_hertz=number(nested(samples[-1], "frequency", "actual"), 1e6),
     )
 
 
@@ -111,5 +113,5 @@ def _full_samples(text: str) -> Iterator[object]:
             sample, position = decoder.raw_decode(text, position)
         except (ValueError, RecursionError):
             return
-        if (number(below(sample, "period", "duration")) or 0) >= MIN_SAMPLE_MS:
+        if (number(nested(sample, "period", "duration")) or 0) >= MIN_SAMPLE_MS:
             yield sample

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gputally.sources.small_files import integer_of, names_in, text_of, whole_number
 
 
-class Node(NamedTuple):
+class KfdNode(NamedTuple):
     """A whole card, or one of its compute partitions."""
 
     gpu_id: int
@@ -14,21 +14,21 @@ class Node(NamedTuple):
     render_node: str
 
 
-def nodes_of(sysfs: Path, address: str) -> list[Node]:
+def nodes_of(sysfs: Path, address: str) -> list[KfdNode]:
     domain, bus, slot = (int(part, 16) for part in address.partition(".")[0].split(":"))
     topology = sysfs / "class/kfd/kfd/topology/nodes"
-    nodes: list[Node] = []
+    nodes: list[KfdNode] = []
     for name in sorted(names_in(topology), key=lambda name: whole_number(name) or 0):
         lines = text_of(topology / name / "properties").splitlines()
         facts = {key: whole_number(value) or 0 for key, _, value in (line.partition(" ") for line in lines)}
         location = facts.get("location_id", -1) & 0xFFF8  # some kernels put the partition in its other bits
         here = facts.get("domain", 0) == domain and location == bus << 8 | slot << 3
         if here and (gpu_id := integer_of(topology / name / "gpu_id")):  # a CPU's is 0
-            nodes.append(Node(gpu_id, len(nodes), f"renderD{facts.get('drm_render_minor')}"))
+            nodes.append(KfdNode(gpu_id, len(nodes), f"renderD{facts.get('drm_render_minor')}"))
     return nodes
 
 
-def memory_by_process(sysfs: Path, nodes: list[Node]) -> dict[tuple[int, Node], int]:
+def memory_by_process(sysfs: Path, nodes: list[KfdNode]) -> dict[tuple[int, KfdNode], int]:
     folder = f"{sysfs}/class/kfd/kfd/proc"
     return {
         (pid, node): memory

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gputally.sources.gpu import nvidia_smi_output as output
-from gputally.sources.gpu.nvidia_smi_output import Card
+from gputally.sources.gpu.nvidia_smi_output import SmiCard
 from gputally.sources.gpu.pci import is_asleep
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
 from gputally.sources.gpu.tools import Tool, ToolExited, unreadable
@@ -28,7 +28,7 @@ MAX_CARDS = 256
 @dataclass(eq=False)
 class _Device:
     identity: GpuIdentity
-    cards: Callable[[], dict[str, Card]]
+    cards: Callable[[], dict[str, SmiCard]]
 
     def read(self) -> GpuReading:
         if card := self.cards().get(self.identity.uuid):
@@ -61,7 +61,7 @@ class NvidiaSmiReader:
     def close(self) -> None:
         """A call under way ends by itself, or with us."""
 
-    def _cards(self, wait: float = 0.0) -> dict[str, Card]:
+    def _cards(self, wait: float = 0.0) -> dict[str, SmiCard]:
         answer = self._polled.latest(wait=wait)
         if answer.failure:
             raise GpuUnavailable(f"nvidia-smi {answer.failure}", answer.failure.mend)
@@ -69,12 +69,12 @@ class NvidiaSmiReader:
             raise GpuUnavailable("nvidia-smi does not answer in time")
         return answer.value
 
-    def _fetch(self) -> dict[str, Card]:
+    def _fetch(self) -> dict[str, SmiCard]:
         known = [device.identity for device in list(self._devices.values())]
         if known and all(
             is_asleep(self._sysfs / "bus/pci/devices" / card.pci_bus_id[-12:].lower()) for card in known
         ):
-            return {card.uuid: Card(card, GpuReading(utilization=0.0, processes=())) for card in known}
+            return {card.uuid: SmiCard(card, GpuReading(utilization=0.0, processes=())) for card in known}
         if self._clock() >= self._report_due:
             self._report_due = self._clock() + REPORT_SECONDS
             with suppress(SourceFailed, ValueError):  # the plain queries may still work
@@ -84,7 +84,7 @@ class NvidiaSmiReader:
         except ValueError:
             raise unreadable(self._tool) from None
 
-    def _report(self) -> dict[str, Card]:
+    def _report(self) -> dict[str, SmiCard]:
         """Slow, but only this has minor numbers, MIG and a desktop's processes."""
         text = self._tool.run("-q", "-x")
         listing = output.parse_listing(self._tool.run("-L")) if "<mig_device>" in text else {}
@@ -96,7 +96,7 @@ class NvidiaSmiReader:
             self._report_due = self._clock()
         return cards
 
-    def _queries(self) -> dict[str, Card]:
+    def _queries(self) -> dict[str, SmiCard]:
         try:
             text = self._tool.run(f"--query-gpu={output.GPU_FIELDS}", "--format=csv")
         except ToolExited as exited:  # as it does for one lost card, after listing the others
@@ -111,7 +111,7 @@ class NvidiaSmiReader:
         except (SourceFailed, ValueError):
             processes = None
         return {
-            uuid: Card(
+            uuid: SmiCard(
                 replace(card.identity, minor=self._minors.get(uuid)),
                 replace(card.reading, processes=None if processes is None else processes.get(uuid, ())),
             )
@@ -119,7 +119,7 @@ class NvidiaSmiReader:
         }
 
 
-def _by_uuid(cards: list[Card]) -> dict[str, Card]:
+def _by_uuid(cards: list[SmiCard]) -> dict[str, SmiCard]:
     found = {
         card.identity.uuid: card
         for card in cards

@@ -25,7 +25,7 @@ _FOUR_SLICE_CARDS = re.compile(r"\bA30X?\b|RTX PRO 6000")
 _TWO_SLICE_CARDS = re.compile(r"RTX PRO (?:5000|4500)")
 
 
-class Card(NamedTuple):
+class SmiCard(NamedTuple):
     identity: GpuIdentity
     reading: GpuReading
 
@@ -36,7 +36,7 @@ class MigDevice(NamedTuple):
     uuid: str
 
 
-def parse_gpus(text: str) -> list[Card]:
+def parse_gpus(text: str) -> list[SmiCard]:
     """`--query-gpu=... --format=csv`. Columns are found by name, and unknown ones are ignored."""
     cards = []
     for position, row in enumerate(_rows(text)):
@@ -60,7 +60,7 @@ def parse_gpus(text: str) -> list[Card]:
             sm_clock_hertz=number(row.get("clocks.current.sm"), 1e6),
             fan_ratio=ratio(row.get("fan.speed")),
         )
-        cards.append(Card(identity, reading))
+        cards.append(SmiCard(identity, reading))
     return cards
 
 
@@ -85,7 +85,7 @@ def parse_listing(text: str) -> dict[tuple[str, int], MigDevice]:
     return devices
 
 
-def parse_report(text: str, listing: dict[tuple[str, int], MigDevice]) -> list[Card]:
+def parse_report(text: str, listing: dict[tuple[str, int], MigDevice]) -> list[SmiCard]:
     """`-q -x`. Elements move between drivers, so each is looked for wherever it has been."""
     if "<!ENTITY" in text:
         raise ValueError("entities could expand without bound")
@@ -104,7 +104,7 @@ def parse_report(text: str, listing: dict[tuple[str, int], MigDevice]) -> list[C
             pci_bus_id=_word(gpu.findtext("pci/pci_bus_id")),
             minor=whole_number(gpu.findtext("minor_number", "")),
         )
-        cards.append(Card(identity, _report_reading(gpu, _instances(gpu, identity, listing))))
+        cards.append(SmiCard(identity, _report_reading(gpu, _instances(gpu, identity, listing))))
     return cards
 
 

@@ -30,7 +30,7 @@ class ToolCard(NamedTuple):
     reading: GpuReading
 
 
-class Supplement:
+class ToolFallback:
     """A tool runs only while some card lacks a reading, and the tool has one to give."""
 
     def __init__(

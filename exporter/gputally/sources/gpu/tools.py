@@ -131,7 +131,7 @@ def decode_json(text: str) -> Any:
         raise ValueError("not JSON") from error
 
 
-def below(value: object, *keys: str) -> object:
+def nested(value: object, *keys: str) -> object:
     """A nested value, or None: a tool may put `N/A` in place of any object."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None

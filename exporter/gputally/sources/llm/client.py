@@ -16,19 +16,19 @@ from gputally import __version__
 from gputally.config.llm import Endpoint
 from gputally.errors import UsageFailure, reason
 from gputally.files import read_secret, read_text
-from gputally.sources.llm.readings import NoAnswer, Reply, State, Unreadable
+from gputally.sources.llm.readings import HttpReply, NoAnswer, State, Unreadable
 
 REPLY_SECONDS = 5.0
 MAX_REPLY_BYTES = 8 << 20
 
 
-class Client:
+class BackendClient:
     def __init__(self, endpoint: Endpoint, key_file: Path | None = None, ca_file: Path | None = None) -> None:
         self._endpoint, self._key_file, self._ca_file = endpoint, key_file, ca_file
 
-    def request(self, path: str, *, post: bytes | None = None, patience: float = 1) -> Reply:
-        """The whole reply must come within `patience` times REPLY_SECONDS. Raises Unreadable."""
-        seconds = REPLY_SECONDS * patience
+    def request(self, path: str, *, post: bytes | None = None, timeout_factor: float = 1) -> HttpReply:
+        """The whole reply must come within `timeout_factor` times REPLY_SECONDS. Raises Unreadable."""
+        seconds = REPLY_SECONDS * timeout_factor
         try:
             return self._exchange(path, post, time.monotonic() + seconds)
         except ConnectionRefusedError:
@@ -45,18 +45,18 @@ class Client:
         except (OSError, ValueError) as error:
             raise Unreadable(f"it cannot be reached ({reason(error)})", "check its url") from None
 
-    def _exchange(self, path: str, post: bytes | None, deadline: float) -> Reply:
+    def _exchange(self, path: str, post: bytes | None, deadline: float) -> HttpReply:
         scheme, address, prefix = self._endpoint
         with socket.create_connection(address, _left(deadline)) as plain:
             if plain.getsockname() == plain.getpeername():
                 raise ConnectionRefusedError  # TCP lets a closed port in the ephemeral range meet itself
             with self._secured(plain, deadline) if scheme == "https" else plain as stream:
                 connection = http.client.HTTPConnection(*address)
-                connection.sock = cast(socket.socket, _Wire(stream, deadline))
+                connection.sock = cast(socket.socket, _DeadlineSocket(stream, deadline))
                 connection.request("POST" if post else "GET", prefix + path, post, self._headers())
                 with connection.getresponse() as response:
                     headers = {name.lower(): value for name, value in response.getheaders()}
-                    return Reply(path.partition("?")[0], response.status, headers, _body(response))
+                    return HttpReply(path.partition("?")[0], response.status, headers, _body(response))
 
     def _secured(self, plain: socket.socket, deadline: float) -> ssl.SSLSocket:
         try:
@@ -78,7 +78,7 @@ class Client:
         return headers
 
 
-class _Wire(io.RawIOBase):
+class _DeadlineSocket(io.RawIOBase):
     """A socket for http.client, whose own time-out is for each read and lets a drip go on for ever."""
 
     def __init__(self, stream: socket.socket, deadline: float) -> None:
@@ -90,7 +90,7 @@ class _Wire(io.RawIOBase):
         self._stream.sendall(data)
 
     def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_Wire(self._stream, self._deadline))
+        return io.BufferedReader(_DeadlineSocket(self._stream, self._deadline))
 
     def readable(self) -> bool:
         return True

@@ -31,7 +31,7 @@ class Server(NamedTuple):
     workers: dict[int, Command] = {}  # noqa: RUF012 - never changed
 
 
-class _Place(NamedTuple):
+class _Location(NamedTuple):
     root: int
     sockets: tuple[Address, ...]
     inside: tuple[Address, ...]
@@ -42,7 +42,7 @@ class Discovery:
         self._procfs = procfs
         self._table = ProcessTable(procfs)
         self._boot = text_of("/proc/sys/kernel/random/boot_id")
-        self._places: dict[tuple[int, int], _Place] = {}  # by pid and start
+        self._locations: dict[tuple[int, int], _Location] = {}  # by pid and start
         # From the last scan: other users' servers whose port was not found. It may be in their environment.
         self.hidden: list[Server] = []
 
@@ -53,30 +53,33 @@ class Discovery:
         forwards = [item for item in found if isinstance(item, Forward)]
         ours = functools.cache(lambda: read_listeners(OWN_NETWORK))
         workers: dict[int, dict[int, Command]] = {}
-        places, hidden = {}, []
+        locations, hidden = {}, []
         for pid, program in programs.items():
             key = pid, program.started
-            if key in self._places:
-                places[key] = self._places[key]
+            if key in self._locations:
+                locations[key] = self._locations[key]
             elif above := [parent for parent in ancestors(self._procfs, pid) if parent in programs]:
                 workers.setdefault(above[-1], {})[pid] = program.command
-            elif place := self._place(program, ours):
-                places[key] = place
+            elif location := self._locate(program, ours):
+                locations[key] = location
             elif program.command.port and socket_inodes(self._procfs / str(pid)) is None:
-                hidden.append(self._server(program, _Place(pid, (), ()), {}))
-        for key, place in places.items():
-            if place.inside and not place.sockets:
-                places[key] = place._replace(sockets=tuple(self._published(place.inside, forwards, ours)))
-        self._places, self.hidden = places, hidden
+                hidden.append(self._server(program, _Location(pid, (), ()), {}))
+        for key, location in locations.items():
+            if location.inside and not location.sockets:
+                locations[key] = location._replace(
+                    sockets=tuple(self._published(location.inside, forwards, ours))
+                )
+        self._locations, self.hidden = locations, hidden
         return [
-            self._server(programs[pid], place, workers.get(pid, {})) for (pid, _), place in places.items()
+            self._server(programs[pid], location, workers.get(pid, {}))
+            for (pid, _), location in locations.items()
         ]
 
-    def _server(self, program: Program, place: _Place, workers: dict[int, Command]) -> Server:
+    def _server(self, program: Program, location: _Location, workers: dict[int, Command]) -> Server:
         identity = f"{self._boot}/{program.pid}/{program.started}"
-        return Server(identity, program.engine.name, program.command, *place, workers)
+        return Server(identity, program.engine.name, program.command, *location, workers)
 
-    def _place(self, program: Program, ours: Callable[[], list[Listener]]) -> _Place | None:
+    def _locate(self, program: Program, ours: Callable[[], list[Listener]]) -> _Location | None:
         command = program.command
         if command.port is None:
             return None
@@ -85,7 +88,7 @@ class Discovery:
             return None
         root = self._launcher(program) or program.pid
         if listeners[0] in ours():
-            return _Place(root, _sockets(listeners, ours()), ())
+            return _Location(root, _sockets(listeners, ours()), ())
         # The same port in our own network is another server's, or nobody's.
         hosts = own_addresses(self._procfs / str(program.pid) / "net")
         inside = {
@@ -94,7 +97,7 @@ class Discovery:
             for host in hosts
             if listener.address.host in (host, *WILDCARDS)
         }
-        return _Place(root, (), tuple(sorted(inside)))
+        return _Location(root, (), tuple(sorted(inside)))
 
     def _listeners(
         self, pid: int, port: int, ours: Callable[[], list[Listener]], *, any_port: bool = False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from gputally.sources.llm.readings import Reading, Reply
+from gputally.sources.llm.readings import BackendReading, HttpReply
 from gputally.sources.small_files import whole_number
 
 # Only what says where a server listens: the rest may be secrets.
@@ -12,7 +12,7 @@ _SETTING = re.compile(r"""^["']?(port|ssl[-_]certfile)["']?[ \t]*:[ \t]+["']?([^
 
 
 class Http(Protocol):
-    def request(self, path: str, *, post: bytes | None = None, patience: float = 1) -> Reply: ...
+    def request(self, path: str, *, post: bytes | None = None, timeout_factor: float = 1) -> HttpReply: ...
 
 
 class Hints(NamedTuple):
@@ -22,8 +22,8 @@ class Hints(NamedTuple):
     local: bool = False  # its process was found on this host
 
 
-class Reader(Protocol):
-    def read(self, hints: Hints) -> Reading:
+class EngineReader(Protocol):
+    def read(self, hints: Hints) -> BackendReading:
         """One poll, which must not load, wake or evict a model. Raises Unreadable."""
 
 
@@ -44,8 +44,8 @@ class Engine(NamedTuple):
     name: str
     programs: tuple[str, ...]  # how its processes' names begin
     command: Callable[[Sequence[str], Mapping[str, str]], Command | None]  # None if it is no server
-    recognise: Callable[[Callable[[str], Reply]], bool]  # from GETs that wake nothing
-    reader: Callable[[Http, Callable[[], float]], Reader]  # with a monotonic clock
+    recognise: Callable[[Callable[[str], HttpReply]], bool]  # from GETs that wake nothing
+    reader: Callable[[Http, Callable[[], float]], EngineReader]  # with a monotonic clock
 
 
 def option(words: Sequence[str], *names: str) -> str:

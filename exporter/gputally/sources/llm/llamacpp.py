@@ -8,20 +8,20 @@ from msgspec.structs import replace
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
 from gputally.sources.llm.llamacpp_replies import (
-    Listing,
+    ModelList,
+    ModelStatus,
     Props,
-    Status,
     counters_of,
     parse_metrics,
     parse_slots,
 )
 from gputally.sources.llm.readings import (
     UNKNOWN,
+    BackendReading,
     Count,
+    HttpReply,
     ModelReading,
     NoAnswer,
-    Reading,
-    Reply,
     State,
     Unreadable,
     check_model_count,
@@ -29,7 +29,7 @@ from gputally.sources.llm.readings import (
 from gputally.sources.llm.sleep import SleepGuard
 from gputally.sources.small_files import whole_number
 
-PREFILL_PATIENCE = 2  # /metrics and /slots wait for the batch in hand
+PREFILL_TIMEOUT_FACTOR = 2  # /metrics and /slots wait for the batch in hand
 FRESH_SECONDS = 0.1  # for how long a router's word that a model is awake is trusted
 
 
@@ -55,7 +55,7 @@ def _file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _recognise(get: Callable[[str], Reply]) -> bool:
+def _recognise(get: Callable[[str], HttpReply]) -> bool:
     props = get("/props")
     if props.status == 404:  # an old build, or a proxy that passes little on
         return b"llamacpp:" in get("/metrics").body
@@ -89,7 +89,7 @@ class _Model:
         if not self.guard.may_read(self._clock(), limit):
             return State.UP, unread
         try:
-            reply = self._http.request(f"/metrics{self._query}", patience=PREFILL_PATIENCE)
+            reply = self._http.request(f"/metrics{self._query}", timeout_factor=PREFILL_TIMEOUT_FACTOR)
         except NoAnswer:
             return State.BUSY, unread
         if reply.status == 501:
@@ -103,13 +103,13 @@ class _Model:
         )
         if active and has_slots:
             with suppress(Unreadable):  # the counters are good without
-                slots = self._http.request(f"/slots{self._query}", patience=PREFILL_PATIENCE)
+                slots = self._http.request(f"/slots{self._query}", timeout_factor=PREFILL_TIMEOUT_FACTOR)
                 reading = replace(reading, tasks=parse_slots(slots))
         self.guard.note_read(self._clock(), active=active)
         self._last = reading
         return State.UP, reading
 
-    def _parse(self, reply: Reply) -> ModelReading:
+    def _parse(self, reply: HttpReply) -> ModelReading:
         values = parse_metrics(_unless_loading(reply).expect_ok().body)
         counters = counters_of(values)
         if Count.PROMPT_TOKENS not in counters and Count.GENERATED_TOKENS not in counters:
@@ -130,7 +130,7 @@ class LlamaReader:
         self._http, self._clock = http, clock
         self._models: dict[tuple[str, bool], _Model] = {}
 
-    def read(self, hints: Hints) -> Reading:
+    def read(self, hints: Hints) -> BackendReading:
         reply = _unless_loading(self._http.request("/props"))
         props = Props() if reply.status == 404 else reply.json(Props)
         if props.role == "router":
@@ -151,14 +151,17 @@ class LlamaReader:
         models = (replace(reading, slots=props.total_slots),)
         return self._reading(state, models, model.guard.look_again(self._clock(), limit))
 
-    def _read_router(self, hints: Hints) -> Reading:
+    def _read_router(self, hints: Hints) -> BackendReading:
         listing, listed_at = self._listing(), self._clock()
         self._models = {key: model for key, model in self._models.items() if key[0] in listing}
         states, readings, moments = set(), [], []
         for name in listing:
-            if listing.get(name, Status()).value == "loaded" and self._clock() > listed_at + FRESH_SECONDS:
+            if (
+                listing.get(name, ModelStatus()).value == "loaded"
+                and self._clock() > listed_at + FRESH_SECONDS
+            ):
                 listing, listed_at = self._listing(), self._clock()
-            status = listing.get(name, Status())
+            status = listing.get(name, ModelStatus())
             limit = whole_number(option(status.args, "--sleep-idle-seconds")) or hints.sleep_seconds
             state, reading = self._read_child(name, status, limit)
             states.add(state)
@@ -169,7 +172,7 @@ class LlamaReader:
         state = next((state for state in (State.NO_METRICS, State.BUSY) if state in states), State.UP)
         return self._reading(state, tuple(readings), min(filter(None, moments), default=None))
 
-    def _read_child(self, name: str, status: Status, limit: float | None) -> tuple[State, ModelReading]:
+    def _read_child(self, name: str, status: ModelStatus, limit: float | None) -> tuple[State, ModelReading]:
         if status.value == "loaded":
             return self._model(name, routed=True).awake(limit)
         if status.value == "sleeping":
@@ -181,32 +184,34 @@ class LlamaReader:
         stopped = status.value in ("unloaded", "loading") and not waking
         return State.UP, ModelReading(name=name, loaded=False, stopped=stopped)
 
-    def _reading(self, state: State, models: tuple[ModelReading, ...], look_again: float | None) -> Reading:
+    def _reading(
+        self, state: State, models: tuple[ModelReading, ...], look_again: float | None
+    ) -> BackendReading:
         problem = mend = ""
         if state is State.NO_METRICS:
             problem, mend = "its tokens are unknown", "start it with --metrics"
         elif any(model.guard.guessing for model in self._models.values()):
             problem = "it sleeps after a limit that is unknown, so its tokens are counted late"
             mend = "set sleep_idle_seconds in its entry in llm.backends"
-        return Reading(state, problem, mend, models, look_again=look_again)
+        return BackendReading(state, problem, mend, models, look_again=look_again)
 
     def _model(self, name: str, *, routed: bool) -> _Model:
         if (name, routed) not in self._models:
             self._models[name, routed] = _Model(self._http, self._clock, name, routed=routed)
         return self._models[name, routed]
 
-    def _listing(self) -> dict[str, Status]:
-        listed = self._http.request("/v1/models").json(Listing).data
+    def _listing(self) -> dict[str, ModelStatus]:
+        listed = self._http.request("/v1/models").json(ModelList).data
         check_model_count(len(listed))
         return {model.id: model.status for model in listed}
 
     def _only_listed_name(self) -> str:
         reply = self._http.request("/v1/models")
-        listed = [] if reply.status == 404 else reply.json(Listing).data
+        listed = [] if reply.status == 404 else reply.json(ModelList).data
         return _file_name(listed[0].id) if listed else UNKNOWN
 
 
-def _unless_loading(reply: Reply) -> Reply:
+def _unless_loading(reply: HttpReply) -> HttpReply:
     if reply.status == 503 and b"oading model" in reply.body:
         mend = "wait, and look at its log if this lasts"
         raise Unreadable("it is loading its model", mend, State.LOADING, stopped=True)

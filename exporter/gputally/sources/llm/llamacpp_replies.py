@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from gputally.sources.llm.metrics_page import PageFilter
-from gputally.sources.llm.readings import Count, Reply, Slot
+from gputally.sources.llm.readings import Count, HttpReply, Slot
 
 MAX_SLOTS = 4096
 MAX_SERIES = 200
@@ -44,18 +44,18 @@ class Props(msgspec.Struct):
         return self.model_alias or path.rpartition("/")[2]
 
 
-class Status(msgspec.Struct):
+class ModelStatus(msgspec.Struct):
     value: str = ""
     args: list[str] = []
 
 
-class Listed(msgspec.Struct):
+class ListedModel(msgspec.Struct):
     id: str
-    status: Status = msgspec.field(default_factory=Status)
+    status: ModelStatus = msgspec.field(default_factory=ModelStatus)
 
 
-class Listing(msgspec.Struct):
-    data: list[Listed]
+class ModelList(msgspec.Struct):
+    data: list[ListedModel]
 
 
 class _NextToken(msgspec.Struct):
@@ -63,7 +63,7 @@ class _NextToken(msgspec.Struct):
     n_decoded: _Number = 0
 
 
-class _Slot(msgspec.Struct):
+class _SlotReply(msgspec.Struct):
     id: _Number
     id_task: _Number = -1
     is_processing: bool = False
@@ -85,8 +85,8 @@ def counters_of(values: dict[str, float]) -> dict[str, float]:
     return {COUNTERS.get(name, name): value for name, value in values.items() if name.endswith("_total")}
 
 
-def parse_slots(reply: Reply) -> tuple[Slot, ...] | None:
-    slots = reply.parse(list[_Slot])
+def parse_slots(reply: HttpReply) -> tuple[Slot, ...] | None:
+    slots = reply.parse(list[_SlotReply])
     if slots is None or len(slots) > MAX_SLOTS:
         return None
     tasks = []

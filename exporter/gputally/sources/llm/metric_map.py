@@ -5,7 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from gputally.sources.llm.metrics_page import PageFilter, PageSample
-from gputally.sources.llm.readings import UNKNOWN, Count, ModelReading, Reading, State, check_model_count
+from gputally.sources.llm.readings import (
+    UNKNOWN,
+    BackendReading,
+    Count,
+    ModelReading,
+    State,
+    check_model_count,
+)
 
 MAX_BUCKETS = 100
 START_TIME = "process_start_time_seconds"
@@ -13,7 +20,7 @@ START_TIME = "process_start_time_seconds"
 Names = tuple[str, ...]  # newest first. Some releases have two of them, so the first found is taken alone
 
 
-class Dialect:
+class MetricMap:
     def __init__(
         self,
         prefix: str,
@@ -38,7 +45,7 @@ class Dialect:
     def wrote(self, page: bytes) -> bool:
         return self._sign.search(page) is not None
 
-    def read(self, page: bytes, model: str = UNKNOWN) -> Reading:
+    def read(self, page: bytes, model: str = UNKNOWN) -> BackendReading:
         """`model` is for samples that name none."""
         marker = ""
         models: dict[str, dict[str, list[PageSample]]] = defaultdict(lambda: defaultdict(list))
@@ -50,8 +57,10 @@ class Dialect:
                 models[sample.labels.get("model_name") or model][name].append(sample)
         check_model_count(len(models))
         readings = tuple(self._model(*item, marker) for item in models.items())
-        births = [sample.value for families in models.values() for sample in families.get(self._created, ())]
-        return Reading(State.UP, models=readings, signature=_signature(births, readings))
+        creation_times = [
+            sample.value for families in models.values() for sample in families.get(self._created, ())
+        ]
+        return BackendReading(State.UP, models=readings, signature=_signature(creation_times, readings))
 
     def _model(self, name: str, families: Mapping[str, list[PageSample]], marker: str) -> ModelReading:
         def family(names: Iterable[str]) -> list[PageSample]:
@@ -85,13 +94,13 @@ class Dialect:
         )
 
 
-def _signature(births: Iterable[float], models: Iterable[ModelReading]) -> str:
+def _signature(creation_times: Iterable[float], models: Iterable[ModelReading]) -> str:
     """A time to the microsecond. The process's start will not do: replicas can share its 10 ms tick."""
     counters = [model.counters or {} for model in models]
     waits = (
         each.get(f"{key}:sum", 0) for key in (Count.FIRST_TOKEN, Count.REQUEST_DURATION) for each in counters
     )
-    seconds = min(births, default=0) or next(filter(None, waits), 0)
+    seconds = min(creation_times, default=0) or next(filter(None, waits), 0)
     return repr(seconds) if seconds else ""
 
 

@@ -8,7 +8,14 @@ from typing import Annotated
 import msgspec
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
-from gputally.sources.llm.readings import ModelReading, Reading, Reply, State, Unreadable, check_model_count
+from gputally.sources.llm.readings import (
+    BackendReading,
+    HttpReply,
+    ModelReading,
+    State,
+    Unreadable,
+    check_model_count,
+)
 from gputally.sources.small_files import whole_number
 
 _Bytes = Annotated[int, msgspec.Meta(ge=0, le=1 << 60)]
@@ -39,7 +46,7 @@ def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | 
     return None
 
 
-def _recognise(get: Callable[[str], Reply]) -> bool:
+def _recognise(get: Callable[[str], HttpReply]) -> bool:
     return get("/api/ps").parse(_Running) is not None
 
 
@@ -48,7 +55,7 @@ class OllamaReader:
         self._http = http
         self._weights: dict[str, str] = {}  # by digest
 
-    def read(self, hints: Hints) -> Reading:
+    def read(self, hints: Hints) -> BackendReading:
         loaded = self._http.request("/api/ps").json(_Running).models or []
         check_model_count(len(loaded))
         if hints.local:
@@ -65,7 +72,7 @@ class OllamaReader:
             )
             for model in loaded
         )
-        return Reading(State.UP, models=models)
+        return BackendReading(State.UP, models=models)
 
     def _weights_file(self, name: str) -> str:
         """A runner's command line names only this file. Asking loads nothing."""

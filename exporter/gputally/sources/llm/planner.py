@@ -6,7 +6,7 @@ import time
 from gputally.config import Config
 from gputally.errors import reason
 from gputally.sources.llm.discovery import Discovery
-from gputally.sources.llm.targets import Plan, configured_targets, make_plan, resolve
+from gputally.sources.llm.targets import PollPlan, configured_targets, make_plan, resolve
 from gputally.sources.polled import SourceFailed
 
 RESOLVE_SECONDS = 60.0
@@ -19,9 +19,9 @@ class Planner:
         self._discovery = Discovery(config.host.procfs)
         self._resolve_at = 0.0
         self._repeats: list[str] = []
-        self._plan = Plan(self.configured)
+        self._plan = PollPlan(self.configured)
 
-    def plan(self) -> Plan:
+    def plan(self) -> PollPlan:
         """Processes are read with `discover: false` too, for sleep limits and GPUs. May block."""
         try:
             servers = self._discovery.servers() if self._discover or self.configured else []

@@ -16,7 +16,7 @@ from gputally.values import Address
 
 # A process can become a server by exec at any time, but an old one seldom does. One that is 10 minutes old
 # is looked at every 20 seconds.
-AGES_PER_LOOK = 30
+INSPECTIONS_PER_AGE = 30
 MAX_SECONDS_UNSEEN = 300.0
 
 _DOCKER_PROXY = "docker-proxy"
@@ -50,7 +50,7 @@ class Forward(NamedTuple):
     to: Address
 
 
-class _Look(msgspec.Struct, gc=False):
+class _Inspection(msgspec.Struct, gc=False):
     again: float
     started: int
     found: Program | Forward | None
@@ -60,30 +60,32 @@ class _Look(msgspec.Struct, gc=False):
 class ProcessTable:
     def __init__(self, procfs: Path) -> None:
         self._procfs = procfs
-        self._looks: dict[str, _Look] = {}
+        self._inspections: dict[str, _Inspection] = {}
         # In a container, the host's pids may not be those that the kernel knows us to mean.
         self._has_our_pids = os.path.basename(os.path.realpath(procfs / "self")) == str(os.getpid())
 
     def scan(self) -> list[Program | Forward]:
         """May block on a process that is stuck in the kernel. Raises OSError."""
         now = time.clock_gettime(time.CLOCK_BOOTTIME)
-        before, looks = self._looks, {}
+        before, inspections = self._inspections, {}
         for name in os.listdir(self._procfs):
-            look = before.get(name)
-            if look and look.found is None and now < look.again:
-                looks[name] = look
-            elif look and look.found is None and self._is_bystander(name, look):
-                looks[name], look.again = look, _next_look(look.started, now)
+            inspection = before.get(name)
+            if inspection and inspection.found is None and now < inspection.again:
+                inspections[name] = inspection
+            elif inspection and inspection.found is None and self._has_unrelated_name(name, inspection):
+                inspections[name], inspection.again = inspection, _next_inspection(inspection.started, now)
             elif (pid := whole_number(name)) and (stat := read_stat(self._procfs, pid)):
-                fresh = look is not None and look.started == stat.started and now < look.again
-                looks[name] = look if look and fresh else self._look(pid, stat, now)
-        self._looks = looks
-        return [look.found for look in looks.values() if look.found]
+                fresh = (
+                    inspection is not None and inspection.started == stat.started and now < inspection.again
+                )
+                inspections[name] = inspection if inspection and fresh else self._inspect(pid, stat, now)
+        self._inspections = inspections
+        return [inspection.found for inspection in inspections.values() if inspection.found]
 
-    def _is_bystander(self, pid: str, look: _Look) -> bool:
+    def _has_unrelated_name(self, pid: str, inspection: _Inspection) -> bool:
         """Most are. One that has not run is what it was, and a name alone is cheaper to read than `stat`."""
         ran = _cpu_nanoseconds(int(pid)) if self._has_our_pids else None
-        if ran is not None and ran == look.ran:
+        if ran is not None and ran == inspection.ran:
             return True
         try:
             descriptor = os.open(f"{self._procfs}/{pid}/comm", os.O_RDONLY | os.O_NONBLOCK)
@@ -93,24 +95,24 @@ class ProcessTable:
                 os.close(descriptor)
         except OSError:
             return False
-        look.ran = ran if bystander else None
+        inspection.ran = ran if bystander else None
         return bystander
 
-    def _look(self, pid: int, stat: Stat, now: float) -> _Look:
-        again = _next_look(stat.started, now)
+    def _inspect(self, pid: int, stat: Stat, now: float) -> _Inspection:
+        again = _next_inspection(stat.started, now)
         if not stat.name.startswith(_NAMES):
-            return _Look(again, stat.started, None)
+            return _Inspection(again, stat.started, None)
         words = text_of(f"{self._procfs}/{pid}/cmdline").split("\0")
         if stat.name == _DOCKER_PROXY:
-            return _Look(again, stat.started, parse_forward(pid, words))
+            return _Inspection(again, stat.started, parse_forward(pid, words))
         for engine in ENGINES:
             if stat.name.startswith(engine.programs) and (command := engine.command(words, {})):
                 environment = dict(_VARIABLES.findall(text_of(f"{self._procfs}/{pid}/environ")))
                 if command.config_file:
                     words = with_settings(words, self._file_of(pid, command.config_file))
                 command = engine.command(words, environment) or command
-                return _Look(again, stat.started, Program(pid, stat.started, engine, command))
-        return _Look(again, stat.started, None)
+                return _Inspection(again, stat.started, Program(pid, stat.started, engine, command))
+        return _Inspection(again, stat.started, None)
 
     def _file_of(self, pid: int, path: str) -> bytes:
         """As that process sees it, which may be from inside a container."""
@@ -127,8 +129,8 @@ def _cpu_nanoseconds(pid: int) -> int | None:
         return None
 
 
-def _next_look(started: int, now: float) -> float:
-    return now + min((now - started / _TICKS) / AGES_PER_LOOK, MAX_SECONDS_UNSEEN)
+def _next_inspection(started: int, now: float) -> float:
+    return now + min((now - started / _TICKS) / INSPECTIONS_PER_AGE, MAX_SECONDS_UNSEEN)
 
 
 def parse_stat(text: str) -> Stat | None:

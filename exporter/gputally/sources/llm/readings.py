@@ -70,7 +70,7 @@ class ModelReading(msgspec.Struct, frozen=True, kw_only=True):
     raw: Mapping[str, float] = {}  # llama.cpp's last unlabelled values, without `llamacpp:`
 
 
-class Reading(msgspec.Struct, frozen=True):
+class BackendReading(msgspec.Struct, frozen=True):
     state: State
     problem: str = ""
     mend: str = ""
@@ -85,20 +85,20 @@ class Unreadable(Exception):
 
     def __init__(self, problem: str, mend: str, state: State = State.DOWN, *, stopped: bool = False) -> None:
         super().__init__(problem)
-        self.reading = Reading(state, problem, mend, stopped=stopped)
+        self.reading = BackendReading(state, problem, mend, stopped=stopped)
 
 
 class NoAnswer(Unreadable):
     """The whole reply did not come in time."""
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     path: str
     status: int
     headers: Mapping[str, str]  # names in lower case
     body: bytes
 
-    def expect_ok(self) -> "Reply":
+    def expect_ok(self) -> "HttpReply":
         if self.status == 200:
             return self
         if self.status in (401, 403):

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
-from gputally.sources.llm.metric_map import Dialect
-from gputally.sources.llm.readings import Count, Reading, Reply, State
+from gputally.sources.llm.metric_map import MetricMap
+from gputally.sources.llm.readings import BackendReading, Count, HttpReply, State
 
-_DIALECT = Dialect(
+_METRICS = MetricMap(
     "sglang[:_]",
     counters={
         Count.PROMPT_TOKENS: ("prompt_tokens_total",),
@@ -30,20 +30,22 @@ def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | 
     return python_server(words, 30000)
 
 
-def _recognise(get: Callable[[str], Reply]) -> bool:
+def _recognise(get: Callable[[str], HttpReply]) -> bool:
     # Never /health, which may run the model.
-    return _DIALECT.wrote(get("/metrics").body) or b'"sglang"' in get("/v1/models").body
+    return _METRICS.wrote(get("/metrics").body) or b'"sglang"' in get("/v1/models").body
 
 
 class SglangReader:
     def __init__(self, http: Http, clock: Callable[[], float]) -> None:
         self._http = http
 
-    def read(self, hints: Hints) -> Reading:
+    def read(self, hints: Hints) -> BackendReading:
         reply = self._http.request("/metrics")
         if reply.status == 404:
-            return Reading(State.NO_METRICS, "its tokens are unknown", "start it with --enable-metrics")
-        return _DIALECT.read(reply.expect_ok().body)
+            return BackendReading(
+                State.NO_METRICS, "its tokens are unknown", "start it with --enable-metrics"
+            )
+        return _METRICS.read(reply.expect_ok().body)
 
 
 ENGINE = Engine("sglang", ("sglang", "python", "pt_main_thread"), _command, _recognise, SglangReader)

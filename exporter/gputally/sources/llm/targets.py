@@ -20,7 +20,7 @@ class Target(NamedTuple):
     server: Server | None = None
 
 
-class Plan(NamedTuple):
+class PollPlan(NamedTuple):
     targets: Sequence[Target]
     servers: Sequence[Server] = ()
     out_of_reach: Sequence[Server] = ()  # in another network namespace, and not configured
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     hidden: Sequence[Server] = ()  # as `Discovery.hidden`
 
 
-class Host(NamedTuple):
+class ResolvedAddress(NamedTuple):
     """One address of a configured name."""
 
     ip: str
@@ -54,22 +54,22 @@ def configured_targets(config: LlmConfig) -> list[Target]:
     ]
 
 
-def resolve(name: str) -> list[Host]:
+def resolve(name: str) -> list[ResolvedAddress]:
     """May block."""
     try:
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError):
         return []
-    return [Host(str(address[0]), is_this_host(str(address[0]))) for *_, address in found]
+    return [ResolvedAddress(str(address[0]), is_this_host(str(address[0]))) for *_, address in found]
 
 
 def make_plan(
     configured: Sequence[Target],
     servers: Sequence[Server],
-    hosts_of: Callable[[str], Sequence[Host]],
+    hosts_of: Callable[[str], Sequence[ResolvedAddress]],
     *,
     discover: bool,
-) -> Plan:
+) -> PollPlan:
     """A name is looked up only if some server here has its port."""
     by_port: dict[int, list[tuple[Address, Server, bool]]] = {}
     for server in servers:
@@ -108,10 +108,10 @@ def make_plan(
     out_of_reach = [server for server in others if not server.sockets]
     kept = {target.name for target in (*unmatched, *claimed.values())}
     repeats = [target.name for target in configured if target.name not in kept]
-    return Plan(list(targets.values()), servers, out_of_reach, repeats)
+    return PollPlan(list(targets.values()), servers, out_of_reach, repeats)
 
 
-def _reaches(host: Host, listening: str, *, here: bool) -> bool:
+def _reaches(host: ResolvedAddress, listening: str, *, here: bool) -> bool:
     if listening not in WILDCARDS:
         return host.ip == listening or (here and host.ip in WILDCARDS and listening == "127.0.0.1")
     return here and host.is_ours and (":" in host.ip) == (":" in listening)

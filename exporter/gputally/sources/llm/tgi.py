@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
-from gputally.sources.llm.metric_map import Dialect
-from gputally.sources.llm.readings import UNKNOWN, Count, ModelReading, Reading, Reply, State
+from gputally.sources.llm.metric_map import MetricMap
+from gputally.sources.llm.readings import UNKNOWN, BackendReading, Count, HttpReply, ModelReading, State
 from gputally.sources.small_files import whole_number
 
-_DIALECT = Dialect(
+_METRICS = MetricMap(
     "tgi_",
     counters={
         Count.PROMPT_TOKENS: ("request_input_length_sum",),
@@ -35,20 +35,20 @@ def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | 
     return Command(whole_number(port) or 3000, launcher="text-generation")
 
 
-def _recognise(get: Callable[[str], Reply]) -> bool:
-    return _DIALECT.wrote(get("/metrics").body) or b'"text-generation-router"' in get("/info").body
+def _recognise(get: Callable[[str], HttpReply]) -> bool:
+    return _METRICS.wrote(get("/metrics").body) or b'"text-generation-router"' in get("/info").body
 
 
 class TgiReader:
     def __init__(self, http: Http, clock: Callable[[], float]) -> None:
         self._http = http
 
-    def read(self, hints: Hints) -> Reading:
+    def read(self, hints: Hints) -> BackendReading:
         info = self._http.request("/info")
         name = UNKNOWN if info.status == 404 else info.json(_Info).model_id
-        reading = _DIALECT.read(self._http.request("/metrics").expect_ok().body, name)
+        reading = _METRICS.read(self._http.request("/metrics").expect_ok().body, name)
         unused = ModelReading(name=name, counters={Count.PROMPT_TOKENS: 0, Count.GENERATED_TOKENS: 0})
-        return reading if reading.models else Reading(State.UP, models=(unused,))
+        return reading if reading.models else BackendReading(State.UP, models=(unused,))
 
 
 ENGINE = Engine("tgi", ("text-generation",), _command, _recognise, TgiReader)

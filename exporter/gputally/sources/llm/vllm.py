@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
-from gputally.sources.llm.metric_map import Dialect
-from gputally.sources.llm.readings import Count, Reading, Reply, State
+from gputally.sources.llm.metric_map import MetricMap
+from gputally.sources.llm.readings import BackendReading, Count, HttpReply, State
 
 _SERVER_MODULES = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.launchers.api_server.entry")
-_DIALECT = Dialect(
+_METRICS = MetricMap(
     "vllm[:_]",
     counters={
         Count.PROMPT_TOKENS: ("prompt_tokens_total",),
@@ -36,19 +36,21 @@ def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | 
     return python_server(words, 8000)
 
 
-def _recognise(get: Callable[[str], Reply]) -> bool:
-    return _DIALECT.wrote(get("/metrics").body) or b'"vllm"' in get("/v1/models").body
+def _recognise(get: Callable[[str], HttpReply]) -> bool:
+    return _METRICS.wrote(get("/metrics").body) or b'"vllm"' in get("/v1/models").body
 
 
 class VllmReader:
     def __init__(self, http: Http, clock: Callable[[], float]) -> None:
         self._http = http
 
-    def read(self, hints: Hints) -> Reading:
-        reading = _DIALECT.read(self._http.request("/metrics").expect_ok().body)
+    def read(self, hints: Hints) -> BackendReading:
+        reading = _METRICS.read(self._http.request("/metrics").expect_ok().body)
         if reading.models:
             return reading
-        return Reading(State.NO_METRICS, "its tokens are unknown", "start it without --disable-log-stats")
+        return BackendReading(
+            State.NO_METRICS, "its tokens are unknown", "start it without --disable-log-stats"
+        )
 
 
 ENGINE = Engine("vllm", ("vllm", "python", "pt_main_thread"), _command, _recognise, VllmReader)

@@ -8,9 +8,9 @@ from contextlib import closing
 from gputally.config.nginx import LogConfig
 from gputally.errors import reason
 from gputally.findings import Finding, Level
-from gputally.sources.nginx.listing import Listing, list_files
+from gputally.sources.nginx.listing import LogListing, list_files
 from gputally.sources.nginx.logfile import CHUNK_BYTES, LogFile
-from gputally.sources.nginx.parser import FORMATS, Parsed, Parser
+from gputally.sources.nginx.parser import FORMATS, ParsedLines, Parser
 
 _SHOWN_LENGTH = 300
 _SECRET = re.compile(
@@ -31,8 +31,10 @@ _LOOKS = (
 )
 
 
-def findings(logs: Sequence[LogConfig], listing: Listing, misfits: Container[str]) -> Iterator[Finding]:
-    """`misfits` are the paths that have had lines that did not parse."""
+def findings(
+    logs: Sequence[LogConfig], listing: LogListing, unparsed_paths: Container[str]
+) -> Iterator[Finding]:
+    """`unparsed_paths` are the paths that have had lines that did not parse."""
     seen = set()
     for log in logs:
         pattern = str(log.path)
@@ -46,7 +48,7 @@ def findings(logs: Sequence[LogConfig], listing: Listing, misfits: Container[str
         elif pattern in listing.empty:
             mend = "it will be read from its start; if nginx is running, check the path"
             yield Finding(Level.WARNING, subject, "does not exist yet", mend)
-        elif pattern in misfits:
+        elif pattern in unparsed_paths:
             yield Finding(Level.WARNING, subject, "has lines that do not parse", "`gputally check` shows one")
         else:
             yield Finding(Level.OK, subject, f"followed for pool {log.pool}")
@@ -103,6 +105,6 @@ def _likely_format(line: str) -> str:
     return next(advice for start, advice in _LOOKS if re.match(start, line))
 
 
-def _lacking(parsed: Parsed) -> str:
+def _lacking(parsed: ParsedLines) -> str:
     timed = any(seconds is not None for part in parsed.requests for seconds in part.seconds or ())
     return "" if timed else "for latency, add $request_time to the log_format"

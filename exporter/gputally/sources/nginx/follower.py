@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from gputally.sources.nginx.listing import FileId, Found, Listing, find_by_inode, list_files
-from gputally.sources.nginx.logfile import LogFile, Mark, open_log
+from gputally.sources.nginx.listing import FileId, FoundFile, LogListing, find_by_inode, list_files
+from gputally.sources.nginx.logfile import Bookmark, LogFile, open_log
 
 MAX_OPEN_FILES = 200
 MAX_LOST_MARKS = 100
@@ -23,22 +23,22 @@ DRAIN_SECONDS = 600.0  # how long a quiet file that was rotated stays open, in c
 _CLOCK_SLACK_SECONDS = 2.0  # a file's times are coarser than the clock
 
 
-class Cursor(msgspec.Struct, frozen=True):
+class LogCursor(msgspec.Struct, frozen=True):
     first_looks: dict[str, float] = {}  # when each pattern was first listed
     unread: frozenset[str] = frozenset()  # files that could not be opened then
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[Bookmark, ...] = ()
 
 
 class Lines(NamedTuple):
     pattern: str
     data: bytes
     too_long: int  # lines that were passed over
-    fleeting: bool  # the file is gone, so these could not be read again
+    unrepeatable: bool  # the file is gone, so these could not be read again
 
 
 @dataclass(slots=True)
 class _Followed:
-    mark: Mark
+    mark: Bookmark
     file: LogFile | None
     grew_at: float
     live_at: float  # when it was last known as the file that nginx writes to
@@ -51,14 +51,14 @@ class Follower:
     def __init__(
         self,
         patterns: Sequence[str],
-        cursor: Cursor | None,
+        cursor: LogCursor | None,
         *,
         from_start: bool = False,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`from_start` also reads what the logs held before we first looked."""
-        cursor = cursor or Cursor()
-        self.listing = Listing()
+        cursor = cursor or LogCursor()
+        self.listing = LogListing()
         self._patterns = list(dict.fromkeys(patterns))
         self._from_start, self._clock = from_start, clock
         self._first_looks = {name: when for name, when in cursor.first_looks.items() if name in patterns}
@@ -69,9 +69,9 @@ class Follower:
         self._copies: dict[FileId, tuple[tuple[int, int], int]] = {}
         self._restarted = True
 
-    def cursor(self) -> Cursor:
+    def cursor(self) -> LogCursor:
         marks = (*self._lost, *(followed.mark for followed in self._followed.values()))
-        return Cursor(dict(self._first_looks), frozenset(self._unread), marks)
+        return LogCursor(dict(self._first_looks), frozenset(self._unread), marks)
 
     def close(self) -> None:
         for followed in self._followed.values():
@@ -146,7 +146,7 @@ class Follower:
             followed.file = _open(found)
         return followed.file
 
-    def _place(self, identity: FileId, found: Found) -> None:
+    def _place(self, identity: FileId, found: FoundFile) -> None:
         version, first = self._copies.get(identity, (None, None))
         if version == _version(found.status) and any(
             (mark.log, mark.first) == (found.log, first) for mark in self.cursor().marks
@@ -159,7 +159,7 @@ class Follower:
                 self._unread.discard(found.path)
                 unless_followed.pop_all()
 
-    def _mark_for(self, identity: FileId, found: Found, file: LogFile) -> Mark | None:
+    def _mark_for(self, identity: FileId, found: FoundFile, file: LogFile) -> Bookmark | None:
         first, inode = file.first(), identity[1]
         alike = [mark for mark in reversed(self._lost) if mark.first == first]
         # Where lines repeat, several marks fit: take the file's own, else the furthest, to double nothing.
@@ -173,16 +173,16 @@ class Follower:
         if rotated and any((mark.log, mark.first) == (found.log, first) for mark in self.cursor().marks):
             self._copies[identity] = _version(found.status), first or 0
             return None
-        mark = Mark(found.pattern, found.log, inode, first)
+        mark = Bookmark(found.pattern, found.log, inode, first)
         first_look = self._first_looks.get(found.pattern)
-        before_our_time = (
+        predates_us = (
             first_look is None
             or found.path in self._unread
             or (rotated and found.status.st_mtime < first_look - _CLOCK_SLACK_SECONDS)
         )
-        return file.at_end(mark) if before_our_time and not self._from_start else mark
+        return file.at_end(mark) if predates_us and not self._from_start else mark
 
-    def _follow(self, identity: FileId, mark: Mark, file: LogFile) -> None:
+    def _follow(self, identity: FileId, mark: Bookmark, file: LogFile) -> None:
         self._make_room()
         self._followed[identity] = _Followed(mark, file, self._clock(), self._clock())
 
@@ -217,7 +217,7 @@ class Follower:
             self._lost.append(followed.mark)
             self._copies.clear()  # one of them may be all that is left of it
 
-    def _note(self, found: Found, error: OSError) -> None:
+    def _note(self, found: FoundFile, error: OSError) -> None:
         # An old copy that only root may read, or a gzip that is being written, is no fault.
         if found.path == found.log:
             self.listing.errors[found.pattern, found.path] = error
@@ -255,7 +255,7 @@ def _version(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _open(found: Found) -> LogFile:
+def _open(found: FoundFile) -> LogFile:
     file = open_log(found.path)
     if not os.path.samestat(file.status(), found.status):
         file.close()
@@ -263,7 +263,7 @@ def _open(found: Found) -> LogFile:
     return file
 
 
-def _open_if_it_holds(path: str, mark: Mark) -> LogFile | None:
+def _open_if_it_holds(path: str, mark: Bookmark) -> LogFile | None:
     with suppress(OSError), ExitStack() as unless_it_holds:
         file = unless_it_holds.enter_context(closing(open_log(path)))
         if file.holds(mark):

@@ -21,7 +21,7 @@ _ROTATED_INSIDE = re.compile(rf"(.+?){_ROTATION}(\.[a-z]+)(?:\.gz|)")
 _UNREADABLE_PACKING = (".bz2", ".xz", ".zst", ".zip", ".lz4", ".br", ".Z", ".tar", ".tgz", ".tar.gz")
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
     path: str
     log: str  # the real path that nginx writes to; the same as `path` unless this is a rotated copy
     pattern: str  # the configured path or glob that it counts for
@@ -29,8 +29,8 @@ class Found(NamedTuple):
 
 
 @dataclass
-class Listing:
-    files: dict[FileId, Found] = field(default_factory=dict)
+class LogListing:
+    files: dict[FileId, FoundFile] = field(default_factory=dict)
     errors: dict[tuple[str, str], OSError] = field(default_factory=dict)  # by pattern and path
     empty: list[str] = field(default_factory=list)  # patterns that match nothing
     shadowed: dict[str, str] = field(default_factory=dict)  # a pattern, and the one that has its files
@@ -44,15 +44,15 @@ class Listing:
             self.errors[pattern, path] = error
             return
         if stat.S_ISREG(status.st_mode):
-            self.files.setdefault((status.st_dev, status.st_ino), Found(path, log, pattern, status))
+            self.files.setdefault((status.st_dev, status.st_ino), FoundFile(path, log, pattern, status))
 
 
-def list_files(patterns: Sequence[str], known_logs: Mapping[str, str]) -> Listing:
+def list_files(patterns: Sequence[str], known_logs: Mapping[str, str]) -> LogListing:
     """`known_logs` gives the pattern of each log that was seen before, and may be missing just now.
 
     A file that several patterns match counts for a plain path before a glob, and then for the first.
     """
-    listing = Listing()
+    listing = LogListing()
     matched: dict[str, str] = {}
     named: dict[str, str] = {}
     for pattern in sorted(patterns, key=_is_glob):

@@ -13,7 +13,7 @@ _TAIL_BYTES = 1024
 _GZIP_SIZE_MODULUS = 1 << 32
 
 
-class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
     """A place in a log's text. It goes by content, because rotation renames, copies and reuses files."""
 
     pattern: str
@@ -44,12 +44,12 @@ class LogFile:
         line, end, _ = self.read(0, _FIRST_BYTES).partition(b"\n")
         return zlib.crc32(line) if end or len(line) == _FIRST_BYTES else None
 
-    def holds(self, mark: Mark) -> bool:
+    def holds(self, mark: Bookmark) -> bool:
         if mark.first is not None and self.first() != mark.first:
             return False
         return mark.tail is None or self._tail(mark.offset) == mark.tail
 
-    def at_end(self, mark: Mark) -> Mark:
+    def at_end(self, mark: Bookmark) -> Bookmark:
         """After the last whole line."""
         size = self.status().st_size
         start = max(0, size - MAX_LINE_BYTES)
@@ -57,7 +57,7 @@ class LogFile:
             size = start + self.read(start, size - start).rfind(b"\n") + 1
         return msgspec.structs.replace(mark, offset=size, tail=self._tail(size))
 
-    def next_lines(self, mark: Mark) -> tuple[bytes, Mark]:
+    def next_lines(self, mark: Bookmark) -> tuple[bytes, Bookmark]:
         """Whole lines, and the mark after them. Over a line that is too long, only the mark moves."""
         data = self.read(mark.offset, CHUNK_BYTES)
         if len(data) == CHUNK_BYTES and b"\n" not in data:
@@ -71,7 +71,7 @@ class LogFile:
             lines, in_long_line = b"" if mark.in_long_line else data[:length], False
         offset = mark.offset + length
         first = self.first() if mark.first is None else mark.first
-        return lines, Mark(
+        return lines, Bookmark(
             mark.pattern, mark.log, mark.inode, first, offset, self._tail(offset), in_long_line
         )
 
@@ -80,7 +80,7 @@ class LogFile:
         return zlib.crc32(self.read(start, offset - start))
 
 
-class PackedLogFile(LogFile):
+class GzipLogFile(LogFile):
     """Unpacked only as far as needed: most were read to their end before they were packed."""
 
     def __init__(self, path: str) -> None:
@@ -108,16 +108,16 @@ class PackedLogFile(LogFile):
             self._first = super().first()
         return self._first
 
-    def holds(self, mark: Mark) -> bool:
+    def holds(self, mark: Bookmark) -> bool:
         return self.first() == mark.first if self._ends_at(mark) else super().holds(mark)
 
-    def at_end(self, mark: Mark) -> Mark:
+    def at_end(self, mark: Bookmark) -> Bookmark:
         return msgspec.structs.replace(mark, offset=self._size(), tail=None)
 
-    def next_lines(self, mark: Mark) -> tuple[bytes, Mark]:
+    def next_lines(self, mark: Bookmark) -> tuple[bytes, Bookmark]:
         return (b"", mark) if self._ends_at(mark) else super().next_lines(mark)
 
-    def _ends_at(self, mark: Mark) -> bool:
+    def _ends_at(self, mark: Bookmark) -> bool:
         return self._size() == mark.offset % _GZIP_SIZE_MODULUS
 
     def _size(self) -> int:
@@ -125,4 +125,4 @@ class PackedLogFile(LogFile):
 
 
 def open_log(path: str) -> LogFile:
-    return PackedLogFile(path) if path.endswith(".gz") else LogFile(path)
+    return GzipLogFile(path) if path.endswith(".gz") else LogFile(path)

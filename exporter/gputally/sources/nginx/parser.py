@@ -49,7 +49,7 @@ FORMATS: dict[str, Callable[[Variables], list[Layout]]] = {
 
 
 @dataclass(slots=True)
-class Parsed:
+class ParsedLines:
     requests: list[Requests] = field(default_factory=list)
     lines: int = 0  # blank ones are left out
     unparsed: int = 0
@@ -69,14 +69,14 @@ class Parser:
             self._layouts = [TextLayout(log_format, variables)]
         self._likely = self._layouts[0]
 
-    def parse(self, data: bytes) -> Parsed:
+    def parse(self, data: bytes) -> ParsedLines:
         """`data` is whole lines, each with its line end."""
-        parsed = Parsed()
+        parsed = ParsedLines()
         if data:
             self._parse(data.replace(b"\r\n", b"\n") if b"\r" in data else data, parsed)
         return parsed
 
-    def _parse(self, data: bytes, parsed: Parsed) -> None:
+    def _parse(self, data: bytes, parsed: ParsedLines) -> None:
         lines = len(data) - len(data.replace(b"\n", b""))  # quicker than `count`, which looks at each byte
         if requests := self._likely.parse_all(data, lines):
             parsed.requests.append(requests)
@@ -88,7 +88,7 @@ class Parser:
             self._parse(data[:middle], parsed)
             self._parse(data[middle:], parsed)
 
-    def _parse_each(self, data: bytes, parsed: Parsed) -> None:
+    def _parse_each(self, data: bytes, parsed: ParsedLines) -> None:
         rows: dict[tuple[str, ...], list[dict[str, Any]]] = {}
         for line in data.decode(errors="replace").split("\n"):
             line = line.lstrip("\ufeff\0")  # a power cut can leave zeros in a file

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from gputally.config.nginx import LogConfig
 from gputally.findings import Finding
 from gputally.sources.nginx.findings import findings
-from gputally.sources.nginx.follower import Cursor, Follower
-from gputally.sources.nginx.parser import Parsed, Parser
+from gputally.sources.nginx.follower import Follower, LogCursor
+from gputally.sources.nginx.parser import ParsedLines, Parser
 
 BATCH_LINES = 20_000
 _BATCH_BYTES = 4 << 20
@@ -18,21 +18,21 @@ _TURN_SECONDS = 0.005  # between pauses, as Python's own turns are. One for each
 
 
 class LogReader:
-    def __init__(self, logs: Sequence[LogConfig], cursor: Cursor | None, *, history: bool = False) -> None:
+    def __init__(self, logs: Sequence[LogConfig], cursor: LogCursor | None, *, history: bool = False) -> None:
         """`history` reads each request's time, and what the logs held before we first looked."""
         self.logs = {str(log.path): log for log in logs[::-1]}  # of two with one path, the first
         self.behind = False  # the last batch left some unread
-        self.fleeting = False  # some of the last batch could not be read again
+        self.unrepeatable = False  # some of the last batch could not be read again
         self._configured = logs
         self._follower = Follower([str(log.path) for log in logs], cursor, from_start=history)
         parsers = {name: Parser(name, times=history) for name in {log.format for log in logs}}
         self._parsers = {pattern: parsers[log.format] for pattern, log in self.logs.items()}
-        self._misfits: set[str] = set()
+        self._unparsed_paths: set[str] = set()
 
-    def batch(self) -> Iterator[tuple[str, Parsed]]:
+    def batch(self) -> Iterator[tuple[str, ParsedLines]]:
         """What is new, by configured path. Save `cursor()` with what it counted."""
         self._follower.look()
-        self.behind = self.fleeting = False
+        self.behind = self.unrepeatable = False
         lines = size = 0
         began = paused = time.monotonic()
         for chunk in self._follower.read():
@@ -40,8 +40,8 @@ class LogReader:
             parsed.lines += chunk.too_long
             parsed.unparsed += chunk.too_long
             if parsed.unparsed:
-                self._misfits.add(chunk.pattern)
-            self.fleeting |= chunk.fleeting
+                self._unparsed_paths.add(chunk.pattern)
+            self.unrepeatable |= chunk.unrepeatable
             yield chunk.pattern, parsed
             lines, size = lines + parsed.lines, size + len(chunk.data)
             now = time.monotonic()
@@ -52,11 +52,11 @@ class LogReader:
                 time.sleep(_PAUSE_SECONDS)
                 paused = now
 
-    def cursor(self) -> Cursor:
+    def cursor(self) -> LogCursor:
         return self._follower.cursor()
 
     def findings(self) -> list[Finding]:
-        return list(findings(self._configured, self._follower.listing, self._misfits))
+        return list(findings(self._configured, self._follower.listing, self._unparsed_paths))
 
     def close(self) -> None:
         self._follower.close()

@@ -72,7 +72,7 @@ class TextLayout:
         ]
         start = re.escape(literals[0])
         patient = "".join(")(?>" * bool(field.lazy) + field.pattern(field.lazy) for field in fields)
-        self._patient = re.compile(rf"(?>{start}{patient}{ending}\Z)", re.ASCII)
+        self._tolerant = re.compile(rf"(?>{start}{patient}{ending}\Z)", re.ASCII)
         fields, self._unpack = _pack(fields)
         quick = "".join(field.pattern() for field in fields)
         # The second choice takes all that is left, so that a bad line ends the attempt at once.
@@ -88,7 +88,7 @@ class TextLayout:
         return from_columns(columns, self._unpack)
 
     def parse_line(self, line: str) -> dict[str, Any] | None:
-        found = self._patient.match(line)
+        found = self._tolerant.match(line)
         return found.groupdict() if found else None
 
 

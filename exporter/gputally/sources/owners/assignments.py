@@ -10,7 +10,7 @@ from gputally.sources.gpu.readings import GpuIdentity, GpuInstance
 from gputally.sources.owners.model import Holder, Reservation
 
 Cards = Sequence[tuple[GpuIdentity, Sequence[GpuInstance]]]
-Target = tuple[str, str | None]  # a card's uuid, and that of its instance
+DeviceId = tuple[str, str | None]  # a card's uuid, and that of its instance
 
 _SHARE_SUFFIX = re.compile(r"::[0-9]+$|/vgpu[0-9]+$")
 _INTEL_SHARE = re.compile(r"(card[0-9]+)-[0-9]+")
@@ -18,15 +18,15 @@ _OLD_MIG = re.compile(r"mig-(gpu-[^/]+)/([0-9]+)/[0-9]+")
 _PCI_IN_DASHES = re.compile(r"([0-9a-f]{4})-([0-9a-f]{2})-([0-9a-f]{2})-([0-7])-0x[0-9a-f]{4}")
 
 
-class Booking(NamedTuple):
+class Assignment(NamedTuple):
     holder: Holder
     device: str  # as the scheduler names it, or as one of the functions below does
 
 
-class Schedule(NamedTuple):
+class SchedulerState(NamedTuple):
     """All that a scheduler says at one time."""
 
-    bookings: tuple[Booking, ...]
+    assignments: tuple[Assignment, ...]
     findings: tuple[Finding, ...]
     jobs: tuple[tuple[str, Holder], ...] = ()  # by the name of their cgroups
 
@@ -42,13 +42,13 @@ def slurm_file(name: str) -> str:
 
 
 def reserve(
-    bookings: Iterable[Booking], cards: Cards, *, by_minor: bool
+    assignments: Iterable[Assignment], cards: Cards, *, by_minor: bool
 ) -> tuple[list[Reservation], list[str]]:
     """The reservations, and the devices that are no card of this host."""
     targets = dict(_device_names(cards)) | dict(_slurm_names(cards, by_minor))
-    sizes: Counter[tuple[Holder, Target]] = Counter()
+    sizes: Counter[tuple[Holder, DeviceId]] = Counter()
     unmatched = []
-    for holder, device in dict.fromkeys(bookings):  # a pod's containers may list one device twice
+    for holder, device in dict.fromkeys(assignments):  # a pod's containers may list one device twice
         if target := targets.get(device.lower()) or targets.get(_whole_device(device)):
             sizes[holder, target] += 1
         else:
@@ -67,7 +67,7 @@ def _whole_device(device: str) -> str:
     return _SHARE_SUFFIX.sub("", device)
 
 
-def _device_names(cards: Cards) -> Iterator[tuple[str, Target]]:
+def _device_names(cards: Cards) -> Iterator[tuple[str, DeviceId]]:
     """In lower case. A later name replaces an earlier one."""
     for card, instances in cards:
         names = [card.uuid, card.pci_bus_id[-12:]]
@@ -83,7 +83,7 @@ def _device_names(cards: Cards) -> Iterator[tuple[str, Target]]:
             yield from ((name.lower(), (card.uuid, instance.uuid)) for name in names)
 
 
-def _slurm_names(cards: Cards, by_minor: bool) -> Iterator[tuple[str, Target]]:
+def _slurm_names(cards: Cards, by_minor: bool) -> Iterator[tuple[str, DeviceId]]:
     """Slurm numbers one vendor's cards. Any others are taken for integrated graphics."""
     vendors = {card.vendor for card, _ in cards}
     vendor = next((name for name in ("nvidia", "amd", "intel") if name in vendors), None)

@@ -12,14 +12,14 @@ from gputally.sources.owners.cgroups import Placement
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, Reservation
 from gputally.sources.owners.names import find_account, find_container, find_pod
-from gputally.sources.owners.processes import Status, birthmark, read_placement, read_status
+from gputally.sources.owners.processes import ProcessStatus, process_identity, read_placement, read_status
 from gputally.sources.owners.schedulers import Schedulers
 from gputally.sources.owners.slurm import job_holder
 
 MAX_REREAD_SECONDS = 30.0  # a process may be moved, drop its privileges or run another program
 FORGET_SECONDS = 60.0
 
-_NOBODY = Holder(UNKNOWN)
+_UNKNOWN_HOLDER = Holder(UNKNOWN)
 _HIDDEN = "a process on a GPU is hidden from {host.procfs} or has just ended, so its owner is unknown"
 _NO_POD = "a pod on a GPU has no folder that can be read in {owners.pod_logs}, so its namespace is unknown"
 _NO_CONTAINER = "the name of a container on a GPU cannot be read, so its owner is `unnamed`"
@@ -33,7 +33,7 @@ _MENDS = {
 
 
 class _Known(NamedTuple):
-    birthmark: tuple[int, int] | None
+    identity: tuple[int, int] | None
     holder: Holder
     gap: str  # what could not be found out: a key of _MENDS, or empty
     first_seen: float
@@ -56,9 +56,9 @@ class OwnerDirectory:
         now = self._clock()
         holders = {}
         for pid in pids:
-            known, mark = self._known.get(pid), birthmark(self._procfs, pid)
-            if known is None or known.birthmark != mark or now >= known.good_until:
-                known = self._known[pid] = self._read(pid, mark, known, now)
+            known, identity = self._known.get(pid), process_identity(self._procfs, pid)
+            if known is None or known.identity != identity or now >= known.good_until:
+                known = self._known[pid] = self._read(pid, identity, known, now)
             holders[pid] = known.holder
         if now - self._swept >= FORGET_SECONDS:
             self._swept = now
@@ -80,29 +80,29 @@ class OwnerDirectory:
     def close(self) -> None:
         self._schedulers.close()
 
-    def _read(self, pid: int, mark: tuple[int, int] | None, before: _Known | None, now: float) -> _Known:
+    def _read(self, pid: int, identity: tuple[int, int] | None, before: _Known | None, now: float) -> _Known:
         # The cgroup first: a process that has since ended is no longer in its own.
         placement, status = read_placement(self._procfs, pid), read_status(self._procfs, pid)
         if status is None or status.ended:
             if (
                 before
-                and before.birthmark
-                and mark in (None, before.birthmark)
+                and before.identity
+                and identity in (None, before.identity)
                 and now < before.good_until + 5
             ):
                 # The driver lists a process for a moment after its end.
-                return before._replace(birthmark=mark, good_until=now + 5)
+                return before._replace(identity=identity, good_until=now + 5)
             if status is None:
-                return _Known(None, _NOBODY, _HIDDEN, now, now + MAX_REREAD_SECONDS)
-        first_seen = before.first_seen if before and before.birthmark == mark else now
+                return _Known(None, _UNKNOWN_HOLDER, _HIDDEN, now, now + MAX_REREAD_SECONDS)
+        first_seen = before.first_seen if before and before.identity == identity else now
         try:
             holder, gap = self._holder(placement, status)
         except Pending:
-            return _Known(mark, _NOBODY, "", now, now)
+            return _Known(identity, _UNKNOWN_HOLDER, "", now, now)
         # Most changes come early in a process's life.
-        return _Known(mark, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS))
+        return _Known(identity, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS))
 
-    def _holder(self, placement: Placement, status: Status) -> tuple[Holder, str]:
+    def _holder(self, placement: Placement, status: ProcessStatus) -> tuple[Holder, str]:
         """With what could not be found out. Raises Pending."""
         owners, command = self._config.owners, clean_label(status.command)
         # What we run in ourselves tells nobody apart, as on a host that is one container.

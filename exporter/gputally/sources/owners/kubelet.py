@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gputally.config import Config
 from gputally.errors import reason
 from gputally.findings import Finding, Level
-from gputally.sources.owners.assignments import Schedule
+from gputally.sources.owners.assignments import SchedulerState
 from gputally.sources.owners.pod_resources import parse_pod_resources
 from gputally.sources.polled import SourceFailed
 
@@ -32,21 +32,21 @@ class Kubelet:
         self._socket = config.owners.kubelet_socket
         self._seen = False
         self._channel: grpc.Channel | None = None
-        self._last: tuple[tuple[int, int], Schedule] | None = None
+        self._last: tuple[tuple[int, int], SchedulerState] | None = None
 
-    def fetch(self) -> Schedule | None:
+    def fetch(self) -> SchedulerState | None:
         if not self._is_there():
             return None
         reply = self._list()
         mark = len(reply), zlib.crc32(reply)
         if not self._last or self._last[0] != mark:
             try:
-                bookings = parse_pod_resources(reply)
+                assignments = parse_pod_resources(reply)
             except ValueError as error:
                 mend = "check that owners.kubelet_socket is the pod-resources socket"
                 raise SourceFailed(f"its reply cannot be read ({reason(error)})", mend) from None
             working = Finding(Level.OK, self.name, f"pods' reservations come from {self._socket}")
-            self._last = mark, Schedule(bookings, (working,))
+            self._last = mark, SchedulerState(assignments, (working,))
         return self._last[1]
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ class Pending(Exception):
 
 
 @dataclass(slots=True)
-class _Entry:
+class _CachedLookup:
     first_asked: float
     started: float | None = None
     answered: bool = False
@@ -39,14 +39,14 @@ class Lookups:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._entries: dict[Hashable, _Entry] = {}
+        self._entries: dict[Hashable, _CachedLookup] = {}
         self._running: dict[Hashable, dict[Hashable, threading.Thread]] = {}
         self._second_began = self._waited = 0.0
 
     def get(self, function: Callable[[*Arguments], T | None], *arguments: *Arguments) -> T | None:
         """Raises Pending."""
         now = self._clock()
-        entry = self._entries.pop((function, arguments), None) or _Entry(now)
+        entry = self._entries.pop((function, arguments), None) or _CachedLookup(now)
         self._entries[function, arguments] = entry  # the most recently used comes last
         if len(self._entries) > MAX_ANSWERS:
             del self._entries[next(iter(self._entries))]
@@ -56,7 +56,9 @@ class Lookups:
             raise Pending
         return cast(T | None, entry.value)
 
-    def _start(self, entry: _Entry, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+    def _start(
+        self, entry: _CachedLookup, function: Callable[..., object], arguments: tuple[Any, ...]
+    ) -> None:
         running = {
             key: thread for key, thread in self._running.get(function, {}).items() if thread.is_alive()
         }
@@ -76,7 +78,7 @@ class Lookups:
         self._waited += time.monotonic() - began
 
 
-def _answer(entry: _Entry, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+def _answer(entry: _CachedLookup, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
     try:
         entry.value = function(*arguments)
     except Exception:  # a thread has nobody to raise to, and the owner has a fallback

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from gputally.series import clean_label
-from gputally.sources.owners.assignments import Booking
+from gputally.sources.owners.assignments import Assignment
 from gputally.sources.owners.model import Holder, Owner
 
-MAX_BOOKINGS = 16384
+MAX_ASSIGNMENTS = 16384
 
 _GPU_RESOURCE = re.compile(
     r"(?!.*monitoring)(?:(?:nvidia|amd)\.com/(?:gpu|mig|[a-z]px_)|gpu\.(?:intel|nvidia|amd)\.com).*"
@@ -15,19 +15,19 @@ _GPU_RESOURCE = re.compile(
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 
 
-def parse_pod_resources(reply: bytes) -> tuple[Booking, ...]:
+def parse_pod_resources(reply: bytes) -> tuple[Assignment, ...]:
     """Raises ValueError."""
-    bookings: list[Booking] = []
+    assignments: list[Assignment] = []
     for pod in _fields(memoryview(reply), 1):
         holder = None
         for device in _gpus_of(pod):
             holder = holder or Holder(
                 Owner("kubernetes", clean_label(_text(pod, 2) or "unknown")), clean_label(_text(pod, 1))
             )
-            bookings.append(Booking(holder, clean_label(device)))
-            if len(bookings) > MAX_BOOKINGS:
-                raise ValueError(f"it books more than {MAX_BOOKINGS} GPUs")
-    return tuple(bookings)
+            assignments.append(Assignment(holder, clean_label(device)))
+            if len(assignments) > MAX_ASSIGNMENTS:
+                raise ValueError(f"it books more than {MAX_ASSIGNMENTS} GPUs")
+    return tuple(assignments)
 
 
 def _gpus_of(pod: memoryview) -> Iterator[str]:

@@ -20,13 +20,13 @@ _UID = re.compile(r"^Uid:[ \t]*([0-9]{1,10})\b", re.MULTILINE)
 _ENDED = re.compile(r"^State:[ \t]*[ZX]", re.MULTILINE)
 
 
-class Status(NamedTuple):
+class ProcessStatus(NamedTuple):
     command: str  # its first word only: a process that retitles itself may put arguments there
     uid: int  # the real one, so a setuid program is its caller's
     ended: bool
 
 
-def birthmark(procfs: Path, pid: int) -> tuple[int, int] | None:
+def process_identity(procfs: Path, pid: int) -> tuple[int, int] | None:
     """Differs when the pid is another process's: each gets a new inode. It may also change for no reason."""
     try:
         found = os.stat(f"{procfs}/{pid}")
@@ -35,12 +35,12 @@ def birthmark(procfs: Path, pid: int) -> tuple[int, int] | None:
     return found.st_ino, found.st_ctime_ns
 
 
-def parse_status(text: str) -> Status | None:
+def parse_status(text: str) -> ProcessStatus | None:
     name, uid = _NAME.search(text), _UID.search(text)
-    return Status(name[1] if name else "", int(uid[1]), bool(_ENDED.search(text))) if uid else None
+    return ProcessStatus(name[1] if name else "", int(uid[1]), bool(_ENDED.search(text))) if uid else None
 
 
-def read_status(procfs: Path, pid: int) -> Status | None:
+def read_status(procfs: Path, pid: int) -> ProcessStatus | None:
     return parse_status(text_of(f"{procfs}/{pid}/status"))
 
 

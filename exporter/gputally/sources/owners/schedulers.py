@@ -7,11 +7,11 @@ from typing import Protocol
 
 from gputally.config import Config
 from gputally.findings import Finding, Level
-from gputally.sources.owners.assignments import Cards, Schedule, reserve
+from gputally.sources.owners.assignments import Cards, SchedulerState, reserve
 from gputally.sources.owners.kubelet import Kubelet
 from gputally.sources.owners.model import Holder, Reservation
 from gputally.sources.owners.slurm import Slurm
-from gputally.sources.polled import Answer, Polled
+from gputally.sources.polled import Polled, PollResult
 from gputally.values import quoted
 
 POLL_SECONDS = 1.9  # so every second round of readings, though rounds are not evenly spaced
@@ -24,7 +24,7 @@ OUTAGE_SECONDS = 300.0  # pods go on running while the kubelet restarts
 class Scheduler(Protocol):
     name: str
 
-    def fetch(self) -> Schedule | None:
+    def fetch(self) -> SchedulerState | None:
         """None where this host has no such scheduler. May block. Raises SourceFailed."""
 
     def close(self) -> None: ...
@@ -33,14 +33,14 @@ class Scheduler(Protocol):
 SCHEDULERS: tuple[Callable[[Config], Scheduler], ...] = (Kubelet, Slurm)
 
 
-class _Watch:
+class _PolledScheduler:
     def __init__(self, scheduler: Scheduler, clock: Callable[[], float]) -> None:
         self.scheduler, self._clock = scheduler, clock
         self._absent = False
         self.polled = Polled(self._fetch, pause=self._pause, deadline=STUCK_SECONDS, clock=clock)
-        self._answer: Answer[Schedule | None] = self.polled.latest()
+        self._answer: PollResult[SchedulerState | None] = self.polled.latest()
 
-    def refresh(self) -> Schedule | None:
+    def refresh(self) -> SchedulerState | None:
         self._answer = self.polled.latest()
         return self._schedule()
 
@@ -53,11 +53,11 @@ class _Watch:
             return [Finding(Level.WARNING, name, "has not answered yet, so booked GPUs may count as free")]
         return schedule.findings if schedule else ()
 
-    def _schedule(self) -> Schedule | None:
+    def _schedule(self) -> SchedulerState | None:
         expired = self._answer.failure and self._clock() - self._answer.failing_since > OUTAGE_SECONDS
         return None if expired else self._answer.value
 
-    def _fetch(self) -> Schedule | None:
+    def _fetch(self) -> SchedulerState | None:
         schedule = self.scheduler.fetch()
         self._absent = schedule is None
         return schedule
@@ -70,7 +70,7 @@ class Schedulers:
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
         """Waits for first answers, or each start would count some booked time as free."""
         self._order = config.owners.slurm_gpu_order
-        self._watches = [_Watch(scheduler(config), clock) for scheduler in SCHEDULERS]
+        self._watches = [_PolledScheduler(scheduler(config), clock) for scheduler in SCHEDULERS]
         self._matched: object = None  # what the three below were made from
         self._reservations: list[Reservation] = []
         self._mismatches: list[Finding] = []
@@ -100,8 +100,8 @@ class Schedulers:
         for watch in self._watches:
             watch.scheduler.close()
 
-    def _match(self, name: str, schedule: Schedule, cards: Cards) -> None:
-        reservations, unmatched = reserve(schedule.bookings, cards, by_minor=self._order == "minor")
+    def _match(self, name: str, schedule: SchedulerState, cards: Cards) -> None:
+        reservations, unmatched = reserve(schedule.assignments, cards, by_minor=self._order == "minor")
         self._reservations += reservations
         self.jobs.update(schedule.jobs)
         if unmatched and cards:

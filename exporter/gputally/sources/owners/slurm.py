@@ -10,12 +10,12 @@ from gputally.config import Config
 from gputally.errors import reason
 from gputally.findings import Finding, Level
 from gputally.series import clean_label
-from gputally.sources.owners.assignments import Booking, Schedule, slurm_file
+from gputally.sources.owners.assignments import Assignment, SchedulerState, slurm_file
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.names import find_account
 from gputally.sources.owners.slurm_files import FILE_NAME, PrologJob, parse_prolog_file
-from gputally.sources.owners.slurm_jobs import Job, SlurmJobs
+from gputally.sources.owners.slurm_jobs import SlurmJob, SlurmJobs
 from gputally.sources.small_files import list_folder, read_start
 
 STALE_FILE_SECONDS = 600.0  # a prolog runs before its job has a cgroup, and a job may be between steps
@@ -43,34 +43,34 @@ class Slurm:
         self._jobs = SlurmJobs(cgroup_root, config.host.procfs, self._lookups)
         self._last_running: dict[str, float] = {}  # of the jobs that files name
 
-    def fetch(self) -> Schedule | None:
+    def fetch(self) -> SchedulerState | None:
         jobs = self._jobs.scan()
         findings: list[Finding] = []
         folders = [folder for folder in self._config.slurm_prolog_dirs if os.path.isdir(folder)]
         if jobs is None and not folders:
             return None
         filed = self._filed_jobs(folders, jobs, findings)
-        bookings: list[Booking] = []
+        assignments: list[Assignment] = []
         holders = {}
         for key, job in (jobs or {}).items():
             user, devices = filed.pop(job.id, (None, []))
             if job.steps_unread and not folders:
                 findings.append(_UNREAD)
             holder = self._holder(job.uid if user is None else user, job.id or key)
-            bookings += [Booking(holder, device) for device in devices or job.devices]
+            assignments += [Assignment(holder, device) for device in devices or job.devices]
             if holder.owner.name != "unknown":
                 holders[key] = holder
         for job_id, (user, devices) in filed.items():
-            bookings += [Booking(self._holder(user, job_id), device) for device in devices]
+            assignments += [Assignment(self._holder(user, job_id), device) for device in devices]
         sources = [*map(str, folders), *([] if jobs is None else ["jobs' cgroups"])]
         working = Finding(Level.OK, self.name, f"reservations come from {' and '.join(sources)}")
-        return Schedule(tuple(bookings), (working, *dict.fromkeys(findings)), tuple(holders.items()))
+        return SchedulerState(tuple(assignments), (working, *dict.fromkeys(findings)), tuple(holders.items()))
 
     def close(self) -> None:
         """It keeps nothing open."""
 
     def _filed_jobs(
-        self, folders: list[Path], jobs: dict[str, Job] | None, findings: list[Finding]
+        self, folders: list[Path], jobs: dict[str, SlurmJob] | None, findings: list[Finding]
     ) -> dict[str, tuple[int | str | None, list[str]]]:
         """Each job's user and devices, without the files that a missed epilog left behind."""
         now = self._wall_clock()

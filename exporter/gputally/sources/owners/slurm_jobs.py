@@ -25,13 +25,13 @@ _FIRST_NODE_STEPS = ("step_batch", "step_interactive")
 
 
 @dataclass
-class Job:
+class SlurmJob:
     id: str  # empty while only its SLUID is known
     uid: int | None
     devices: dict[str, None] = field(default_factory=dict)  # kept between steps, for as long as the job lasts
     steps_read: set[str] = field(default_factory=set)
     steps_unread: bool = False
-    witness: str = ""  # a list of its processes that was not empty, to spare a walk next time
+    procs_file: str = ""  # a list of its processes that was not empty, to spare a walk next time
 
 
 def parse_environment(data: bytes) -> dict[str, str]:
@@ -39,7 +39,7 @@ def parse_environment(data: bytes) -> dict[str, str]:
     return {name.decode(): value.decode(errors="replace") for name, value in _VARIABLE.findall(data)}
 
 
-def booked_devices(environment: dict[str, str], step: str) -> list[str]:
+def assigned_devices(environment: dict[str, str], step: str) -> list[str]:
     # CUDA_VISIBLE_DEVICES starts from 0 in each job, but the uuids that it has for MIG are exact.
     visible = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
     # srun copies SLURM_JOB_GPUS from the job's first node to the others, where it is wrong.
@@ -53,17 +53,17 @@ def booked_devices(environment: dict[str, str], step: str) -> list[str]:
 class SlurmJobs:
     def __init__(self, cgroup_root: Path, procfs: Path, lookups: Lookups) -> None:
         self._cgroup_root, self._procfs, self._lookups = cgroup_root, procfs, lookups
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, SlurmJob] = {}
 
-    def scan(self) -> dict[str, Job] | None:
+    def scan(self) -> dict[str, SlurmJob] | None:
         """By the name in their cgroup's path. None where Slurm has no cgroups here."""
         roots = self._roots()
         jobs = {}
         for key, uid, folder in (job for root in roots for job in _job_folders(root)):
-            job = self._jobs.get(key) or Job(key if key.isdigit() else "", uid)
-            if not (job.witness and text_of(job.witness, 32)):
-                job.witness = next((path for path in _process_lists(folder) if text_of(path, 32)), "")
-            if job.witness:  # an ended job's cgroup may linger
+            job = self._jobs.get(key) or SlurmJob(key if key.isdigit() else "", uid)
+            if not (job.procs_file and text_of(job.procs_file, 32)):
+                job.procs_file = next((path for path in _process_lists(folder) if text_of(path, 32)), "")
+            if job.procs_file:  # an ended job's cgroup may linger
                 jobs[key] = job
                 self._read_steps(key, job, folder)
         self._jobs = jobs
@@ -76,7 +76,7 @@ class SlurmJobs:
                 return roots
         return []
 
-    def _read_steps(self, key: str, job: Job, folder: str) -> None:
+    def _read_steps(self, key: str, job: SlurmJob, folder: str) -> None:
         job.steps_unread = False
         steps = {name for name in names_in(folder) if name.startswith("step_")}
         job.steps_read &= steps
@@ -86,7 +86,7 @@ class SlurmJobs:
                 if any(self._read_process(key, job, f"{folder}/{step}", pid) for pid in pids):
                     job.steps_read.add(step)
 
-    def _read_process(self, key: str, job: Job, folder: str, pid: int) -> bool:
+    def _read_process(self, key: str, job: SlurmJob, folder: str, pid: int) -> bool:
         """Whether it told all that its step can."""
         step, status = os.path.basename(folder), read_status(self._procfs, pid)
         if status is None:
@@ -107,7 +107,7 @@ class SlurmJobs:
             return False
         if whole_number(environment.get("SLURM_JOB_ID", "")):
             job.id = job.id or environment["SLURM_JOB_ID"]
-        job.devices.update(dict.fromkeys(booked_devices(environment, step)))
+        job.devices.update(dict.fromkeys(assigned_devices(environment, step)))
         return bool(environment)
 
 

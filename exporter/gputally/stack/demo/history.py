@@ -13,10 +13,10 @@ import yaml
 
 from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
-from gputally.expose.metrics import BookCollector
+from gputally.expose.metrics import StoreCollector
 from gputally.expose.state import StateFile
 from gputally.flag import Flag
-from gputally.ledger.store import Book, Families
+from gputally.ledger.store import Families, MetricStore
 from gputally.query.client import Client, Series
 from gputally.rule_files import OWN_SOURCE, rule_files
 from gputally.series import DECLARED, Labels
@@ -60,7 +60,7 @@ def write_history(config: Config, epoch: int, stop: Flag) -> float:
     finally:
         prometheus.stop()
     # Saved as shown, so that the live counters go on from these values and not from 0.
-    StateFile(config.state_dir).save(history.book.scrape().contents)
+    StateFile(config.state_dir).save(history.book.snapshot().state)
     return history.simulation.time
 
 
@@ -68,7 +68,7 @@ class _History:
     def __init__(self, config: Config, epoch: int, stop: Flag) -> None:
         self._stop = stop
         self._now = int(epoch // DAY * DAY - DAYS * DAY)
-        self.book = Book(lambda: self._now)
+        self.book = MetricStore(lambda: self._now)
         self.simulation = Simulation(self.book, config, epoch=epoch, since=self._now)
 
     def scraped(self, times: range) -> Iterator[Points]:
@@ -85,7 +85,7 @@ class _History:
         yield from shown.points(times, from_zero=False)
 
     def _counters(self) -> Families:
-        saved = self.book.contents().counters
+        saved = self.book.saved_state().counters
         return {
             DECLARED[name]: {cell.labels: cell.value for cell in saved[name]}
             for name in saved.keys() & DECLARED.keys()
@@ -116,7 +116,7 @@ class _Columns:
 def _samples(families: Families) -> Iterator[tuple[_Key, float]]:
     """Only histograms go through the scrape's own code, which takes several times as long."""
     histograms = {metric: values for metric, values in families.items() if metric.kind == "histogram"}
-    for family in BookCollector(histograms).collect():
+    for family in StoreCollector(histograms).collect():
         for name, named, count, *_ in family.samples:
             yield (family.type, name, tuple(named), tuple(named.values())), count
     for metric in families.keys() - histograms.keys():

@@ -132,7 +132,7 @@ def _collectors(epoch: float, since: float) -> Iterator[tuple[str, Create]]:
 
     def create(name: str, context: Context) -> _Part:
         if not made:
-            made.append(Simulation(context.book, context.config, epoch=epoch, since=since))
+            made.append(Simulation(context.store, context.config, epoch=epoch, since=since))
         return _Part(name, made[0])
 
     yield from ((name, partial(create, name)) for name in _PARTS)

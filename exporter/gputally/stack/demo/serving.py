@@ -5,7 +5,7 @@ from random import choices, lognormvariate, random
 from typing import NamedTuple
 
 from gputally.ledger.llm.samples import BackendStatus
-from gputally.sources.llm.readings import Count, ModelReading, Reading, State
+from gputally.sources.llm.readings import BackendReading, Count, ModelReading, State
 from gputally.sources.nginx.requests import Requests
 from gputally.sources.owners.model import Holder, Owner
 from gputally.stack.demo.story import Moment
@@ -79,6 +79,6 @@ def serve(backend: Backend, now: Moment, seconds: float) -> Served:
         kv_cache_usage=round(0.9 * load, 3) if backend.engine == "vllm" else None,
     )
     speed = rate * backend.tokens
-    reading = Reading(State.UP, models=(model,))
+    reading = BackendReading(State.UP, models=(model,))
     status = BackendStatus(backend.pool, backend.address, backend.engine, reading, 2 * speed, speed)
     return Served(status, growth, logged)

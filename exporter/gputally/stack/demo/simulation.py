@@ -8,10 +8,10 @@ from gputally.config import Config
 from gputally.config.gpus import GpusConfig
 from gputally.ledger.gpu.counters import GpuLedger
 from gputally.ledger.gpu.xids import XidLedger
-from gputally.ledger.llm.gpu_time import Join, Serving
+from gputally.ledger.llm.gpu_time import ModelGpuTime, Serving
 from gputally.ledger.llm.samples import BackendStatus, counter_samples, gauge_samples
-from gputally.ledger.requests import RequestTally
-from gputally.ledger.store import Book, Sample
+from gputally.ledger.requests import RequestLedger
+from gputally.ledger.store import MetricStore, Sample
 from gputally.sources.jobs.progress import assess
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.engine import Command
@@ -24,13 +24,13 @@ LONGEST_STEP = 300  # seconds; Prometheus remembers a gauge for no longer
 
 
 class Simulation:
-    def __init__(self, book: Book, config: Config, *, epoch: float, since: float) -> None:
+    def __init__(self, store: MetricStore, config: Config, *, epoch: float, since: float) -> None:
         """`epoch` is hour 0 of the story. The book has been kept up to `since`."""
-        self._book, self._epoch, self._stale_after = book, epoch, config.jobs.stale_after
-        self._gpus = GpuLedger(book, replace(config, gpus=GpusConfig(interval=LONGEST_STEP)))
-        self._xids = XidLedger(book)
-        self._join = Join(lambda pid: [pid])
-        self._logs = {backend.pool: RequestTally(backend.pool) for backend in BACKENDS}
+        self._store, self._epoch, self._stale_after = store, epoch, config.jobs.stale_after
+        self._gpus = GpuLedger(store, replace(config, gpus=GpusConfig(interval=LONGEST_STEP)))
+        self._xids = XidLedger(store)
+        self._join = ModelGpuTime(lambda pid: [pid])
+        self._logs = {backend.pool: RequestLedger(backend.pool) for backend in BACKENDS}
         self.backends: Sequence[BackendStatus] = ()
         self.time = since
         self._step(since)
@@ -47,7 +47,7 @@ class Simulation:
         self._xids.record(list(fleet.xid_errors(before, now)), until)
         self._serve(now, until - self.time)
         runs = [assess(reading, until, self._stale_after) for reading in read_runs(now)]
-        self._book.show("jobs", (sample for run in runs for sample in run_samples(run)))
+        self._store.set_gauges("jobs", (sample for run in runs for sample in run_samples(run)))
         self.time = until
 
     def _serve(self, now: Moment, seconds: float) -> None:
@@ -59,10 +59,10 @@ class Simulation:
             )
             growth += counter_samples(served.status, {backend.model: served.growth})
             self._logs[backend.pool].add(served.logged)
-        with self._book.entry() as entry:
+        with self._store.transaction() as transaction:
             for sample in (*growth, *self._join.settle(serving, now.unix)):
-                entry.add(*sample)
+                transaction.add(*sample)
             for log in self._logs.values():
-                log.enter(entry, self._book)
+                log.flush(transaction, self._store)
         self.backends = [each.status for each in serving.values()]
-        self._book.show("llm", [*gauge_samples(self.backends, ()), *self._join.held_gpus()])
+        self._store.set_gauges("llm", [*gauge_samples(self.backends, ()), *self._join.held_gpus()])

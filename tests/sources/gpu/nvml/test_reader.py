@@ -111,7 +111,7 @@ def test_bursts_of_a_second_and_less_count_at_any_phase(host, phase, wave, busy)
     host = host(util=wave, procs="0:7:1024", start=1_700_000_000 + phase)
     host.run(60)
     assert host.totals() == pytest.approx((60, 60, busy, 0))
-    assert sum(host.book.values(GPU_ENERGY).values()) == pytest.approx(70 * 60 + 630 * busy, abs=0.01)
+    assert sum(host.store.values(GPU_ENERGY).values()) == pytest.approx(70 * 60 + 630 * busy, abs=0.01)
 
 
 def test_without_buffered_samples_the_plain_reading_counts(host):
@@ -388,7 +388,7 @@ def test_a_reloaded_driver_is_picked_up_and_its_energy_counter_starts_again(host
     assert host.discover() == [before]
     assert host.run(11).energy_joules == pytest.approx(14 * 385)
     assert host.totals() == pytest.approx((110, 110, 55, 0))
-    assert sum(host.book.values(GPU_ENERGY).values()) == pytest.approx(110 * 385)
+    assert sum(host.store.values(GPU_ENERGY).values()) == pytest.approx(110 * 385)
     host.driver.set(xids="0:48")
     assert host.reader.xids() == [(nvml.uuid(0), 48)]
 

@@ -21,7 +21,7 @@ CONDITION_SECONDS = 5.0
 HEALTH_SECONDS = 30.0
 
 
-class Card:
+class NvmlCard:
     """Outlives its handles, which a reload of the driver makes void."""
 
     def __init__(self, identity: GpuIdentity, clock: Callable[[], float]) -> None:

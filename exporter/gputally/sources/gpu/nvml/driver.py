@@ -9,30 +9,30 @@ from contextlib import ExitStack, suppress
 import pynvml
 
 from gputally.sources.gpu.nvml.calls import Caller, Handle, raw, unavailable
-from gputally.sources.gpu.nvml.card import Card
+from gputally.sources.gpu.nvml.card import NvmlCard
 from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable
 
 MAX_GPUS = 256
 MAX_XIDS_AT_ONCE = 1000  # the rest wait in the driver for the next call
-OPEN_PATIENCE_SECONDS = 2.0
+OPEN_TIMEOUT_SECONDS = 2.0
 
 
 class Driver:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._started = False
-        self._cards: dict[str, Card] = {}  # by uuid
-        self._slots: dict[int, Card | None] = {}  # by index; None for one that we may not open
+        self._cards: dict[str, NvmlCard] = {}  # by uuid
+        self._slots: dict[int, NvmlCard | None] = {}  # by index; None for one that we may not open
         self._count = 0
-        self._unidentified: dict[int, Card] = {}
+        self._unidentified: dict[int, NvmlCard] = {}
         self._opening: dict[int, threading.Thread] = {}
         self._events: Handle = None
         self._event = pynvml.c_nvmlEventData_t()
         self._events_lock = threading.RLock()
         self._watched: dict[int | None, str] = {}  # each uuid, by its handle's address
-        self._heard: list[tuple[str, int]] = []
+        self._xids: list[tuple[str, int]] = []
 
-    def discover(self) -> Sequence[Card]:
+    def discover(self) -> Sequence[NvmlCard]:
         """Raises GpuUnavailable."""
         # Only when nothing works: with one card lost, a fresh start can fail for the others too.
         if self._started and all(card is None or card.fault for card in list(self._slots.values())):
@@ -49,16 +49,16 @@ class Driver:
         slots = self._slots
         earlier = {card.identity.index: card for card in list(self._cards.values()) if card.fault}
         found = (
-            slots[index] if index in slots else earlier.get(index) or self._stand_in(index)
+            slots[index] if index in slots else earlier.get(index) or self._placeholder(index)
             for index in range(count)
         )
         return list(dict.fromkeys(card for card in found if card))
 
     def xids(self) -> Sequence[tuple[str, int]]:
         with self._events_lock:
-            self._hear()
-            heard, self._heard = self._heard, []
-        return heard
+            self._drain_events()
+            xids, self._xids = self._xids, []
+        return xids
 
     def hints(self) -> Sequence[str]:
         slots = list(self._slots.items())
@@ -79,22 +79,22 @@ class Driver:
             for card in self._cards.values():
                 card.detach(card.fault or GpuUnavailable("NVML was shut down"))
             if self._events:
-                self._hear()  # the error that took the last card down may still be waiting
+                self._drain_events()  # the error that took the last card down may still be waiting
                 with suppress(pynvml.NVMLError):
                     pynvml.nvmlEventSetFree(self._events)
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlShutdown()
             self._started, self._slots, self._events, self._watched = False, {}, None, {}
 
-    def _hear(self) -> None:
+    def _drain_events(self) -> None:
         event = self._event
         # Not pynvml's wrapper, which raises an error each time that none is waiting.
         with suppress(pynvml.NVMLError):
-            for _ in range(MAX_XIDS_AT_ONCE - len(self._heard) if self._watched else 0):
+            for _ in range(MAX_XIDS_AT_ONCE - len(self._xids) if self._watched else 0):
                 if raw("nvmlEventSetWait_v2")(self._events, ctypes.byref(event), 0) != pynvml.NVML_SUCCESS:
                     break
                 if uuid := self._watched.get(_address(event.device)):
-                    self._heard.append((uuid, event.eventData))
+                    self._xids.append((uuid, event.eventData))
 
     def _start(self) -> None:
         pynvml.nvmlInit()
@@ -113,7 +113,7 @@ class Driver:
                 self._opening[index] = thread
                 thread.start()
                 begun.append(thread)
-        until = time.monotonic() + OPEN_PATIENCE_SECONDS
+        until = time.monotonic() + OPEN_TIMEOUT_SECONDS
         for thread in begun:
             thread.join(max(0.0, until - time.monotonic()))
 
@@ -121,7 +121,7 @@ class Driver:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             identity = _identify(index, handle)
-            card = self._cards.setdefault(identity.uuid, Card(identity, self._clock))
+            card = self._cards.setdefault(identity.uuid, NvmlCard(identity, self._clock))
             card.attach(identity, handle)
             self._slots[index] = card
             if self._events and _address(handle) not in self._watched:
@@ -132,17 +132,17 @@ class Driver:
         except pynvml.NVMLError as error:
             if error.value == pynvml.NVML_ERROR_NO_PERMISSION:  # given to another job or container
                 self._slots.setdefault(index, None)
-            self._stand_in(index).detach(unavailable(error))
+            self._placeholder(index).detach(unavailable(error))
         except GpuUnavailable as fault:
-            self._stand_in(index).detach(fault)
+            self._placeholder(index).detach(fault)
 
-    def _stand_in(self, index: int) -> Card:
+    def _placeholder(self, index: int) -> NvmlCard:
         """For a card that was lost or hung before we could ask its name, so that it too reads down."""
         if index not in self._unidentified:
             identity = GpuIdentity(
                 index=index, uuid=f"unidentified-{index}", model="unknown", vendor="nvidia"
             )
-            self._unidentified[index] = card = Card(identity, self._clock)
+            self._unidentified[index] = card = NvmlCard(identity, self._clock)
             card.detach(GpuUnavailable("the driver has not opened it yet", "see `dmesg` if this lasts"))
         return self._unidentified[index]
 

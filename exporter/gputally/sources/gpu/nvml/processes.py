@@ -22,7 +22,7 @@ _NO_MEMORY = (1 << 64) - 1
 _HIGHEST_PID = 1 << 22
 
 
-class Listed(NamedTuple):
+class ListedProcess(NamedTuple):
     pid: int
     memory_bytes: int | None
     instance_id: int | None
@@ -36,9 +36,9 @@ class ProcessList:
         self._versions = list(_VERSIONS)
         self._rows = Rows(_EARLY_535.size, 16)
         self._last_rows: list[tuple[int, ...]] = []
-        self._last: list[Listed] = []
+        self._last: list[ListedProcess] = []
 
-    def __call__(self, handle: Handle) -> list[Listed]:
+    def __call__(self, handle: Handle) -> list[ListedProcess]:
         suffix, layout = self._versions[0]
         try:
             function, rows = raw(self._name + suffix), self._rows
@@ -54,7 +54,9 @@ class ProcessList:
         if found != self._last_rows:
             self._last_rows = found
             self._last = [
-                Listed(pid, None if memory == _NO_MEMORY else memory, instance[0] if instance else None)
+                ListedProcess(
+                    pid, None if memory == _NO_MEMORY else memory, instance[0] if instance else None
+                )
                 for pid, memory, *instance in found
             ]
         return self._last
@@ -80,8 +82,8 @@ class Processes:
         if compute is None:
             self._before = None
             return None
-        graphics: list[Listed] = []
-        clients: list[Listed] = []
+        graphics: list[ListedProcess] = []
+        clients: list[ListedProcess] = []
         if changed or not self._only_compute or not {each.pid for each in compute}.issuperset(work or ()):
             graphics, clients = self._call(self._graphics) or [], self._call(self._mps) or []
             self._only_compute = not graphics and not clients
@@ -92,9 +94,9 @@ class Processes:
 
     def _merge(
         self,
-        compute: list[Listed],
-        graphics: list[Listed],
-        clients: list[Listed],
+        compute: list[ListedProcess],
+        graphics: list[ListedProcess],
+        clients: list[ListedProcess],
         work: dict[int, float] | None,
         instances: Mapping[int, str],
     ) -> tuple[GpuProcess, ...]:
@@ -141,7 +143,7 @@ class Processes:
         periods = max(counts.values(), default=1)  # a period without work leaves no sample
         return work if periods == 1 else {pid: total / periods for pid, total in work.items()}
 
-    def _name(self, processes: list[Listed]) -> dict[int, str]:
+    def _name(self, processes: list[ListedProcess]) -> dict[int, str]:
         self._names = {each.pid: self._names.get(each.pid) or _program(each.pid) for each in processes}
         return self._names
 
