@@ -30,6 +30,10 @@ def answer(**fields):
     ).encode()
 
 
+def google_refusal(message):
+    return json.dumps({"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}).encode()
+
+
 class StandIn(ThreadingHTTPServer):
     """Gives each of `replies` in turn, and the last for ever. One may be a function of the handler."""
 
@@ -103,7 +107,9 @@ def trickles(handler):
     [
         ((401, b"Unauthorized"), "refused access (HTTP 401)", 1),
         ((200, b"<!doctype html><title>Sign in</title>"), "an HTML page", 1),
-        ((404, b"404 page not found"), "route prefix", 1),
+        ((404, b"404 page not found"), "route prefix", 2),  # by POST, then by GET
+        ((414, b"<html>"), "refused a query as too long", 1),
+        ((400, google_refusal("Bad regex")), "failed (Bad regex)", 1),
         ((200, b'{"status": "success", "data": [1]}'), "JSON of another shape", 1),
         ((302, b"", {"Location": f"/login?next={SECRET}"}), "a redirect to http://127.0.0.1", 1),
         ((200, answer(isPartial=True)), "partial answer", 3),
@@ -170,14 +176,81 @@ def test_a_passing_fault_is_tried_again_and_warnings_are_kept_up_to_a_limit():
     assert warnings == [f"Prometheus warned: odd {n}." for n in range(20)]
 
 
-def test_a_proxy_that_allows_only_get_is_asked_that_way():
-    with StandIn((405, b""), (200, answer())) as server:
-        ask(server.url)
+def client_of_stand_in(server, pause=lambda _: None):
+    return Client(PrometheusConfig(url=server.url), pause=pause)
+
+
+@pytest.mark.parametrize("status", [429, 502, 503])
+def test_ten_seconds_of_refusals_are_waited_out_by_a_new_client_too(status):
+    pauses = []
+
+    def restarting(handler):
+        handler.send(*((status, b"Service Unavailable") if sum(pauses) < 10 else (200, answer())))
+
+    with StandIn((200, answer()), restarting) as server, client_of_stand_in(server) as first:
+        first.instant("up", 1)
+        with client_of_stand_in(server, pauses.append) as second:
+            assert second.instant("up", 1)
+
+    assert 10 <= sum(pauses) < 15
+
+
+def test_a_server_that_stays_away_is_waited_for_a_minute_and_only_once():
+    pauses = []
+    with StandIn((200, answer())) as server:
+        client = client_of_stand_in(server, pauses.append)
+        client.instant("up", 1)
+
+    with client:
+        for least, most in ((55, 62.5), (2.5, 2.5)):
+            pauses.clear()
+            with pytest.raises(Failure, match="Cannot reach"):
+                client.instant("up", 1)
+            assert least <= sum(pauses) <= most
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [[(503, b"Service Unavailable")], [(200, answer()), (500, b"panic")]],
+    ids=["never up", "a bug"],
+)
+def test_what_is_no_outage_fails_within_seconds(replies):
+    pauses = []
+    with StandIn(*replies) as server, client_of_stand_in(server, pauses.append) as client:
+        for _ in replies[1:]:
+            client.instant("up", 1)
+        with pytest.raises(Failure, match="failed"):
+            client.instant("up", 1)
+
+    assert sum(pauses) == 2.5
+
+
+@pytest.mark.parametrize("status", [403, 404, 405, 501])
+def test_a_proxy_that_allows_only_get_is_asked_that_way(status):
+    with StandIn((status, b""), (200, answer())) as server, client_of_stand_in(server) as client:
+        client.instant("up", 1)
+        client.instant("up", 1)
 
     assert [(one.command, one.form["query"]) for one in server.requests] == [
         ("POST", ["up"]),
         ("GET", ["up"]),
+        ("GET", ["up"]),
     ]
+
+
+def test_a_server_that_refuses_unknown_parameters_is_asked_without_ours():
+    def google(handler):
+        unknown = sorted(handler.form.keys() - {"query", "time"})
+        message = " ".join(
+            f'Invalid JSON payload received. Unknown name "{name}": Cannot bind.' for name in unknown
+        )
+        handler.send(*((400, google_refusal(message)) if unknown else (200, answer())))
+
+    with StandIn(google) as server:
+        with client_of_stand_in(server) as client:
+            assert client.instant("up", 1) == client.instant("up", 1) != []
+        assert len(server.requests) == 3
+        assert 'Unknown name "mine"' in refusal(f"{server.url}?mine=1")
 
 
 @pytest.mark.parametrize("path", ["/prom", "/prom/api/v1/query_range", "/prom/api/v1/"])

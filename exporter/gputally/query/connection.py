@@ -1,12 +1,15 @@
 """One request to the query API: signing in, retries, and a sentence for each way that it can fail."""
 
 import base64
+import json
 import re
 import ssl
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
+from weakref import WeakValueDictionary
 
 import requests
 import urllib3
@@ -22,10 +25,12 @@ MAX_REPLY_BYTES = 64 << 20
 MAX_QUOTED_LENGTH = 300
 CONNECT_SECONDS = 10.0
 RETRY_PAUSES = (0.5, 2.0)
+OUTAGE_SECONDS = 60.0  # how long we wait for a server that was answering, as through a restart
+_OUTAGE_PAUSE = 2.5
 
 Parameters = list[tuple[str, str]]
 
-# Each server ignores the others' switches.
+# Servers ignore each other's switches, but for Google's, which refuses them all.
 _WHOLE_ANSWERS = {
     "nocache": "1",  # VictoriaMetrics would move the start to a multiple of the step
     "deny_partial_response": "1",
@@ -33,6 +38,8 @@ _WHOLE_ANSWERS = {
     "dedup": "true",
     "max_source_resolution": "0s",
 }
+_UNKNOWN_SWITCH = re.compile(rf'Unknown name \\?"(?:{"|".join(_WHOLE_ANSWERS)})\\?"'.encode())
+_NO_POST = (403, 404, 405, 501)  # the ways in which read-only proxies refuse it
 _OVER_A_LIMIT = re.compile(
     r"too many (?:samples|points|chunks|series)|exceed|maximum|max[-_ ]?(?:samples|points|series|chunks)"
     r"|not enough memory|limit",
@@ -54,15 +61,34 @@ class _Passing(Failure):
     """The same request might be answered in a moment."""
 
 
+class _Outage(_Passing):
+    """The server or one of its stores is away or busy, which may take longer."""
+
+
+@dataclass
+class _Server:
+    """What requests have shown of a server."""
+
+    answering: bool = False
+    takes_switches: bool = True
+    get_only: set[str] = field(default_factory=set)  # paths
+
+
+# By address, while a connection to it is open: a thread's new connection knows what the others have found.
+_SERVERS: WeakValueDictionary[str, _Server] = WeakValueDictionary()
+
+
 class Connection:
+    """For one thread."""
+
     def __init__(self, config: PrometheusConfig, pause: Callable[[float], None]) -> None:
         parts = urlsplit(config.url)
         prefix = re.sub(r"/api/v1(?:/query|/query_range)?$", "", parts.path.rstrip("/"))
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{prefix}"
-        self._switches = [*_WHOLE_ANSWERS.items(), *parse_qsl(parts.query)]
+        self._own_parameters = parse_qsl(parts.query)
         self._timeout = config.timeout
         self._pause = pause
-        self._method = "POST"
+        self._server = _SERVERS.setdefault(self.address, _Server())
         authorization, secrets = _sign_in(config)
         secrets += [*config.headers.values(), *(value for _, value in parse_qsl(parts.query))]
         self._secrets = sorted((secret for secret in secrets if len(secret) > 3), key=len, reverse=True)
@@ -79,14 +105,25 @@ class Connection:
 
     def close(self) -> None:
         self._session.close()
+        self._server = _Server()
 
     def ask(self, path: str, parameters: Parameters) -> Reply:
-        for seconds in RETRY_PAUSES:
+        """Tries three times, or for `OUTAGE_SECONDS` where a server that was answering has gone away."""
+        pauses, waited = list(RETRY_PAUSES), 0.0
+        while True:
+            began = time.monotonic()
             try:
                 return self._ask_once(path, parameters)
-            except _Passing:
-                self._pause(seconds)
-        return self._ask_once(path, parameters)
+            except _Passing as failure:
+                waited += time.monotonic() - began
+                if not pauses and not (isinstance(failure, _Outage) and self._server.answering):
+                    raise
+                if not pauses and waited >= OUTAGE_SECONDS:
+                    self._server.answering = False  # so that the next request does not wait as long again
+                    raise
+            seconds = pauses.pop(0) if pauses else _OUTAGE_PAUSE
+            self._pause(seconds)
+            waited += seconds
 
     def quote(self, text: str) -> str:
         """The server's own words, on one short line. Some servers echo what they were sent."""
@@ -106,10 +143,7 @@ class Connection:
 
     def _ask_once(self, path: str, parameters: Parameters) -> Reply:
         try:
-            response, body = self._send(path, parameters)
-            if response.status_code == 405 and self._method == "POST":  # a read-only proxy
-                self._method = "GET"
-                response, body = self._send(path, parameters)
+            response, body = self._send_as_accepted(path, parameters)
         except (OSError, urllib3.exceptions.HTTPError) as error:
             raise self._broken(error) from None
         try:
@@ -120,15 +154,33 @@ class Connection:
             raise self._refused(response, body, reply)
         if cause := reply.partial_because:
             raise self._partial(self.quote(cause))
+        self._server.answering = True
         return reply
 
-    def _send(self, path: str, parameters: Parameters) -> tuple[requests.Response, bytearray]:
+    def _send_as_accepted(self, path: str, parameters: Parameters) -> tuple[requests.Response, bytearray]:
+        """By POST and with the switches, unless the server refuses either."""
+        server = self._server
+        posting, switches = path not in server.get_only, server.takes_switches
+        while True:
+            response, body = self._send(path, parameters, posting=posting, switches=switches)
+            if posting and response.status_code in _NO_POST:
+                posting = False
+            elif switches and response.status_code == 400 and _UNKNOWN_SWITCH.search(body):
+                switches = server.takes_switches = False
+            else:
+                if not posting and response.status_code == 200:
+                    server.get_only.add(path)
+                return response, body
+
+    def _send(
+        self, path: str, parameters: Parameters, *, posting: bool, switches: bool
+    ) -> tuple[requests.Response, bytearray]:
         deadline = time.monotonic() + self._timeout
-        posting = self._method == "POST"
+        fixed = [*(_WHOLE_ANSWERS.items() if switches else ()), *self._own_parameters]
         with self._session.request(
-            self._method,
+            "POST" if posting else "GET",
             f"{self.address}/api/v1/{path}",
-            params=self._switches + ([] if posting else parameters),
+            params=fixed + ([] if posting else parameters),
             data=parameters if posting else None,
             timeout=(min(CONNECT_SECONDS, self._timeout), self._timeout),
             verify=self._verify,
@@ -162,7 +214,7 @@ class Connection:
             )
         if isinstance(error, urllib3.exceptions.HTTPError):  # only the body is read through urllib3 itself
             return self._partial("it broke off")
-        return _Passing(
+        return _Outage(
             f"Cannot reach Prometheus at {self.address} ({self.quote(reason(cause))}):"
             " start it, or name the right address with --prometheus or prometheus.url."
         )
@@ -170,11 +222,16 @@ class Connection:
     def _refused(self, response: requests.Response, body: bytearray, reply: Reply | None) -> Failure:
         status, text = response.status_code, body[:100_000].decode(errors="replace").lstrip()
         is_html = text.startswith("<")
-        said = reply.error if reply else "" if is_html else text
+        said = reply.error if reply else "" if is_html else _message(text)
         if status in (401, 403):
             return Failure(
                 f"Prometheus at {self.address} refused access (HTTP {status}): check prometheus.username"
                 " and password_file, or bearer_token_file, and any tenant in prometheus.headers."
+            )
+        if status in (414, 431):
+            return Failure(
+                f"{self.address} refused a query as too long (HTTP {status}):"
+                " shorten the selector or the query, or let the proxy pass POST requests."
             )
         if response.is_redirect:
             target = self.quote(redact_url(urljoin(self.address, response.headers["Location"])))
@@ -200,11 +257,11 @@ class Connection:
             return self._too_much(why)
         if status in (400, 422) and _NOT_PROMQL.search(cause):
             return BadQuery(f"Prometheus cannot read the query ({why}): correct its PromQL.")
-        kind = _Passing if status == 429 or status >= 500 else Failure
+        kind = _Outage if status in (429, 502, 503) else _Passing if status >= 500 else Failure
         return kind(f"Prometheus at {self.address} failed ({why}): see its log, and try again.")
 
     def _partial(self, why: str) -> Failure:
-        return _Passing(
+        return _Outage(
             f"Prometheus at {self.address} gave a partial answer ({why}):"
             " try again when the server and all its stores are up."
         )
@@ -214,6 +271,14 @@ class Connection:
             f"A query is too large for Prometheus at {self.address} ({why}):"
             " ask for fewer series, as with --selector, or raise the server's limit."
         )
+
+
+def _message(text: str) -> str:
+    """Google's and Azure's errors are `{"error": {"message": ...}}`, beside much else."""
+    try:
+        return str(json.loads(text)["error"]["message"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return text
 
 
 def _sign_in(config: PrometheusConfig) -> tuple[dict[str, str], list[str]]:
