@@ -122,6 +122,29 @@ def test_variables_take_lists_and_maps():
     assert len(config.llm.backends) == 2
 
 
+def test_a_map_in_a_variable_replaces_the_files_and_leaves_the_rest_of_its_section():
+    os.environ["GPUTALLY_REPORT_PRICES"] = "{L4: 1}"
+    report = load(FULL).report
+    assert (report.prices, report.timezone) == ({"L4": 1}, "Europe/Berlin")
+
+
+@pytest.mark.parametrize(
+    ("text", "url"),
+    [
+        ("up: {listen_address: '127.0.0.1:9191'}", "http://127.0.0.1:9191"),
+        ("up: {listen_address: ':9191'}\nprometheus: {timeout: 5s}", "http://127.0.0.1:9191"),
+        ("up: {listen_address: '[::]:9191'}\nprometheus:", "http://[::1]:9191"),
+        ("up: {listen_address: ':9191'}\nprometheus: {url: 'http://lab:9090'}", "http://lab:9090"),
+        ("up: {listen_address: ':0'}", "http://127.0.0.1:9090"),
+    ],
+)
+def test_reports_read_the_server_that_up_runs_unless_another_is_named(text, url):
+    assert load(text).prometheus.url == url
+    assert (
+        load(text, flags={"prometheus.url": ("--prometheus", "other:1")}).prometheus.url == "http://other:1"
+    )
+
+
 def test_a_misspelt_variable_is_refused_but_those_of_kubernetes_are_not():
     os.environ |= {
         "GPUTALLY_PORT": "tcp://10.0.0.1:1",
@@ -204,6 +227,22 @@ def test_a_broken_dotenv_line_is_named_without_its_content():
 def test_the_longest_whole_word_match_sets_the_price(model, price):
     config = load("report: {prices: {L4: 1, h100: 2, H100 NVL: 3, default: 9}}")
     assert config.report.price_of(model) == price
+
+
+@pytest.mark.parametrize(
+    ("prices", "price"),
+    [
+        ("A100 80GB: 1, default: 9", 1),
+        ("A100 80GB: 1, A100: 2", 1),
+        ("A100 80GB: 1, NVIDIA A100: 2", 2),
+        ("A100 80GB: 1, SXM4: 2", 2),
+        ("A100 80GB: 1, NVIDIA A100 80GB: 2, A100: 3", 2),
+        ("80GB SXM4: 1, SXM4 80GB: 2", 2),
+        ("A100 40GB: 1, A10 80GB: 2, '-': 3, default: 9", 9),
+    ],
+)
+def test_a_key_whose_words_stand_apart_beats_only_the_default_and_keys_that_it_contains(prices, price):
+    assert load(f"report: {{prices: {{{prices}}}}}").report.price_of("NVIDIA A100-SXM4-80GB") == price
 
 
 KEYS = sorted({part for key, _ in settings() for part in key.split(".")} | {"url", "path", "<<"})

@@ -1,5 +1,6 @@
 """Flags beat the environment, which beats the file."""
 
+import contextlib
 import dataclasses
 import io
 import os
@@ -11,9 +12,10 @@ from typing import Any, get_origin
 from gputally.config import Config
 from gputally.config.convert import convert_section, without_none
 from gputally.config.document import Node, parse_document
+from gputally.config.prometheus import ImpliedUrl
 from gputally.errors import UsageFailure
 from gputally.files import read_text
-from gputally.values import nearest
+from gputally.values import nearest, parse_address
 
 PREFIX = "GPUTALLY_"
 FILE_VARIABLE = "GPUTALLY_CONFIG"
@@ -35,9 +37,13 @@ def load_config(
         root = _merge(root, layer)
     if file:
         root = _merge(root, parse_document(read_text(file), str(file), file.absolute().parent))
-    for layer in (*_environment_layers(os.environ), *_layers(flags or {})):
+    for layer in _environment_layers(os.environ):
         root = _merge(root, layer)
-    return convert_section(root, Config)
+    listen_address = _find(root, "up.listen_address")  # before the flags, which move it for one run only
+    for layer in _layers(flags or {}):
+        root = _merge(root, layer)
+    config = convert_section(root, Config)
+    return config if _find(root, "prometheus.url") else _with_own_server(config, listen_address)
 
 
 def find_file(given: Path | None) -> Path | None:
@@ -70,6 +76,22 @@ def settings(cls: Any = Config, prefix: str = "") -> Iterator[tuple[str, datacla
             yield from settings(kind, f"{prefix}{field.name}.")
         else:
             yield prefix + field.name, field
+
+
+def _find(root: Node, key: str) -> Any:
+    value: Any = root.value
+    for part in key.split("."):
+        value = value[part].value if isinstance(value, dict) and part in value else None
+    return value
+
+
+def _with_own_server(config: Config, listen_address: object) -> Config:
+    """With no `prometheus.url`, reports read the server that `up` runs."""
+    with contextlib.suppress(ValueError):  # a bad address gets this far only if a flag took its place
+        if isinstance(listen_address, str) and (address := parse_address(listen_address)).port:
+            url = ImpliedUrl(f"http://{address.from_this_host}")
+            return dataclasses.replace(config, prometheus=dataclasses.replace(config.prometheus, url=url))
+    return config
 
 
 def _environment_layers(environ: Mapping[str, str]) -> Iterator[Node]:
@@ -113,12 +135,16 @@ def _nested(key: str, node: Node) -> Node:
     return node
 
 
-def _merge(under: Node, over: Node) -> Node:
+def _merge(under: Node, over: Node, kind: Any = Config) -> Node:
+    """Sections merge key by key. Any other value, a map too, comes whole from one place."""
     if over.value is None:
         return under
-    if not isinstance(under.value, dict) or not isinstance(over.value, dict):
+    if not (
+        dataclasses.is_dataclass(kind) and isinstance(under.value, dict) and isinstance(over.value, dict)
+    ):
         return over
+    kinds = {field.name: without_none(field.type) for field in dataclasses.fields(kind)}
     merged = dict(under.value)
     for key, node in over.value.items():
-        merged[key] = _merge(merged[key], node) if key in merged else node
+        merged[key] = _merge(merged[key], node, kinds.get(key)) if key in merged else node
     return dataclasses.replace(over, value=merged)

@@ -18,11 +18,17 @@ def _parse_header_value(text: str) -> str:
     return text.strip()
 
 
+class ImpliedUrl(str):
+    """An address that nobody gave: that of the server which `up` runs, and which may be still to come."""
+
+    __slots__ = ()
+
+
 @section
 class PrometheusConfig:
     url: Url = setting(
         "Prometheus, or a server with its query API. It may have a route prefix, or end in"
-        " `/api/v1/query_range`.",
+        " `/api/v1/query_range`. Unset, it follows `up.listen_address`.",
         default="http://127.0.0.1:9090",
     )
     username: str | None = setting("The user for basic authentication.", default=None)
