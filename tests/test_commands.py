@@ -18,6 +18,16 @@ def test_help_has_an_example_and_the_command_takes_a_configuration(name):
     assert "--config FILE" in result.output
 
 
+def test_help_and_serve_do_not_import_numpy(user):
+    listing = {"PYTHONPROFILEIMPORTTIME": "1"}
+    exporter = user.start("serve", env=listing)
+    exporter.scrape()
+
+    for imports in (exporter.output, user.succeeds("--help", env=listing).stderr):
+        assert "gputally.cli" in imports
+        assert "numpy" not in imports
+
+
 def test_version(user):
     assert user.succeeds("--version").stdout == f"gputally {__version__}\n"
 

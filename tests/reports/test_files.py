@@ -172,6 +172,8 @@ def test_the_json_file_has_the_documented_shape(files):
 
     assert (document["start"], document["end"]) == ("2025-11-03T00:00:00+05:30", "2025-11-05T00:00:00+05:30")
     assert document["totals"]["used_gpu_hours"] == 117.5
+    assert (document["source"], document["other_sources"]) == ("dcgm", [])
+    assert document["sources"] == [{"source": "dcgm", "observed_gpu_hours": 12 * 47}]
     assert sorted(row["owner"] for row in document["owners"]) == sorted(NAMES)
     assert [len(document[name]) for name in ("timeline", "days", "gpus", "models")] == [192, 2, 12, 1]
     assert [json.loads(line) for line in files["jsonl"].read_text().splitlines()] == document["timeline"]
@@ -214,6 +216,27 @@ def test_the_terminal_shows_totals_owners_and_a_plot_with_names_as_text(report):
         re.search(rf"^{re.escape(name)} +kubernetes +47\.00 +11\.75", text, re.MULTILINE) for name in NAMES
     )
     assert "█" * 40 in text
+
+
+def test_the_terminals_rows_show_unmeasured_time_so_that_they_add_up():
+    config = {"prices": {"default": 1}, "teams": {"data": ("*",)}}
+
+    shown = printed(report_of([Card("analytics", None), Card("ml", 0.25)], config=config))
+
+    rows = {line.split()[0]: " ".join(line.split()[1:]) for line in shown.splitlines() if line.strip()}
+    assert rows["analytics"] == "kubernetes 24.00 - - 24.00 - 24.00 -".replace("-", "\N{EN DASH}")
+    assert rows["data"] == "48.00 6.00 18.00 24.00 25.0% 48.00 18.00"
+
+
+@pytest.mark.parametrize("notice", ["Vorläufig", "草案 \N{MEMO}"])
+def test_a_notice_in_any_script_is_in_an_xls_file_and_its_page_headers(tmp_path, notice):
+    write_report(report_of([Card("a", 1)], config={"notice": notice}), tmp_path / "r.xls")
+
+    assert notice in xlrd.open_workbook(tmp_path / "r.xls").sheet_by_index(0).row_values(0)
+    assert (
+        f"&R&B{notice}".encode("latin-1" if "ä" in notice else "utf-16-le")
+        in (tmp_path / "r.xls").read_bytes()
+    )
 
 
 def test_a_name_cannot_steer_the_terminal():

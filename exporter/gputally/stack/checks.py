@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gputally.config import Config
-from gputally.config.prometheus import PrometheusConfig
+from gputally.config.prometheus import ImpliedUrl, PrometheusConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
 from gputally.expose.web.routes import NOT_FOUND, exposure_warnings, secure
@@ -92,17 +92,20 @@ def _prometheus(config: Config) -> Iterator[Finding]:
     from gputally.query.client import Client
 
     url = config.prometheus.url
-    try:
-        Client(config.prometheus).instant("1", time.time())
-    except UsageFailure:
-        raise
-    except Failure as failure:
-        # With no address given, this may be a node that only serves, or `up` may be still to come.
-        yield _from_failure(
-            Level.ABSENT if url == PrometheusConfig().url else Level.FAILED, "prometheus", failure
-        )
-    else:
+    with Client(config.prometheus) as client:
+        try:
+            client.instant("1", time.time())
+        except UsageFailure:
+            raise
+        except Failure as failure:
+            # With no address given, this may be a node that only serves, or `up` may be still to come.
+            unnamed = isinstance(url, ImpliedUrl) or url == PrometheusConfig().url
+            yield _from_failure(Level.ABSENT if unnamed else Level.FAILED, "prometheus", failure)
+            return
         yield Finding(Level.OK, "prometheus", f"{redact_url(url)} answers queries")
+        from gputally.reports.check import check_report
+
+        yield from check_report(client, config.report, time.time())
 
 
 def _archive(config: Config) -> Iterable[Finding]:

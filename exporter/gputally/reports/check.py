@@ -1,0 +1,77 @@
+"""What `check prometheus` tells from a report of the last hour: sources, prices and warnings."""
+
+import math
+from collections.abc import Iterator
+
+from gputally.config.report import DEFAULT_PRICE, ReportConfig
+from gputally.findings import Finding, Level
+from gputally.query.client import Client
+from gputally.query.period import Period, midnight
+from gputally.reports.build import build_report
+from gputally.reports.report import Report
+from gputally.reports.table import Kind, Row
+from gputally.reports.wording import cell_text, decimals
+from gputally.usage.measure import NoData, measure
+
+_HOUR = 3600
+_SHORTEST = 300  # seconds; a day that is younger may not have had two scrapes
+
+
+def check_report(client: Client, config: ReportConfig, now: float) -> Iterator[Finding]:
+    period = _last_hour(math.floor(now), config.timezone)
+    if not (report := _report(client, config, period, "auto")):
+        text = (
+            f"has no GPU series from {period.local(period.start):%H:%M} to {period.local(period.end):%H:%M}"
+        )
+        yield Finding(Level.WARNING, "prometheus", text, "have it scrape gputally or another GPU exporter")
+        return
+    for source, hours in report.sources.items():
+        alone = _report(client, config, period, source) if report.other_sources else report
+        shown = _gpus(alone, alone.totals["observed_gpu_hours"]) if alone else "no GPUs by itself"
+        counted = f", and a report takes {_gpus(report, hours)} from it" if report.other_sources else ""
+        yield Finding(Level.OK, f"source {source}", f"shows {shown}{counted}")
+    for row in report.rows["gpu_models"]:
+        subject = (row["gpu_model"] or "unknown model") + (f" in {row['cluster']}" if row["cluster"] else "")
+        level = Level.ABSENT if row["price_per_hour"] is None else Level.OK
+        gpus = _gpus(report, row["observed_gpu_hours"])
+        yield Finding(level, f"price of {subject}", f"{_price(row, report, config)}, for {gpus}")
+    for warning in report.warnings:
+        yield Finding(Level.WARNING, "report of the last hour", warning.removesuffix("."))
+
+
+def _last_hour(now: float, timezone: str) -> Period:
+    """Within one day, so that the minutes on the other side of midnight are not taken for an empty day."""
+    began = midnight(Period(now - _HOUR, now, timezone).local(now).date(), timezone)
+    if now - began < _SHORTEST:
+        return Period(began - _HOUR, began, timezone)
+    return Period(max(began, now - _HOUR), now, timezone)
+
+
+def _report(client: Client, config: ReportConfig, period: Period, source: str) -> Report | None:
+    try:
+        return build_report(
+            measure(client, period, step=_HOUR, source=source, why=False), period, _HOUR, config
+        )
+    except NoData:
+        return None
+
+
+def _gpus(report: Report, gpu_hours: float | None) -> str:
+    """The mean over the time that has data."""
+    [row] = report.timeline
+    hours = row["share_with_data"] * report.period.seconds / _HOUR
+    if gpu_hours is None or not hours:
+        return "an unknown number of GPUs"
+    count = f"{gpu_hours / hours:,.1f}".removesuffix(".0")
+    return "1 GPU" if count == "1" else f"{count} GPUs"
+
+
+def _price(row: Row, report: Report, config: ReportConfig) -> str:
+    if (price := row["price_per_hour"]) is None:
+        return "none in report.prices"
+    key = config.price_key(row["gpu_model"])
+    published = key == DEFAULT_PRICE and key not in config.prices
+    origin = "as its exporter publishes" if published else f"by `{key}` in report.prices"
+    return (
+        f"{cell_text(price, Kind.PRICE, decimals(Kind.PRICE, [price]))} {report.currency} an hour, {origin}"
+    )
