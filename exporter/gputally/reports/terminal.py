@@ -18,7 +18,7 @@ from gputally.reports.table import Column, Kind, Table
 from gputally.reports.wording import cell_text, clock_format, column_decimals, printable
 
 MOST_ROWS = 15
-_NAME_WIDTH, _GAP = 16, 3
+_NAME_WIDTH, _GAP = 16, 2
 _LESSER = ("owner_kind", "pool", "used_ratio", "used_gpu_hours")  # in the order in which they go
 # Free time is grey on both light and dark terminals.
 _COLOURS = STATES | {"free": "#7D8896"}
