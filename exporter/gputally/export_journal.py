@@ -31,9 +31,19 @@ class Journal(msgspec.Struct, kw_only=True):
     # Days not to ask for again, which holds only for the server that was asked.
     skipped: set[datetime.date] = set()
     asked: str = ""
+    # What that server had when it was last searched, for a run that has nothing to do.
+    first_day: datetime.date | None = None
+    searched_to: datetime.date | None = None
+    counts: dict[datetime.date, float] = {}  # of each recent day, just before it was measured
+    measured: set[datetime.date] = set()  # recent days that were archived from its answers
+    empty: set[datetime.date] = set()  # recent days with no data yet
+    redo: set[datetime.date] = set()  # days that lack some file or rows, for a cause that may pass
     repo: str | None = None
     unpushed: set[datetime.date] = set()
     replace: set[str] = set()  # paths whose copy on the Hub we were told to replace
+    grown: set[datetime.date] = set()  # days measured again, which may replace a thinner copy of ours
+    pushed: dict[datetime.date, str] = {}  # the start of each usage file's checksum, as we sent it
+    restored: set[datetime.date] = set()  # from the Hub under our name, and not yet known to be ours
     card: str = ""  # checksum of the card when it was last the same here and on the Hub
 
     def samples(self) -> Iterator[tuple[Metric, tuple[()], float]]:
@@ -48,8 +58,10 @@ class Journal(msgspec.Struct, kw_only=True):
         yield from ((metric, (), float(value)) for metric, value in values.items() if value is not None)
 
 
-def journal_path(config: ArchiveConfig) -> Path:
-    return config.directory / (f".export-{config.site}.json" if config.site else ".export.json")
+def journal_path(config: ArchiveConfig, site: str | None = None) -> Path:
+    """Of the configured site, unless another is named."""
+    site = config.site if site is None else site
+    return config.directory / (f".export-{site}.json" if site else ".export.json")
 
 
 def read_journal(path: Path) -> Journal:

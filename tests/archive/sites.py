@@ -25,6 +25,16 @@ def march(day):
     return datetime.date(2026, 3, day)
 
 
+def on_host(name, *, uuids=True):
+    """For `Site.fill`: the GPUs become those of the rigs' `Node(name)`."""
+
+    def edit(usage):
+        for row in usage.gpus:
+            row.host, row.uuid = name, f"GPU-{name}-{row.gpu}" if uuids else ""
+
+    return edit
+
+
 class Site:
     def __init__(self, root, url="http://127.0.0.1:1", now=None, **archive):
         self.root, self.now, self.lines = root, now, []
@@ -58,8 +68,9 @@ class Site:
         return [row for row in rows if match.items() <= row.items()]
 
     def export(self, **request):
+        """Returns its warnings."""
         self.lines.clear()
-        export(self.config, Request(**{"now": self.now} | request), self.lines.append)
+        return export(self.config, Request(**{"now": self.now} | request), self.lines.append)
 
     def push(self):
         self.lines.clear()
@@ -76,11 +87,13 @@ class Site:
             self.config, Period.of_days(first, last, self.config.report.timezone), step
         )
 
-    def fill(self, first, last=None, *, cards=CARDS, timezone="UTC", workbook=True):
+    def fill(self, first, last=None, *, cards=CARDS, timezone="UTC", workbook=True, edit=None):
         """Archive days with no Prometheus. The workbook stands in for one: binary, so it goes through LFS."""
         site = self.config.archive.site or ""
         for usage in days_of(Period.of_days(first, last or first, timezone), cards, site=site):
             day = Day(usage.day, site)
+            if edit:
+                edit(usage)
             self.write(day.snapshot, b'{"query":"q","value":%d}\n' % len(cards))
             if workbook:
                 self.write(day.report("xlsx"), f"PK\0{self.root}{day}".encode() * 50)

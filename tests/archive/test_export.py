@@ -16,7 +16,7 @@ from gputally.archive.layout import Day
 from gputally.archive.store import opened
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, midnight
-from tests.archive.sites import Site
+from tests.archive.sites import Site, on_host
 from tests.query.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, Prometheus, scrapes, stored, write
 from tests.rigs.programs import Program, free_port, require
@@ -190,7 +190,7 @@ def test_a_dry_run_shows_what_would_happen_and_touches_nothing(site, hub, repo):
 @pytest.mark.parametrize("hub_answers", [True, False])
 def test_a_host_with_an_empty_disk_does_not_swap_a_full_day_for_a_thin_one(site, hub, repo, hub_answers):
     site.set(repo=repo)
-    site.fill(PART, GROWN)
+    site.fill(PART, GROWN, edit=on_host("one"))
     site.push()
     full = hub.files(repo)
     shutil.rmtree(site.root)

@@ -10,7 +10,7 @@ import yaml
 
 from gputally.archive import push as push_module
 from gputally.archive.check import check
-from gputally.archive.layout import Day
+from gputally.archive.layout import Day, archived
 from gputally.archive.push import push_query
 from gputally.errors import Failure
 from gputally.findings import Level
@@ -248,3 +248,39 @@ def test_an_answer_past_the_limit_is_refused_for_good_and_the_next_call_works(hu
         assert len(calls.call("secrets:token_hex", str, nbytes=1 << 18)) == 1 << 19
 
     assert not caught.value.trouble.passing
+
+
+def test_a_card_that_the_hub_refuses_is_named_with_its_key_and_the_days_go_up(site, hub, repo):
+    site.fill(march(1))
+    site.push()
+    good = site.files["README.md"]
+    site.write("README.md", good.replace(b"---\n", b"---\nlicense: ours\n", 1))
+    site.fill(march(2))
+    with pytest.raises(Failure, match=r'refuses README.md, "license" must be one of .*mend that key'):
+        site.push()
+    assert hub.files(repo) == site.files | {"README.md": good}
+    assert site.journal.unpushed == set()
+    site.write("README.md", site.files["README.md"].replace(b"license: ours", b"license: other"))
+    site.push()
+    assert b"license: other" in hub.files(repo)["README.md"]
+
+
+def test_a_card_on_disk_that_is_no_longer_yaml_is_left_as_it_is_and_the_days_go_up(site, hub, repo):
+    site.write("README.md", broken := b"---\na: [\n---\n")
+    site.fill(march(1))
+    with pytest.raises(Failure, match=r"README\.md is not a dataset card"):
+        site.push()
+    assert hub.files(repo) | {"README.md": broken} == site.files
+    assert next(check(site.config)).level is Level.FAILED
+
+
+def test_days_past_the_hubs_limit_for_a_folder_stay_on_disk_with_an_error(site, hub, repo, monkeypatch):
+    monkeypatch.setattr(push_module, "MAX_FOLDER_FILES", 2)
+    site.fill(march(1))
+    site.push()
+    site.fill(march(2), march(3))
+    site.fill(next_year := march(1).replace(year=2027))
+    with pytest.raises(Failure, match=r"reports/2026/ .* limit of 2 files in a folder.*another archive.repo"):
+        site.push()
+    assert {day.date for day in archived(hub.files(repo))} == {march(1), march(2), next_year}
+    assert (site.journal.unpushed, len(hub.files(repo))) == ({march(3)}, 1 + 3 * 3)

@@ -39,6 +39,10 @@ Null means unknown, never zero. Each table covers the same hours, so add up rows
 """
 
 
+class BadCard(Failure):
+    """It cannot be read, which is no reason to lose a day."""
+
+
 class Card:
     def __init__(self, data: bytes, origin: object) -> None:
         """Raises Failure for a card that cannot be added to without harm."""
@@ -53,7 +57,7 @@ class Card:
             version = int(self._keys.get(_FORMAT_KEY, 0))
             self._declared = _declarations(self._keys)
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, yaml.YAMLError):
-            raise Failure(
+            raise BadCard(
                 f"{origin} is not a dataset card of up to 1 MiB with a valid YAML header: mend or delete it."
             ) from None
         if version > FORMAT:

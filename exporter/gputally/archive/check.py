@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gputally.archive.layout import archived, counted, days_on_disk
-from gputally.archive.push import refuse_public
-from gputally.archive.store import Store
+from gputally.archive.push import Plan, refuse_public
+from gputally.archive.store import Store, looked_at
 from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.config import Config
 from gputally.config.archive import ArchiveConfig
@@ -18,7 +18,7 @@ _HUB_SECONDS = 30.0
 def check(config: Config) -> Iterator[Finding]:
     """Raises Failure for what would stop the export."""
     yield from _disk(config.archive)
-    yield _hub(config.archive)
+    yield from _hub(config.archive)
 
 
 def _disk(config: ArchiveConfig) -> Iterator[Finding]:
@@ -30,7 +30,9 @@ def _disk(config: ArchiveConfig) -> Iterator[Finding]:
         )
         return
     notes: list[str] = []
-    journal = Store(config, notes.append).journal
+    store = Store(config, notes.append)
+    if store.bad_card:
+        yield Finding(Level.FAILED, "archive", str(store.bad_card).rstrip("."))
     yield from (Finding(Level.WARNING, "archive", note.rstrip(".")) for note in notes)
     days = sorted(days_on_disk(root))
     held = f"{counted(len(days), 'day')}, up to {days[-1].date}" if days else "no day yet"
@@ -41,23 +43,33 @@ def _disk(config: ArchiveConfig) -> Iterator[Finding]:
         except Damaged as damage:
             mend = f"run `gputally restore --force` or `gputally export --force --date {day.date}`"
             yield Finding(Level.FAILED, "archive", str(damage), mend)
-    if journal.succeeded is False:
+    if store.journal.succeeded is False:
         yield Finding(Level.WARNING, "archive", "the last export failed", "run `gputally export` to see why")
 
 
-def _hub(config: ArchiveConfig) -> Finding:
+def _hub(config: ArchiveConfig) -> Iterator[Finding]:
     if not config.repo:
-        return Finding(
-            Level.ABSENT, "hub", "no archive.repo is configured, so the archive stays on this disk"
-        )
-    with Dataset(config.repo, _HUB_SECONDS, tries=2) as hub:
-        listing = hub.listing("usage")
-        if not listing:
+        yield Finding(Level.ABSENT, "hub", "no archive.repo is configured, so the archive stays on this disk")
+        return
+    with Dataset(config.repo, _HUB_SECONDS, tries=2) as hub, looked_at(config, lambda _: None) as store:
+        if not (listing := hub.listing()):
             hub.check_token()
-            return Finding(
+            yield Finding(
                 Level.OK, "hub", f"the token is valid, and the first push will create {config.repo}"
             )
+            return
         refuse_public(config, listing)
         hub.check_writable()
-    days = counted(len(archived(listing.files)), "day")
-    return Finding(Level.OK, "hub", f"{config.repo} holds {days}, and the token may write to it")
+        plan = Plan(store, hub)
+        plan.make(listing)
+    days = archived(listing.files)
+    yield from (Finding(Level.FAILED, "hub", str(failure).rstrip(".")) for failure in plan.failures)
+    if elsewhere := [day for day in days - days_on_disk(config.directory) if day.site == store.site]:
+        text = (
+            f"{config.repo} has {counted(len(elsewhere), 'day')} under this site's name that this disk lacks"
+        )
+        mend = "run `gputally restore`, or set archive.site if they are another machine's"
+        yield Finding(Level.WARNING, "hub", text, mend)
+    yield Finding(
+        Level.OK, "hub", f"{config.repo} holds {counted(len(days), 'day')}, and the token may write to it"
+    )

@@ -1,31 +1,34 @@
 """Makes one day's files from Prometheus."""
 
 import datetime
-from collections.abc import Iterator
-from contextlib import suppress
+import itertools
+from contextlib import ExitStack
+from dataclasses import replace
 
 import msgspec
 
 from gputally.archive.layout import Day
 from gputally.archive.store import Store
-from gputally.archive.usage_rows import STEP, Damaged, encode_usage, read_usage
+from gputally.archive.usage_rows import STEP, encode_usage
 from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
 from gputally.query import bundle
-from gputally.query.client import BadQuery, Client
+from gputally.query.client import Client
 from gputally.query.period import ONE_DAY, Period
 from gputally.reports.build import build_report
 from gputally.reports.coverage import day_coverage
 from gputally.reports.output import write_report, write_table
-from gputally.reports.snapshot import snapshot_table
+from gputally.reports.snapshot import fetched, snapshot_table
 from gputally.usage.measure import NoData, measure
 from gputally.usage.tables import DayUsage
+from gputally.values import quoted
+
+_COMPLETE = 0.9999
 
 
 class DayMaker:
     def __init__(self, config: Config, store: Store, client: Client) -> None:
         self._config, self._store, self._client = config, store, client
-        self.refused_queries: dict[str, BadQuery] = {}
 
     def measure(self, date: datetime.date) -> DayUsage | None:
         """None where Prometheus has no data for it."""
@@ -43,56 +46,71 @@ class DayMaker:
             )
         return msgspec.structs.replace(usage, site=self._store.site) if usage.totals or usage.models else None
 
-    def write(self, usage: DayUsage) -> None:
-        """The usage file comes last, and marks the day as whole."""
+    def write(self, usage: DayUsage) -> list[Failure]:
+        """The usage file comes last, and marks the day as whole. Returns why anything else is left out."""
         day, period = Day(usage.day, usage.site), Period(usage.start, usage.end, usage.timezone)
-        self._write_snapshot(day, period, usage.source)
-        report = build_report([usage], period, STEP, self._config.report)
-        # A workbook in a format that is no longer asked for must not keep the old figures.
+        failures = self._write_snapshot(day, period, usage.source)
         for extension in ("xlsx", "xls"):
-            if (
-                extension in self._config.archive.formats
-                or (self._store.root / day.report(extension)).exists()
-            ):
-                with self._store.writing(day.report(extension)) as target:
-                    write_report(report, target)
+            # A workbook in a format that is no longer asked for must not keep the old figures.
+            path = day.report(extension)
+            if extension in self._config.archive.formats or (self._store.root / path).exists():
+                failures += self._write_workbook(usage, period, path)
         self._store.write(day.usage, encode_usage(usage))
+        return failures
 
     def _period(self, date: datetime.date) -> Period:
         """After a change of time zone, the hours that a neighbouring day already holds are left out."""
         period = Period.of_days(date, date, self._config.report.timezone)
-        start = max([period.start, *(usage.end for usage in self._archived(date - ONE_DAY))])
-        end = min([period.end, *(usage.start for usage in self._archived(date + ONE_DAY))])
+        before, after = (self._store.usage(Day(date + way * ONE_DAY, self._store.site)) for way in (-1, 1))
+        start = max(period.start, before.end) if before else period.start
+        end = min(period.end, after.start) if after else period.end
         return Period(start, end, period.timezone) if start < end else period
 
-    def _archived(self, date: datetime.date) -> Iterator[DayUsage]:
-        day = Day(date, self._store.site)
-        with suppress(Damaged):
-            yield read_usage(self._store.root / day.usage, day)
+    def _write_workbook(self, usage: DayUsage, period: Period, path: str) -> list[Failure]:
+        with self._store.writing(path) as target:
+            try:
+                write_report(build_report([usage], period, STEP, self._config.report), target)
+            except Failure as failure:
+                if isinstance(failure.__cause__, OSError):  # the next run finishes the day
+                    raise
+                target.unlink(missing_ok=True)
+                return [Failure(f"{path} is left out. {failure}")]
+        return []
 
-    def _write_snapshot(self, day: Day, period: Period, source: str) -> None:
-        bundled = bundle.snapshot_queries(self._client, period, source, self._config.archive.selector)
-
-        def write(own: dict[str, str]) -> None:
-            table = snapshot_table(self._client, period, STEP, bundled | own, site=day.site)
-            with self._store.writing(day.snapshot) as target:
-                write_table(table, target)
-
-        own = self._config.archive.queries
+    def _write_snapshot(self, day: Day, period: Period, source: str) -> list[Failure]:
+        """A query that fails costs only its own rows."""
+        archive = self._config.archive
+        queries, failures = archive.queries, list[Failure]()
         try:
-            write(own)
-        except UsageFailure:  # a slip in one of the user's queries must not cost the day
-            write({name: query for name, query in own.items() if self._works(name, query, period)})
+            queries = bundle.snapshot_queries(self._client, period, source, archive.selector) | queries
+        except Failure as failure:
+            failures.append(Failure(f"The bundle's queries are left out of the snapshot. {failure}"))
+        with self._store.writing(day.snapshot) as target, ExitStack() as stack:
+            parts = []
+            for name, query in queries.items():
+                table = snapshot_table(self._client, period, STEP, {name: query}, site=day.site)
+                try:
+                    parts.append(stack.enter_context(fetched(table))[0].rows)
+                except Failure as failure:
+                    kind = UsageFailure if isinstance(failure, UsageFailure) else Failure
+                    failures.append(kind(f"The query {quoted(name)} is left out of the snapshot. {failure}"))
+                    if not answers(self._client, period.end):
+                        break
+            empty = snapshot_table(self._client, period, STEP, {})
+            write_table(replace(empty, rows=itertools.chain(*parts)), target)
+        return failures
 
-    def _works(self, name: str, query: str, period: Period) -> bool:
-        try:
-            self._client.range(query, period.start, period.end, STEP)
-        except BadQuery as refusal:
-            self.refused_queries[name] = refusal
-            return False
-        return True
+
+def answers(client: Client, now: float) -> bool:
+    """Tells a server that is gone from one that fails a single query."""
+    try:
+        client.instant("1", now)
+    except Failure:
+        return False
+    return True
 
 
-def coverage(usage: DayUsage) -> float | None:
-    """None where the source does not say how many GPUs there were."""
-    return day_coverage(usage)
+def is_complete(usage: DayUsage) -> bool:
+    """Where nothing tells what was expected, a server that is behind shows only as an early end."""
+    reaches_its_end = all(piece.covered_seconds > piece.seconds - 1 for piece in usage.timeline[-1:])
+    return reaches_its_end and (day_coverage(usage) or 0) >= _COMPLETE

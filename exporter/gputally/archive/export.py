@@ -2,30 +2,32 @@
 
 import datetime
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-from gputally.archive.day import DayMaker, coverage
+from gputally.archive.compare import has_grown, is_twin, may_be_same_fleet, same_fleet
+from gputally.archive.day import DayMaker, answers, is_complete
+from gputally.archive.due import Agenda, last_finished
 from gputally.archive.layout import Day, archived, counted, days_on_disk
 from gputally.archive.push import Plan, hub_card, push, refuse_public
+from gputally.archive.restore import fetch
+from gputally.archive.sharing import days_to_rename, differs, hub_usage, is_ours, take_new_name
 from gputally.archive.status import record_outcome
-from gputally.archive.store import Say, Store, looked_at, opened
-from gputally.archive.usage_rows import Damaged, observed_hours, read_usage, same_gpus
+from gputally.archive.store import Say, Store, looked_at, opened, short_checksum
+from gputally.archive.usage_rows import observed_hours
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.errors import Failure, UsageFailure
-from gputally.hub.dataset import Dataset
+from gputally.hub.dataset import Dataset, HubFailure
 from gputally.hub.messages import Listing
 from gputally.query.client import Client
-from gputally.query.period import ONE_DAY, date_at
+from gputally.query.period import ONE_DAY
+from gputally.reports.coverage import day_coverage
 from gputally.reports.wording import day_ranges
-from gputally.usage.measure import oldest_data
 from gputally.usage.tables import DayUsage
-from gputally.values import format_duration, quoted
+from gputally.values import format_duration
 
-# An empty day is asked for again until it is this old, in case its samples are only late.
-LATE_DATA_DAYS = 3
+_NOISE = 0.001  # by this fraction, two measurements of a whole day may differ
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +38,9 @@ class Request:
     dry_run: bool = False
 
 
-def export(config: Config, request: Request, say: Say) -> None:
-    """Each step runs even if another failed, and the first failure is raised at the end."""
-    if request.date and request.date > _last_finished(config, request.now):
+def export(config: Config, request: Request, say: Say) -> list[str]:
+    """Returns its warnings. Each step runs even if another failed, and the first failure is raised last."""
+    if request.date and request.date > last_finished(config, request.now):
         raise UsageFailure(
             f"{request.date} can be archived {format_duration(WAIT_AFTER_MIDNIGHT)} after it ends:"
             " until then, use `gputally report`."
@@ -48,15 +50,13 @@ def export(config: Config, request: Request, say: Say) -> None:
         store = stack.enter_context((looked_at if request.dry_run else opened)(config.archive, say))
         repo = config.archive.repo
         hub = stack.enter_context(Dataset(repo, config.archive.timeout)) if repo else None
-        failures = _Export(config, request, store, client, hub, say).run()
-    for failure in failures[1:]:
-        say(str(failure))
-    if failures:
-        raise failures[0]
-
-
-def _last_finished(config: Config, now: float) -> datetime.date:
-    return date_at(now - WAIT_AFTER_MIDNIGHT, config.report.timezone) - ONE_DAY
+        run = _Export(config, request, store, client, hub, say)
+        failures = run.run()
+    if not failures:
+        return run.warnings
+    for line in (*run.warnings, *failures[1:]):
+        say(str(line))
+    raise failures[0]
 
 
 class _Export:
@@ -66,14 +66,13 @@ class _Export:
         self._config, self._request, self._store, self._say = config, request, store, say
         self._client, self._hub = client, hub
         self._maker = DayMaker(config, store, client)
+        self._agenda = Agenda(config, store, client, request.now)
         self._journal = store.journal
         self._listing: Listing | None = None
-        self._on_disk = days_on_disk(store.root)
+        self._on_disk: set[Day] = set()
         self._on_hub: set[Day] = set()
         self._failures: list[Failure] = []
-        asked = " ".join((client.address, config.archive.source, config.archive.selector))
-        if self._journal.asked != asked:
-            self._journal.asked, self._journal.skipped = asked, set()
+        self.warnings: list[str] = []
 
     def run(self) -> list[Failure]:
         with self._noting_failure():
@@ -81,13 +80,15 @@ class _Export:
         hub_answers = not self._failures
         with self._noting_failure():
             self._archive_days()
-        for name, refusal in self._maker.refused_queries.items():
-            self._failures.append(
-                UsageFailure(f"The query {quoted(name)} is left out of the snapshot. {refusal}")
+        if elsewhere := self._own(self._on_hub - days_on_disk(self._store.root)):
+            self._say(
+                f"The Hub has {counted(len(elsewhere), 'day')} that this disk lacks: see `gputally restore`."
             )
         with self._noting_failure():
             if self._hub and hub_answers:
                 self._push(self._hub)
+        if self._store.bad_card:
+            self._note(self._store.bad_card)
         if not self._request.dry_run:
             with self._noting_failure():
                 held = self._own(days_on_disk(self._store.root) | self._on_hub)
@@ -115,108 +116,197 @@ class _Export:
             return
         self._listing, self._on_hub = listing, archived(listing.files)
         refuse_public(self._config.archive, listing)
-        if elsewhere := self._own(self._on_hub - self._on_disk):
-            self._say(
-                f"The Hub has {counted(len(elsewhere), 'day')} that this disk lacks: see `gputally restore`."
-            )
+        if not self._request.dry_run:
+            take_new_name(self._store, self._hub, listing, self._say)
+        elif days := days_to_rename(self._store, self._hub, listing):
+            self._say(f"Would move {day_ranges(sorted({day.date for day in days}))} to this site's name.")
 
     def _archive_days(self) -> None:
+        self._on_disk = days_on_disk(self._store.root)
         if self._on_disk:  # refuses to add to an archive that a later release has written to
-            _read(self._store.root, max(self._on_disk))
-        dates, empty = self._due(), []
+            self._store.usage(max(self._on_disk))
+        dates, empty, failed = self._due(), set(), False
         for date in dates:
             try:
                 if usage := self._maker.measure(date):
-                    self._archive(usage)
+                    self._journal.empty.discard(date)
+                    self._consider(usage)
                 else:
-                    empty.append(date)
+                    empty.add(date)
             except Failure as failure:
-                # One day that cannot be made must not hold up the rest, unless the server is gone.
-                self._client.instant("1", self._request.now)
                 self._note(failure)
-        if empty and self._request.date:
-            raise Failure(f"{self._client.address} has no GPU data for {empty[0]}: name another day.")
-        if empty:
-            self._say(f"Skipped {day_ranges(empty)}: no data.")
-            settled = date_at(self._request.now, self._config.report.timezone) - LATE_DATA_DAYS * ONE_DAY
-            self._journal.skipped |= {date for date in empty if date < settled}
-            # What a killed run began cannot be made again now. Each of its files is whole.
-            self._journal.writing -= set(empty)
+                failed = True
+                # One day that cannot be made must not hold up the rest, unless the server is gone.
+                if not answers(self._client, self._request.now):
+                    return
+        if self._request.date:
+            if empty:
+                raise Failure(f"{self._client.address} has no GPU data for {dates[0]}: name another day.")
+            return
+        self._account_for(set(dates), empty)
+        if not failed:
+            self._agenda.settle()
 
     def _due(self) -> list[datetime.date]:
-        request = self._request
-        # A day that a killed run began is finished, unless the Hub has it and nobody asked to replace it.
-        unfinished = {date for date in self._journal.writing if self._may_finish(Day(date, self._store.site))}
-        done = set() if request.force else self._own(self._on_disk | self._on_hub) - unfinished
-        self._journal.writing = unfinished
-        if request.date:
-            if request.date in done:
-                self._say(f"{request.date} is already archived: --force writes it again.")
-            return [] if request.date in done else [request.date]
-        done |= set() if request.force else self._journal.skipped - unfinished
-        last = _last_finished(self._config, request.now)
-        archive = self._config.archive
-        oldest = oldest_data(
-            self._client, before=request.now, source=archive.source, selector=archive.selector
-        )
-        first = date_at(request.now if oldest is None else oldest, self._config.report.timezone)
-        count = (last - first).days + 1
-        dates = sorted(({last - back * ONE_DAY for back in range(count)} | unfinished) - done)
-        if not dates:
-            why = (
-                "each finished day is archived" if count > 0 else "Prometheus has no finished day of GPU data"
+        request, journal = self._request, self._journal
+        on_disk = self._own(self._on_disk)
+        if not (date := request.date):
+            return sorted(self._agenda.due(on_disk, force=request.force))
+        may_grow = date in self._agenda.recent and self._agenda.is_incomplete(date)
+        if request.force or may_grow or date not in on_disk - journal.writing - journal.restored:
+            return [date]
+        self._say(f"{date} is already archived: --force writes it again.")
+        return []
+
+    def _account_for(self, measured: set[datetime.date], empty: set[datetime.date]) -> None:
+        """Remember and tell of the days without data."""
+        journal, recent = self._journal, self._agenda.recent
+        held = self._own(self._on_disk | self._on_hub)
+        # What a killed run began cannot be made again now. Each of its files is whole.
+        journal.writing -= empty
+        journal.skipped |= empty - recent
+        journal.empty = (journal.empty | empty) & recent
+        journal.redo -= empty
+        first = journal.first_day or self._agenda.last + ONE_DAY
+        if named := sorted((empty | journal.empty) - held):
+            self._say(f"Skipped {day_ranges(named)}: no data.")
+        elif not measured:
+            why = "Prometheus has no finished day of GPU data"
+            self._say(
+                f"Nothing to export: {why if first > self._agenda.last else 'each finished day is archived'}."
             )
-            self._say(f"Nothing to export: {why}.")
-        return dates
+        with_data = held | (measured - empty) | (journal.skipped & recent)
+        since = max(with_data) + ONE_DAY if with_data else first
+        if since <= min(recent):
+            count = (self._agenda.last - since).days + 1
+            self.warnings.append(
+                f"{self._client.address} has no GPU data for the {count} days from {since}, so nothing is"
+                " being archived: check that the exporters run and are scraped, and that archive.source and"
+                " archive.selector match them."
+            )
 
-    def _may_finish(self, day: Day) -> bool:
-        return day not in self._on_hub or day.usage in self._journal.replace
+    def _consider(self, usage: DayUsage) -> None:
+        """Write a day that has been measured, unless the archive has it already."""
+        day, journal = Day(usage.day, usage.site), self._journal
+        old = self._store.usage(day)
+        if old and day.date in journal.restored and not same_fleet(usage, old):
+            self._write_over_a_copy(usage)
+            return
+        journal.restored.discard(day.date)
+        if self._request.force:
+            self._force(usage, old)
+        elif day not in self._on_disk:
+            self._add(usage)
+        elif not old or day.date in journal.writing:
+            self._write(usage)
+        elif day.date in self._agenda.recent | journal.redo and self._improves(usage, old):
+            journal.grown.add(day.date)
+            self._write(usage, f", measured again and {observed_hours(old):,.1f} before")
+        else:
+            journal.redo.discard(day.date)
+            self._say(f"{day.date} is already archived, and has not grown: --force writes it again.")
 
-    def _archive(self, usage: DayUsage) -> None:
-        day, request = Day(usage.day, usage.site), self._request
-        if not request.force and (twin := self._twin(usage)):
+    def _improves(self, usage: DayUsage, old: DayUsage) -> bool:
+        redo = usage.day in self._journal.redo and not has_grown(old, usage)
+        # Under the same question as before, the day is ours however much it has changed.
+        ours = usage.day in self._journal.measured or same_fleet(usage, old)
+        return ours and (redo or has_grown(usage, old))
+
+    def _add(self, usage: DayUsage) -> None:
+        day = Day(usage.day, usage.site)
+        if twin := self._twin(usage):
             self._say(f"Skipped {day.date}: {twin.usage} already holds these GPUs.")
             self._journal.skipped.add(day.date)
             return
-        figures = "observed hours and coverage unknown"
-        if (covered := coverage(usage)) is not None:
-            figures = f"{observed_hours(usage):,.1f} GPU-hours observed, coverage {covered:.1%}"
-        old = self._old(day) if request.force else None
-        if old and observed_hours(usage) < observed_hours(old) * 0.999:
-            figures += f", lower than the archived {observed_hours(old):,.1f}"
-            figures += f" and {was:.1%}" if (was := coverage(old)) else ""
-            if not request.date:  # the oldest day is always thinner, since retention eats into it
-                self._say(f"Kept {day.date} as it is (now {figures}): --force --date {day.date} replaces it.")
+        theirs = self._hubs_copy(day)
+        if theirs and same_fleet(usage, theirs):
+            if not has_grown(usage, theirs, margin=_NOISE) and self._take_hubs_copy(day):
                 return
-        if request.dry_run:
-            self._say(f"Would archive {day.date}: {figures}.")
+            if day.date in self._agenda.recent and not is_complete(theirs):
+                self._journal.grown.add(day.date)
+        self._write(usage)
+
+    def _write_over_a_copy(self, usage: DayUsage) -> None:
+        """`restore` has put another machine's day where ours belongs."""
+        day = Day(usage.day, usage.site)
+        if day not in self._on_hub:
+            raise Failure(
+                f"{day.usage} was restored from another machine's archive, and the Hub does not show it now:"
+                " set archive.site to a name of this machine's own, so that both days are kept."
+            )
+        self._write(usage, ", in place of another machine's that was restored here")
+
+    def _force(self, usage: DayUsage, on_disk: DayUsage | None) -> None:
+        day, remark = Day(usage.day, usage.site), ""
+        theirs = self._hubs_copy(day)
+        copies = [on_disk, theirs if theirs and is_ours(self._store, theirs, usage) else None]
+        old = max(filter(None, copies), key=observed_hours, default=None)
+        if old and observed_hours(usage) < observed_hours(old) * (1 - _NOISE):
+            remark = f", lower than the archived {observed_hours(old):,.1f}"
+            remark += f" and {was:.1%}" if (was := day_coverage(old)) else ""
+            if not self._request.date:  # the oldest day is always thinner, since retention eats into it
+                now = _figures(usage) + remark
+                self._say(f"Kept {day.date} as it is (now {now}): --force --date {day.date} replaces it.")
+                return
+        if on_disk and may_be_same_fleet(usage, on_disk):  # so the push knows the Hub's copy of it for ours
+            self._journal.pushed.setdefault(day.date, short_checksum(self._store.root / day.usage))
+        self._journal.replace.add(day.usage)
+        self._write(usage, remark)
+
+    def _write(self, usage: DayUsage, remark: str = "") -> None:
+        date, journal = usage.day, self._journal
+        if self._request.dry_run:
+            self._say(f"Would archive {date}: {_figures(usage)}{remark}.")
             return
-        self._journal.writing.add(day.date)
-        self._journal.unpushed.add(day.date)
-        self._journal.replace |= {day.usage} if request.force else set()
+        journal.writing.add(date)
+        journal.unpushed.add(date)
         self._store.save_journal()
-        self._maker.write(usage)
-        self._journal.writing.discard(day.date)
+        failures = self._maker.write(usage)
+        may_retry = date in self._agenda.recent or date not in journal.redo
+        for dates in (journal.writing, journal.restored, journal.redo):
+            dates.discard(date)
+        journal.measured = (journal.measured | {date}) & self._agenda.recent
+        for failure in failures:
+            self._note(failure)
+            if may_retry and not isinstance(failure, UsageFailure):
+                journal.redo.add(date)
         self._store.save_card(self._store.card.completed())
         self._store.save_journal()
-        self._say(f"Archived {day.date}: {figures}.")
+        self._say(f"Archived {date}: {_figures(usage)}{remark}.")
 
     def _twin(self, usage: DayUsage) -> Day | None:
         """The same day under the name that this site had before."""
         for day in sorted(day for day in self._on_disk if day.date == usage.day and day.site != usage.site):
-            if (other := _read(self._store.root, day)) and same_gpus(usage, other):
+            if (other := self._store.usage(day)) and is_twin(usage, other):
                 return day
         return None
 
-    def _old(self, day: Day) -> DayUsage | None:
-        """The fuller of the copies that --force would replace. Raises Failure for a newer format."""
-        copies = [_read(self._store.root, day)]
-        remote = self._listing.files.get(day.usage) if self._listing else None
-        if self._hub and self._listing and remote and not remote.equals(self._store.root / day.usage):
-            self._hub.download(self._listing, {day.usage: self._store.scratch})
-            with suppress(Damaged):
-                copies.append(read_usage(self._store.scratch, day))
-        return max(filter(None, copies), key=observed_hours, default=None)
+    def _hubs_copy(self, day: Day) -> DayUsage | None:
+        """Where it is not the one on disk. A Hub that fails must not keep a day off the disk."""
+        if self._hub and self._listing and differs(self._store, self._listing, day):
+            with self._without_hub_on_failure():
+                return hub_usage(self._store, self._hub, self._listing, day)
+        return None
+
+    def _take_hubs_copy(self, day: Day) -> bool:
+        if self._request.dry_run:
+            self._say(f"Would restore {day.date} from the Hub.")
+            return True
+        if self._hub and (listing := self._listing):
+            with self._without_hub_on_failure():
+                fetch(self._store, self._hub, listing, [path for path in day.paths if path in listing.files])
+                self._journal.writing.discard(day.date)
+                self._say(f"Restored {day.date} from the Hub, where it is already archived.")
+                return True
+        return False
+
+    @contextmanager
+    def _without_hub_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except HubFailure as failure:
+            self._note(failure)
+            self._listing = None
 
     def _push(self, hub: Dataset) -> None:
         if not self._request.dry_run:
@@ -226,8 +316,10 @@ class _Export:
             return
         if self._listing:
             hub_card(self._store, hub, self._listing)
-        plan = Plan(self._store)
+        plan = Plan(self._store, hub)
         plan.make(self._listing or Listing("", True, {}))
+        if plan.failures:
+            raise plan.failures[0]
         waiting = (
             f", and {day_ranges(sorted({day.date for day in plan.days}))} from earlier runs,"
             if plan.days
@@ -239,8 +331,7 @@ class _Export:
         )
 
 
-def _read(root: Path, day: Day) -> DayUsage | None:
-    try:
-        return read_usage(root / day.usage, day)
-    except Damaged:
-        return None
+def _figures(usage: DayUsage) -> str:
+    if (covered := day_coverage(usage)) is None:
+        return "observed hours and coverage unknown"
+    return f"{observed_hours(usage):,.1f} GPU-hours observed, coverage {covered:.1%}"

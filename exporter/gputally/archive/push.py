@@ -1,24 +1,30 @@
-"""Sends what is on disk and not on the Hub. A day that the Hub has is replaced only on request."""
+"""Sends what is on disk and not on the Hub. It never replaces another machine's day."""
 
 import datetime
+import posixpath
 import shutil
+from collections import Counter
 from collections.abc import Iterator
+from enum import Enum, auto
 from pathlib import Path
 
 from gputally.archive.card import Card
+from gputally.archive.compare import has_grown
 from gputally.archive.layout import CARD, Day, counted, days_on_disk, is_query, with_site
-from gputally.archive.store import Say, Store, checksum, opened, read_card
+from gputally.archive.sharing import differs, hub_usage, is_ours, name_taken, take_new_name
+from gputally.archive.store import Say, Store, checksum, opened, read_card, short_checksum
 from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.config.archive import ArchiveConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.files import MAX_TEXT_BYTES, replacing
-from gputally.hub.dataset import Commit, Dataset
+from gputally.hub.dataset import Commit, Dataset, HubFailure
 from gputally.hub.messages import Listing
 from gputally.reports.wording import day_ranges
 
 # The Hub advises 100 files a commit, and gives up on one that takes a minute.
 MAX_COMMIT_FILES = 100
 MAX_COMMIT_BYTES = 32 << 20
+MAX_FOLDER_FILES = 10_000  # the Hub's own limit
 
 _ATTRIBUTES = ".gitattributes"
 # Without these the Hub adds a line for each workbook, and the file outgrows its limit.
@@ -47,25 +53,54 @@ def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
 
 
 def push(store: Store, hub: Dataset, say: Say) -> None:
-    plan = Plan(store)
+    """Sends all that can go, and then raises Failure for the rest."""
+    plan = Plan(store, hub)
+    card_failure: Failure | None = store.bad_card
 
     def commits(listing: Listing) -> Iterator[Commit]:
         refuse_public(store.config, listing)
-        extras = _settle_card(store, hub, listing)
+        card = hub_card(store, hub, listing)
+        extras = {} if card_failure else _settle_card(store, card)
+        take_new_name(store, hub, listing, say)
         plan.make(listing)
         if any(path.startswith("reports/") for files in plan.days.values() for path in files):
             extras |= _attributes(store, hub, listing)
         return plan.commits(extras)
 
-    sent = hub.push(commits)
-    store.journal.card = checksum(store.card.data)
-    store.journal.unpushed = {day.date for day in plan.held_back if day.site == store.site}
-    store.journal.replace &= {day.usage for day in plan.held_back}
-    store.save_journal()
+    try:
+        sent = hub.push(commits)
+    except HubFailure as failure:
+        if failure.path != CARD:
+            raise
+        card_failure = failure
+        sent = hub.push(commits)
+    if not card_failure:
+        store.journal.card = checksum(store.card.data)
+    _record(store, plan)
     for note in plan.notes:
         say(note)
-    count = len(set(sent) - {_ATTRIBUTES})
-    say(f"Pushed {counted(count, 'file')} to {hub.repo}." if count else f"{hub.repo} has all that is here.")
+    failures = [*plan.failures, *filter(None, [card_failure])]
+    if count := len(set(sent) - {_ATTRIBUTES}):
+        say(f"Pushed {counted(count, 'file')} to {hub.repo}.")
+    elif not failures:
+        say(f"{hub.repo} has all that is here.")
+    for other in failures[1:]:
+        say(str(other))
+    if failures:
+        raise failures[0]
+
+
+def _record(store: Store, plan: "Plan") -> None:
+    journal = store.journal
+    journal.pushed |= {
+        day.date: short_checksum(store.root / day.usage)
+        for day, paths in plan.days.items()
+        if day.site == store.site and day.usage in paths
+    }
+    journal.unpushed = {day.date for day in plan.held_back if day.site == store.site}
+    journal.replace &= {day.usage for day in plan.held_back}
+    journal.grown &= journal.unpushed
+    store.save_journal()
 
 
 def refuse_public(config: ArchiveConfig, listing: Listing) -> None:
@@ -89,30 +124,47 @@ def hub_card(store: Store, hub: Dataset, listing: Listing) -> Card:
     return read_card(store.scratch, origin)
 
 
+class _Verdict(Enum):
+    SEND = auto()
+    KEEP = auto()  # both copies stay as they are
+    TAKEN = auto()  # the Hub's is another machine's
+
+
 class Plan:
     """What a push would send."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, hub: Dataset) -> None:
+        self._store, self._hub = store, hub
         self.days: dict[Day, list[str]] = {}
         self.queries: list[str] = []
         self.held_back: set[Day] = set()
         self.notes: list[str] = []
+        self.failures: list[Failure] = []
 
     def make(self, listing: Listing) -> None:
-        self.days, self.held_back, self.notes = {}, set(), []
-        root, differing = self._store.root, []
+        self.days, self.held_back, self.notes, self.failures = {}, set(), [], []
+        root, differing, taken = self._store.root, set(), []
         for day in sorted(days_on_disk(root)):
-            present = [path for path in day.paths if (root / path).is_file()]
-            if self._differs(day.usage, listing):
-                differing.append(day.date)
-            elif (wanted := self._wanted(present, day.usage, listing)) and self._is_whole(day):
+            verdict = self._verdict(day, listing) if differs(self._store, listing, day) else _Verdict.SEND
+            if verdict is _Verdict.TAKEN:
+                taken.append(day)
+            elif verdict is _Verdict.KEEP:
+                differing.add(day.date)
+            elif (wanted := self._wanted(day, listing)) and self._is_whole(day):
                 self.days[day] = wanted
+        if taken:
+            # Any further day under this name might take the place of the other machine's.
+            self._hold_back([*taken, *(day for day in self.days if day.site == self._store.site)])
+            self.failures.append(name_taken(self._hub.repo, taken))
         queries = sorted(f"queries/{file.name}" for file in root.glob("queries/*") if file.is_file())
-        self.queries = [path for path in queries if is_query(path) and self._wanted([path], path, listing)]
+        replace = self._store.journal.replace
+        self.queries = [
+            path for path in queries if is_query(path) and (path in replace or path not in listing.files)
+        ]
+        self._keep_to_the_folder_limit(listing)
         if differing:
             self.notes.append(
-                f"The Hub's copy of {day_ranges(sorted(set(differing)))} differs from ours, and stays:"
+                f"The Hub's copy of {day_ranges(sorted(differing))} differs from ours, and stays:"
                 " `gputally restore --force` takes it, and `gputally export --force --date DAY` replaces it."
             )
 
@@ -138,14 +190,52 @@ class Plan:
         span = str(dates[0]) if dates[0] == dates[-1] else f"{dates[0]} to {dates[-1]}"
         return f"Archive {span}" + (f" from {self._store.site}" if self._store.site else "")
 
-    def _differs(self, path: str, listing: Listing) -> bool:
-        remote = None if path in self._store.journal.replace else listing.files.get(path)
-        return remote is not None and not remote.equals(self._store.root / path)
+    def _verdict(self, day: Day, listing: Listing) -> _Verdict:
+        """For a day that the Hub has otherwise."""
+        store, journal = self._store, self._store.journal
+        if day.site != store.site or not (ours := store.usage(day)):
+            return _Verdict.KEEP
+        forced = day.usage in journal.replace
+        if not (theirs := hub_usage(store, self._hub, listing, day)):
+            return _Verdict.SEND if forced else _Verdict.KEEP
+        if not is_ours(store, theirs, ours):
+            return _Verdict.KEEP if day.date in journal.restored else _Verdict.TAKEN
+        grown = day.date in journal.grown and not has_grown(theirs, ours)
+        return _Verdict.SEND if forced or grown else _Verdict.KEEP
 
-    def _wanted(self, paths: list[str], key: str, listing: Listing) -> list[str]:
+    def _wanted(self, day: Day, listing: Listing) -> list[str]:
+        journal = self._store.journal
+        again = day.usage in journal.replace or (day.site == self._store.site and day.date in journal.grown)
         # With no usage file the Hub does not have the day, whatever else of it lies there.
-        whole = key in self._store.journal.replace or key not in listing.files
-        return [path for path in paths if whole or path not in listing.files]
+        whole = again or day.usage not in listing.files
+        present = [path for path in day.paths if (self._store.root / path).is_file()]
+        return [path for path in present if whole or path not in listing.files]
+
+    def _hold_back(self, days: list[Day]) -> None:
+        self.held_back.update(days)
+        self.days = {day: paths for day, paths in self.days.items() if day not in self.held_back}
+
+    def _keep_to_the_folder_limit(self, listing: Listing) -> None:
+        counts = Counter(map(posixpath.dirname, listing.files))
+        full: set[str] = set()
+
+        def fits(paths: list[str]) -> bool:
+            more = Counter(posixpath.dirname(path) for path in paths if path not in listing.files)
+            over = {folder for folder in more if counts[folder] + more[folder] > MAX_FOLDER_FILES}
+            full.update(over)
+            counts.update({} if over else more)
+            return not over
+
+        self._hold_back([day for day, paths in self.days.items() if not fits(paths)])
+        self.queries = [path for path in self.queries if fits([path])]
+        if full:
+            self.failures.append(
+                Failure(
+                    f"{min(full)}/ in {self._hub.repo} has reached the Hub's limit of {MAX_FOLDER_FILES:,}"
+                    " files in a folder, so the rest stays on this disk: give some sites another"
+                    " archive.repo."
+                )
+            )
 
     def _is_whole(self, day: Day) -> bool:
         if day.site == self._store.site and day.date in self._store.journal.writing:
@@ -160,9 +250,8 @@ class Plan:
         return day not in self.held_back
 
 
-def _settle_card(store: Store, hub: Dataset, listing: Listing) -> dict[str, Path]:
+def _settle_card(store: Store, card: Card) -> dict[str, Path]:
     """An edit on either side is kept, and edits on both are joined."""
-    card = hub_card(store, hub, listing)
     agreed = checksum(card.data)
     if store.card_is_edited():
         card = card.joined(store.card) if card.data and agreed != store.journal.card else store.card

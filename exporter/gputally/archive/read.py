@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from gputally.archive.compare import is_twin
 from gputally.archive.layout import CARD, Day, days_on_disk
 from gputally.archive.store import read_card
-from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage, same_gpus
+from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage
 from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, Period, midnight
@@ -86,7 +87,7 @@ class _Reader:
         kept: list[DayUsage] = []
         seen: dict[str, str] = {}  # site by GPU
         for usage in sorted(usages, key=observed_hours, reverse=True) if len(usages) > 1 else usages:
-            if twin := next((other for other in kept if same_gpus(usage, other)), None):
+            if twin := next((other for other in kept if is_twin(usage, other)), None):
                 both = f"{_site(twin.site)} and {_site(usage.site)}"
                 self._doubts[f"On {{}}, {both} hold the same GPUs: only the first counts."].append(usage.day)
                 continue

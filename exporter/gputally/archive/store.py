@@ -9,12 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from gputally.archive.card import Card
-from gputally.archive.layout import CARD, FOLDERS, days_on_disk
+from gputally.archive.card import BadCard, Card
+from gputally.archive.layout import CARD, FOLDERS, Day, days_on_disk
+from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.config.archive import ArchiveConfig
 from gputally.errors import Failure, reason
 from gputally.export_journal import Journal, journal_path, read_journal
 from gputally.files import MAX_TEXT_BYTES, exclusive, remove_partials, write_whole
+from gputally.usage.tables import DayUsage
 
 Say = Callable[[str], None]
 
@@ -25,7 +27,11 @@ class Store:
     def __init__(self, config: ArchiveConfig, say: Say) -> None:
         """Only reads. Raises Failure for an archive of a later release."""
         self.config, self.root, self.site = config, config.directory, config.site or ""
-        self.card = read_card(self.root / CARD, self.root / CARD)
+        self.card, self.bad_card = Card(b"", CARD), None
+        try:
+            self.card = read_card(self.root / CARD, self.root / CARD)
+        except BadCard as failure:
+            self.bad_card = failure
         # For one downloaded file at a time. Like any partial file, it is gone after the next run.
         self.scratch = self.root / ".download.partial"
         self.journal = Journal()
@@ -40,17 +46,22 @@ class Store:
             self.journal.unpushed = {day.date for day in days_on_disk(self.root) if day.site == self.site}
 
     def save_journal(self) -> None:
-        self.write(journal_path(self.config).name, msgspec.json.encode(self.journal, order="deterministic"))
+        self.write(journal_path(self.config).name, msgspec.json.encode(self.journal))
 
     def save_card(self, data: bytes) -> None:
-        if data != self.card.data:
+        if data != self.card.data and not self.bad_card:
             self.write(CARD, data)
             self.card = Card(data, self.root / CARD)
 
     def card_is_edited(self) -> bool:
         """Whether it may hold words of the user's that the Hub has not seen."""
         plain = (b"", Card(b"", CARD).completed())
-        return self.card.data not in plain and checksum(self.card.data) != self.journal.card
+        edited = self.card.data not in plain and checksum(self.card.data) != self.journal.card
+        return edited or self.bad_card is not None
+
+    def usage(self, day: Day) -> DayUsage | None:
+        """None where it is missing or damaged. Raises Failure for a newer format."""
+        return read_if_whole(self.root / day.usage, day)
 
     def write(self, path: str, data: bytes) -> None:
         with self.writing(path) as target:
@@ -98,8 +109,19 @@ def read_card(path: Path, origin: object) -> Card:
         return Card(b"", origin)
 
 
+def read_if_whole(path: Path, day: Day) -> DayUsage | None:
+    try:
+        return read_usage(path, day)
+    except Damaged:
+        return None
+
+
 def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def short_checksum(path: Path) -> str:
+    return checksum(path.read_bytes())[:16]
 
 
 def _wait_for_lock(stack: ExitStack, config: ArchiveConfig, say: Say) -> None:

@@ -122,12 +122,6 @@ def observed_hours(usage: DayUsage) -> float:
     return sum(row.observed_gpu_hours or 0 for row in usage.totals)
 
 
-def same_gpus(one: DayUsage, other: DayUsage) -> bool:
-    """Whether two sites' days describe the same cards, as they do after a site is renamed."""
-    uuids = [{row.uuid for row in usage.gpus} for usage in (one, other)]
-    return uuids[0] == uuids[1] and bool(uuids[0]) and "" not in uuids[0]
-
-
 def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
     for table, kind in _TABLES.items():
         for row in getattr(usage, table):

@@ -25,4 +25,6 @@ def command(
     config, now = load_config(config_file, {"prometheus.url": ("--prometheus", prometheus)}), time.time()
     today = date_at(now, config.report.timezone)
     day = None if date is None else read("--date", parse_day, date, today)
-    export(config, Request(now=now, date=day, force=force, dry_run=dry_run), click.echo)
+    request = Request(now=now, date=day, force=force, dry_run=dry_run)
+    for warning in export(config, request, click.echo):
+        click.echo(f"Warning: {warning}", err=True)

@@ -1,3 +1,4 @@
+import itertools
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +23,6 @@ from gputally.errors import Failure, UsageFailure
 if TYPE_CHECKING:
     from gputally.config import Config
     from gputally.reports.report import Report
-
-_A_SCRAPE = 120  # seconds; a first sample that comes no later than this has missed nothing
 
 
 @click.command(
@@ -69,33 +68,31 @@ def command(
         report = report_from_archive(config, asked.period, step)
         report.warnings[:0] = asked.warnings
     else:
-        report = _from_prometheus(config, asked, step, source or "auto", selector or "")
+        report = _from_prometheus(
+            config, load_config(config_file), asked, step, source or "auto", selector or ""
+        )
     output.write_report(report, *outputs)
     console = terminal.stdout_console()
     terminal.print_report(report, console)
     terminal.print_notes([*asked.notes, *(f"Wrote {path}" for path in outputs)], console)
 
 
-def _from_prometheus(config: "Config", asked: Asked, step: int, source: str, selector: str) -> "Report":
+def _from_prometheus(
+    config: "Config", of_export: "Config", asked: Asked, step: int, source: str, selector: str
+) -> "Report":
+    from gputally.archive.retention import LongPeriod
     from gputally.query.client import Client
     from gputally.query.progress import shown
     from gputally.reports.build import build_report
-    from gputally.usage.measure import NoData, measure, oldest_data
+    from gputally.usage.measure import NoData
 
     period = asked.period
     with Client(config.prometheus) as client:
+        reader = LongPeriod(of_export, client, period, step, source, selector)
+        days = shown(reader.days(), total=sum(1 for _ in period.days()), label="Reading days")
+        warnings = itertools.chain(asked.warnings, reader.warnings())
         try:
-            measured = measure(client, period, step=step, source=source, selector=selector)
-            days = shown(measured, total=sum(1 for _ in period.days()), label="Reading days")
-            report = build_report(days, period, step, config.report, warnings=asked.warnings)
+            report = build_report(days, period, step, config.report, warnings=warnings)
         except NoData as error:
             raise Failure(asked.no_data(str(error))) from None
-        if next(iter(report.timeline))["share_with_data"] < 1:
-            oldest = oldest_data(client, period.end, source=measured.source, selector=selector)
-            if oldest is not None and oldest > period.start + _A_SCRAPE:
-                report.warnings.insert(
-                    0,
-                    f"Prometheus has nothing before {period.local(oldest):%F %R}: the period reaches past "
-                    "its retention, or to before collecting began.",
-                )
-    return replace(report, other_sources=measured.others, selector=selector)
+    return replace(report, selector=selector)

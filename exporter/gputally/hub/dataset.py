@@ -23,6 +23,10 @@ class Commit(NamedTuple):
 class HubFailure(Failure):
     """The Hub could not be reached, or refused."""
 
+    def __init__(self, sentence: str, path: str = "") -> None:
+        super().__init__(sentence)
+        self.path = path  # the one file that it refused, if that was all
+
 
 class Dataset(Session):
     """`with Dataset(repo, seconds) as hub`: one deadline bounds all that is done with it."""
@@ -106,4 +110,4 @@ class Dataset(Session):
             trouble = refused.trouble
             later = f"try again in {trouble.wait:.0f} s" if trouble.wait else "try again later"
             sentence = f"Cannot {verb} {self.repo} on the Hub ({trouble.text}): {trouble.mend or later}."
-            raise HubFailure(sentence) from None
+            raise HubFailure(sentence, trouble.path) from None

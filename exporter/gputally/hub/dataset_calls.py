@@ -1,5 +1,6 @@
 """What the worker does with a dataset repo. `dataset.Dataset` is the caller."""
 
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
 
 from gputally.files import replacing
 from gputally.hub.messages import Listing, Refused, RemoteFile, Trouble
-from gputally.hub.transport import bounded, streamed
+from gputally.hub.transport import bounded, safe, streamed
 
 MAX_LISTED = 500_000
 DOWNLOAD_THREADS = 4
+_BAD_CARD = "Invalid metadata in README.md."  # the client has no class for this error
 
 
 def listing(repo: str, folder: str) -> Listing | None:
@@ -53,9 +55,20 @@ def check_token() -> None:
 
 def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
     additions = [CommitOperationAdd(path, source) for path, source in files.items()]
-    done = HfApi().create_commit(
-        repo, additions, commit_message=title, repo_type="dataset", parent_commit=parent
-    )
+    try:
+        done = HfApi().create_commit(
+            repo, additions, commit_message=title, repo_type="dataset", parent_commit=parent
+        )
+    except ValueError as error:
+        if not str(error).startswith(_BAD_CARD):
+            raise
+        # Each line names a key, and may go on to list every value that it can take.
+        lines = str(error).removeprefix(_BAD_CARD).strip().splitlines()
+        said = safe(
+            "; ".join(textwrap.shorten(line.removeprefix("- "), 60, placeholder=" …") for line in lines)
+        )
+        mend = "mend that key in README.md, in the archive's folder or on the Hub"
+        raise Refused(Trouble(f"it refuses README.md, {said}", mend=mend, path="README.md")) from None
     return done.oid
 
 

@@ -21,6 +21,7 @@ class Trouble(msgspec.Struct, frozen=True):
     passing: bool = False  # another try may succeed
     wait: float = 0.0  # what a rate limit asks for
     mend: str = ""
+    path: str = ""  # the one file that was refused
 
 
 class Answer(msgspec.Struct):

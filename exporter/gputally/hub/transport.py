@@ -68,7 +68,7 @@ def trouble(error: BaseException) -> Trouble:
         if isinstance(cause, httpx.TimeoutException):
             return Trouble("it did not answer in time", passing=True)
         if isinstance(cause, httpx.ConnectError):
-            text = f"it cannot be reached, {_safe(reason(cause))}"
+            text = f"it cannot be reached, {safe(reason(cause))}"
             return Trouble(text, passing=True, mend="check the network and HF_ENDPOINT")
         if isinstance(cause, httpx.TransportError):
             return Trouble("the connection was lost", passing=True)
@@ -90,12 +90,13 @@ def _answered(response: Any) -> Trouble:
         asked = asked or re.fullmatch(r"(\d{1,9})", response.headers.get("Retry-After", ""))
         wait = int(asked[1]) if asked else 0
         return Trouble("its rate limit is reached", status, passing=True, wait=wait)
-    said = _safe(response.headers.get("X-Error-Message", ""))
+    said = safe(response.headers.get("X-Error-Message", ""))
     text = f"it answered {status}" + (f", {said}" if said else "")
     return Trouble(text, status, passing=status in _PASSING or status >= 500, mend=_MENDS.get(status, ""))
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
+    """The Hub's words, short and with no token or address in them."""
     if token := get_token():
         text = text.replace(token, "...")
     return "".join(filter(str.isprintable, re.sub(r"hf_\w+|https?://\S+", "...", text)))[:200].rstrip(".")

@@ -24,6 +24,7 @@ from tests.rigs.hub_server.common import (
 )
 
 LFS_SUFFIXES = (".gz", ".zst", ".zip", ".xz", ".bz2", ".parquet", ".arrow", ".bin")
+LICENCES = ("apache-2.0", "mit", "bsd-3-clause", "cc0-1.0", "cc-by-4.0", "odbl", "unknown", "other")
 TEXT_LIMIT = 10 * 1024 * 1024
 
 
@@ -126,6 +127,11 @@ def create_repo(request):
 
 @route("POST", "/api/validate-yaml")
 def validate_yaml(request):
+    """The one rule that is mocked: a licence must be on the Hub's list."""
+    licence = re.search(r"^license: *([^\s#]+)", request.json()["content"], re.MULTILINE)
+    if licence and licence[1] not in LICENCES:
+        error = {"message": f'"license" must be one of [{", ".join(LICENCES)}]'}
+        return 400, {"errors": [error], "warnings": []}, {}
     return {"errors": [], "warnings": []}
 
 

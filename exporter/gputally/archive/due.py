@@ -1,0 +1,111 @@
+"""Which days an export measures. With nothing to do, it asks Prometheus for a few counts and no more."""
+
+import datetime
+import math
+
+from gputally.archive.day import is_complete
+from gputally.archive.layout import Day
+from gputally.archive.store import Store
+from gputally.config import Config
+from gputally.config.archive import WAIT_AFTER_MIDNIGHT
+from gputally.errors import Failure
+from gputally.query import sources
+from gputally.query.client import Client
+from gputally.query.period import ONE_DAY, Period, date_at
+from gputally.query.promql import Scope
+from gputally.query.selectors import parse_selector
+from gputally.usage.measure import oldest_data
+
+# So many finished days are recent: their samples may yet arrive, and they are measured again if any do.
+LATE_DATA_DAYS = 3
+
+Dates = set[datetime.date]
+
+
+def last_finished(config: Config, now: float) -> datetime.date:
+    return date_at(now - WAIT_AFTER_MIDNIGHT, config.report.timezone) - ONE_DAY
+
+
+def question(address: str, source: str, selector: str) -> str:
+    """What an export asks of which server, as the journal keeps it."""
+    return " ".join((address, source, selector))
+
+
+class Agenda:
+    def __init__(self, config: Config, store: Store, client: Client, now: float) -> None:
+        self._config, self._store, self._client, self._now = config, store, client, now
+        self._journal = journal = store.journal
+        self.last = last_finished(config, now)
+        self.recent = {self.last - back * ONE_DAY for back in range(LATE_DATA_DAYS)}
+        self._counts: dict[datetime.date, float] | None = None
+        asked = question(client.address, config.archive.source, config.archive.selector)
+        if journal.asked != asked:
+            journal.asked, journal.first_day, journal.searched_to = asked, None, None
+            journal.skipped, journal.empty, journal.measured, journal.counts = set(), set(), set(), {}
+
+    def due(self, on_disk: Dates, *, force: bool) -> Dates:
+        journal = self._journal
+        again = journal.writing | journal.redo
+        incomplete = {date for date in self.recent - journal.skipped if self.is_incomplete(date)}
+        if force or journal.searched_to != self.last or self._has_news({self.last} | incomplete):
+            self._counts = self._count(self.recent)
+            self._find_first_day()
+            # A node that lags looks like one that has left, so a day that seemed complete counts too.
+            again |= incomplete & (on_disk | journal.empty)
+            again |= {date for date, count in self._counts.items() if count > journal.counts.get(date, count)}
+        first = journal.first_day or self.last + ONE_DAY
+        held = {self.last - back * ONE_DAY for back in range((self.last - first).days + 1)}
+        if force:
+            return held | journal.writing
+        waiting = journal.empty & self.recent if self._counts is None else set()
+        missing = held - (on_disk - journal.restored) - waiting
+        return ((missing | again) - journal.skipped) | journal.writing
+
+    def is_incomplete(self, date: datetime.date) -> bool:
+        usage = self._store.usage(Day(date, self._store.site))
+        return usage is None or not is_complete(usage)
+
+    def settle(self) -> None:
+        """Each day that was due has been measured."""
+        if self._counts is not None:
+            self._journal.counts, self._journal.searched_to = self._counts, self.last
+
+    def _find_first_day(self) -> None:
+        archive, journal = self._config.archive, self._journal
+        oldest = oldest_data(self._client, before=self._now, source=archive.source, selector=archive.selector)
+        if oldest is not None or journal.first_day is None:
+            journal.first_day = date_at(self._now if oldest is None else oldest, self._config.report.timezone)
+
+    def _has_news(self, dates: Dates) -> bool:
+        counts = self._count(dates)
+        return any(counts.get(date, math.inf) > self._journal.counts.get(date, -1) for date in dates)
+
+    def _count(self, dates: Dates) -> dict[datetime.date, float]:
+        """For each day a number that rises when it could be measured better. Empty if the server refuses."""
+        try:
+            return {date: self._count_of(date) for date in sorted(dates)}
+        except Failure:
+            self._client.instant("1", self._now)  # raises if the server is gone
+            return {}
+
+    def _count_of(self, date: datetime.date) -> float:
+        """The day's samples, and those of its counters that were seen after it, which closes a gap."""
+        archive, day = self._config.archive, Period.of_days(date, date, self._config.report.timezone)
+        since = math.floor(self._now - day.end)
+        window = f"[{day.seconds:.0f}s] offset {since}s"
+        terms = []
+        for name, marker in _markers(archive.source, archive.selector):
+            terms.append(f"sum(count_over_time({marker}{window}))")
+            if name == "gputally":
+                terms.append(
+                    f"count(count_over_time({marker}{window}) and count_over_time({marker}[{since}s]))"
+                )
+        query = " + ".join(f"({term} or vector(0))" for term in terms)
+        return sum(series.values[0] for series in self._client.instant(query, day.end + since))
+
+
+def _markers(source: str, selector: str) -> list[tuple[str, str]]:
+    """Each source's name, with the selectors of the series that show its GPUs."""
+    names = [name for name in sources.NAMES if source in ("auto", name)]
+    scope = Scope(parse_selector(selector))
+    return [(name, marker) for name in names for marker in sources.load(name).markers(scope)]
