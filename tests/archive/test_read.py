@@ -17,6 +17,7 @@ from gputally.archive.card import Card as DatasetCard
 from gputally.archive.check import check
 from gputally.archive.layout import Day, day_of
 from gputally.archive.read import report_from_archive
+from gputally.archive.store import opened
 from gputally.archive.usage_rows import COLUMNS, Damaged, encode_usage, read_usage
 from gputally.collectors import Context
 from gputally.collectors.archive import create
@@ -249,3 +250,12 @@ def test_no_card_journal_or_path_crashes_its_parser(tmp_path_factory, header, da
     with pytest.raises(ValueError):  # noqa: PT011 - whatever its words
         read_journal(journal)
     assert day_of("usage/2026/2026-03-01-/" + data.decode(errors="replace")) is None
+
+
+def test_the_journal_keeps_each_key_that_the_first_release_reads_with_its_type(tmp_path):
+    """That release skips the other keys, so it can export beside this one."""
+    site = Site(shutil.copytree(FIXTURE, tmp_path / "archive"), site="lab1")
+    old = json.loads((FIXTURE / ".export-lab1.json").read_text())
+    with opened(site.config.archive, print) as store:
+        store.save_journal()
+    assert old.items() <= json.loads((site.root / ".export-lab1.json").read_text()).items()

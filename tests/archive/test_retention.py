@@ -92,8 +92,9 @@ def test_the_journal_tells_what_an_export_with_flags_of_its_own_asked(site, repo
         assert report().totals["observed_gpu_hours"] == approx(hours, abs=0.1)
 
 
-@pytest.mark.parametrize(("first", "last"), [(17, 19), (18, 18), (20, 20)])
-def test_a_period_may_come_from_the_archive_alone(report, first, last):
+@pytest.mark.parametrize(("first", "last"), [(17, 19), (18, 18), (20, 20), (1, 1)])
+def test_a_period_may_come_from_the_archive_alone(site, report, first, last):
+    site.fill(FIRST, edit=on_host("one"))
     past = report(Period.of_days(day(first), day(last), "UTC"))
     assert (past.totals["observed_gpu_hours"], len(past.warnings)) == (48 * (last - first + 1), 1)
 

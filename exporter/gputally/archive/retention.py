@@ -27,7 +27,7 @@ _A_SCRAPE = 120  # seconds; a first sample that comes no later than this has mis
 
 
 class LongPeriod:
-    """`config` is the export's, with none of the report's flags."""
+    """`config` is the export's, whose server may not be the client's."""
 
     def __init__(
         self, config: Config, client: Client, period: Period, step: float, source: str, selector: str
@@ -84,18 +84,24 @@ class LongPeriod:
             yield f"{lack}, and the archive cannot stand in, as {reason}."
 
     def _live_days(self) -> Iterator[DayUsage]:
+        """Every day, empty where Prometheus has none of it, and then NoData if that was all."""
         period, start = self._period, self._first_live_moment()
-        for date, part in period.days():
-            if part.end <= start:
-                yield DayUsage(day=date, timezone=part.timezone, start=part.start, end=part.end, source="")
-        if start < period.end:
-            # From a step's edge, so that the timeline is cut where the whole period's is.
-            edge = period.start + math.floor((start - period.start) / self._step) * self._step
-            rest = Period(edge, period.end, period.timezone)
-            days = measure(self._client, rest, step=self._step, source=self._source, selector=self._selector)
-            yield from (usage for usage in days if usage.end > start)
-        elif not self._taken:
+        yield from _empty_days(Period(period.start, start, period.timezone))
+        if start >= period.end:
             raise NoData(f"Prometheus at {self._client.address} has no data from as long ago as that.")
+        # From a step's edge, so that the timeline is cut where the whole period's is.
+        edge = period.start + math.floor((start - period.start) / self._step) * self._step
+        rest = Period(edge, period.end, period.timezone)
+        try:
+            for usage in measure(
+                self._client, rest, step=self._step, source=self._source, selector=self._selector
+            ):
+                if usage.end > start:
+                    start = usage.end
+                    yield usage
+        except NoData:
+            yield from _empty_days(Period(start, period.end, period.timezone))
+            raise
 
     def _first_live_moment(self) -> float:
         """Prometheus is not asked for each of a year's days, when the archive has them and it has not."""
@@ -153,6 +159,11 @@ def _server_exported(config: Config, address: str, source: str, selector: str) -
         same = (its_source, parse_selector(its_selector)) == (source, parse_selector(selector))
         return server if same and address in {server, *servers} else None
     return None
+
+
+def _empty_days(period: Period) -> Iterator[DayUsage]:
+    for date, part in period.days():
+        yield DayUsage(day=date, timezone=part.timezone, start=part.start, end=part.end, source="")
 
 
 def _starts_late(usage: DayUsage) -> bool:

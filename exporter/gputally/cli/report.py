@@ -56,7 +56,8 @@ def command(
     if from_archive and (source or selector or flags["prometheus"]):
         raise UsageFailure("--from-archive reads no server: leave out --prometheus, --source and --selector.")
     script = ScriptSettings.found(outputs, unless=from_archive)
-    config = load_config(config_file, {**script.overrides, **flag_settings(flags)}, script.defaults)
+    overrides = {**script.overrides, **flag_settings(flags)}
+    config = load_config(config_file, overrides, script.defaults)
     now, timezone = time.time(), config.report.timezone
     asked = script.period(flags, timezone, now) or ask(flags, timezone, now)
     step = flags["step"] or script.step() or DEFAULT_STEP
@@ -68,9 +69,9 @@ def command(
         report = report_from_archive(config, asked.period, step)
         report.warnings[:0] = asked.warnings
     else:
-        report = _from_prometheus(
-            config, load_config(config_file), asked, step, source or "auto", selector or ""
-        )
+        overrides.pop("prometheus.url", None)
+        of_export = load_config(config_file, overrides)
+        report = _from_prometheus(config, of_export, asked, step, source or "auto", selector or "")
     output.write_report(report, *outputs)
     console = terminal.stdout_console()
     terminal.print_report(report, console)
