@@ -5,7 +5,7 @@ import datetime
 import pytest
 
 from gputally.archive.layout import Day
-from gputally.errors import Failure
+from gputally.errors import Failure, UsageFailure
 from gputally.query.connection import Connection
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site
@@ -149,3 +149,10 @@ def test_days_on_end_without_data_are_a_warning_on_stderr_and_no_failure(site, s
 def test_a_server_that_never_had_data_is_warned_of_from_the_third_day(site):
     assert site.export() == []
     assert len(site.export(now=NOW + 3 * DAY)) == 1
+
+
+@pytest.mark.parametrize("slip", [{"source": "dgcm"}, {"selector": "job=="}])
+def test_a_bad_source_or_selector_is_one_error(site, slip):
+    site.set(**slip)
+    with pytest.raises(UsageFailure, match=next(iter(slip))):
+        site.export()

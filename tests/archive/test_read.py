@@ -125,6 +125,14 @@ def test_a_month_adds_up_sites_at_todays_prices_and_teams_and_names_what_is_miss
     ]
 
 
+def test_a_site_that_was_renamed_lacks_no_day_under_either_name(site):
+    site.fill(march(1), march(2))
+    site.set(site="renamed")
+    site.fill(march(3), march(5))
+    report = site.report(march(1), march(5))
+    assert (report.totals["observed_gpu_hours"], report.totals["coverage"], report.warnings) == (240, 1, [])
+
+
 def test_the_same_gpus_under_two_sites_count_once(site):
     site.fill(march(1))
     site.set(site="renamed")

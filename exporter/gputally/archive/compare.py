@@ -35,7 +35,11 @@ def may_be_same_fleet(one: DayUsage, other: DayUsage) -> bool:
 
 def is_twin(one: DayUsage, other: DayUsage) -> bool:
     """Whether two sites' days describe exactly the same GPUs, as they do after a site is renamed."""
-    return _cards(one).keys() == _cards(other).keys() and same_fleet(one, other)
+    return uuids(one) == uuids(other) and same_fleet(one, other)
+
+
+def uuids(usage: DayUsage) -> set[str]:
+    return set(_cards(usage))
 
 
 def has_grown(new: DayUsage, old: DayUsage, *, margin: float = 0.0) -> bool:

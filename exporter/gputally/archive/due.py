@@ -84,7 +84,7 @@ class Agenda:
         """For each day a number that rises when it could be measured better. Empty if the server refuses."""
         try:
             return {date: self._count_of(date) for date in sorted(dates)}
-        except Failure:
+        except (Failure, ValueError):  # measuring will name a bad source or selector
             self._client.instant("1", self._now)  # raises if the server is gone
             return {}
 

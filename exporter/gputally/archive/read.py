@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from gputally.archive.compare import is_twin
+from gputally.archive.compare import is_twin, uuids
 from gputally.archive.layout import CARD, Day, days_on_disk
-from gputally.archive.store import read_card
+from gputally.archive.store import read_card, read_if_whole
 from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage
 from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
@@ -56,23 +56,30 @@ class _Reader:
         self._missing: _Dates = defaultdict(list)  # by site
         self._doubts: _Dates = defaultdict(list)  # by sentence, with a place for the dates
         self._ends: dict[Day, float] = {}
+        self._cards: dict[str, tuple[Day, set[str]]] = {}  # by site, of the day last looked at
 
     def days(self) -> Iterator[DayUsage]:
-        held, dates = days_on_disk(self._root), set(self.dates)
-        sites = sorted({day.site for day in held if day.date in dates})
-        for date in self.dates:
-            usages = []
-            for day in (Day(date, site) for site in sites):
-                if day not in held:
-                    self._missing[day.site].append(date)
+        dates, held = set(self.dates), _Dates(list)
+        for day in sorted(day for day in days_on_disk(self._root) if day.date in dates):
+            held[day.site].append(day.date)
+        for date, part in self._period.days():
+            usages, absent = [], []
+            for site in sorted(held):
+                if date not in held[site]:
+                    absent.append(site)
                     continue
                 try:
-                    usages.append(read_usage(self._root / day.usage, day))
+                    usages.append(read_usage(self._root / Day(date, site).usage, Day(date, site)))
                 except Damaged as damage:
                     self.damage.append(str(damage))
             for usage in self._each_gpu_once(usages):
                 self._check_edges(usage)
                 yield usage
+            for site in absent:
+                if self._is_among(usages, Day(min(held[site], key=lambda other: abs(other - date)), site)):
+                    yield _nothing_expected(Day(date, site), part)
+                else:
+                    self._missing[site].append(date)
 
     def warnings(self, asked: Period) -> Iterator[str]:
         """Lazy, since they are known only once the days have been read."""
@@ -82,6 +89,16 @@ class _Reader:
             yield f"The archive lacks {day_ranges(dates)}" + (f" of the site {site}." if site else ".")
         yield from (sentence.format(day_ranges(dates)) for sentence, dates in self._doubts.items())
         yield from (f"{damage}, and is left out." for damage in self.damage)
+
+    def _is_among(self, usages: list[DayUsage], day: Day) -> bool:
+        """Whether one of these has that day's GPUs, as under a site's earlier or later name."""
+        if not usages:
+            return False
+        if self._cards.get(day.site, (None,))[0] != day:
+            usage = read_if_whole(self._root / day.usage, day)
+            self._cards[day.site] = day, uuids(usage) if usage else set()
+        _, cards = self._cards[day.site]
+        return bool(cards) and any(cards <= uuids(usage) for usage in usages)
 
     def _each_gpu_once(self, usages: list[DayUsage]) -> list[DayUsage]:
         kept: list[DayUsage] = []
@@ -110,6 +127,18 @@ class _Reader:
             effect = "are in no day" if gap > 0 else "count twice"
             sentence = f"The archive's time zone changed on {{}}, and {abs(gap) / 3600:g} h {effect}."
             self._doubts[sentence].append(usage.day)
+
+
+def _nothing_expected(day: Day, part: Period) -> DayUsage:
+    return DayUsage(
+        day=day.date,
+        site=day.site,
+        timezone=part.timezone,
+        start=part.start,
+        end=part.end,
+        source="",
+        expected_gpu_hours=0,
+    )
 
 
 def _site(name: str) -> str:
