@@ -85,14 +85,11 @@ class _Fold:
             for name, table in columns.TABLES.items()
         }
         warnings = [*further_warnings, *self._own_warnings(days, totals), *self._warnings]
-        source, *others = sources = self._ranked_sources()
         places = (row[key] for row in tables["gpu_models"] for key in ("cluster", "gpu_model"))
         return Report(
             period=self._period,
             step=self._step,
-            source=source,
-            other_sources=tuple(others),
-            sources=sources,
+            sources=self._ranked_sources(),
             currency=self._prices.currency if self._prices.in_use else None,
             notice=notice_of(self._config.notice, places),
             warnings=_at_most(list(dict.fromkeys(warnings))),

@@ -12,7 +12,6 @@ from gputally.reports.timeline import Timeline
 class Report:
     period: Period
     step: float
-    source: str  # the first of `sources`
     sources: dict[str, float | None]  # the observed GPU-hours that each gave, the most first
     currency: str | None  # None when nothing has a price
     notice: str
@@ -20,8 +19,15 @@ class Report:
     totals: Row
     rows: dict[str, list[Row]]  # by the keys of `columns.TABLES`
     timeline: Timeline
-    other_sources: tuple[str, ...] = ()  # the rest of `sources`
     selector: str = ""
+
+    @property
+    def source(self) -> str:
+        return next(iter(self.sources))
+
+    @property
+    def other_sources(self) -> tuple[str, ...]:
+        return tuple(self.sources)[1:]
 
     def table(self, name: str) -> Table:
         declared = columns.TABLES[name]
