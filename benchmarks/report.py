@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 from benchmarks.rig import cpu_seconds, is_large, verdict
-from tests.query.exporters import Scraped
+from tests.rigs.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, Job, Node, Prometheus, Truth, scrapes, utc, write
 from tests.rigs.programs import wait_until
 from tests.rigs.user import User

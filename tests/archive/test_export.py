@@ -17,7 +17,7 @@ from gputally.archive.store import opened
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site, on_host
-from tests.query.exporters import Scraped
+from tests.rigs.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, Prometheus, scrapes, stored, write
 from tests.rigs.programs import Program, free_port, require
 from tests.rigs.scrapes import Scrape
@@ -78,7 +78,7 @@ def test_a_first_run_takes_in_the_history_oldest_first_and_names_the_empty_day(s
     site.export()
     assert site.files.keys() == paths_of(*WITH_DATA)
     assert site.lines == [
-        f"Archived {PART}: 12.0 GPU-hours observed, coverage 25.0%.",
+        f"Archived {PART}: 12.0 GPU-hours observed, coverage 100.0%.",  # collecting began that day
         f"Archived {WHOLE}: 48.0 GPU-hours observed, coverage 100.0%.",
         f"Archived {GROWN}: 72.0 GPU-hours observed, coverage 100.0%.",
         f"Archived {LAST}: 72.0 GPU-hours observed, coverage 100.0%.",
@@ -150,7 +150,7 @@ def test_an_archived_day_is_left_alone_and_force_says_when_coverage_falls(site, 
     assert site.files[Day(LAST).usage] != before[Day(LAST).usage]
     shutil.rmtree(site.root / "usage")  # the old coverage now comes from the Hub
     site.export(date=PART, force=True)
-    assert "coverage 25.0%, lower than the archived 48.0 and 100.0%" in site.said
+    assert "12.0 GPU-hours observed, coverage 100.0%, lower than the archived 48.0 and 100.0%" in site.said
     assert hub.files(repo)[Day(PART).usage] == site.files[Day(PART).usage] != before[Day(PART).usage]
 
 

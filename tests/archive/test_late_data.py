@@ -9,7 +9,7 @@ from gputally.errors import Failure, UsageFailure
 from gputally.query.connection import Connection
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site
-from tests.query.exporters import Scraped
+from tests.rigs.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, scrapes, write
 
 approx = pytest.approx
@@ -105,7 +105,8 @@ def test_an_export_with_nothing_to_do_makes_a_few_requests(site, server, asked, 
     files = site.files
     asked.clear()
     assert site.export(now=NOW + HOUR) == []
-    assert len(asked) <= 3
+    assert len([path for path in asked if path != "label/__name__/values"]) <= 3
+    assert len(asked) <= 4
     assert (site.files, site.said.partition(":")[0]) == (files, "Nothing to export")
 
 

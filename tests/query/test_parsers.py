@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.query.counters.curves import curve_of, spliced
 from gputally.query.replies import read_label_sets, read_reply, read_series
 from gputally.query.selectors import MAX_SELECTOR_LENGTH, one_of, parse_selector
+from gputally.usage.counters.curves import curve_of, spliced
 
 JSON = st.recursive(
     st.none() | st.floats() | st.sampled_from(["1", "NaN", "+Inf", "x", "matrix", "scalar", "success"]),

@@ -12,15 +12,14 @@ from gputally.archive.store import Store
 from gputally.archive.usage_rows import STEP, encode_usage
 from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
-from gputally.query import bundle
 from gputally.query.client import Client
 from gputally.query.period import ONE_DAY, Period
 from gputally.reports.build import build_report
 from gputally.reports.coverage import day_coverage
 from gputally.reports.output import write_report, write_table
-from gputally.reports.snapshot import fetched, snapshot_table
+from gputally.reports.snapshot import bundled_queries, fetched, snapshot_table
 from gputally.usage.measure import NoData, measure
-from gputally.usage.tables import DayUsage
+from gputally.usage.tables import DayUsage, Record
 from gputally.values import quoted
 
 _COMPLETE = 0.9999
@@ -35,7 +34,9 @@ class DayMaker:
         source, selector = self._config.archive.source, self._config.archive.selector
         period = self._period(date)
         try:
-            [usage] = measure(self._client, period, step=STEP, source=source, selector=selector, why=False)
+            [usage] = measure(
+                self._client, period, step=STEP, source=source, selector=selector, why=False, records=True
+            )
         except NoData:
             return None
         demo = any(row.cluster == "simulated" for row in usage.totals)
@@ -49,7 +50,7 @@ class DayMaker:
     def write(self, usage: DayUsage) -> list[Failure]:
         """The usage file comes last, and marks the day as whole. Returns why anything else is left out."""
         day, period = Day(usage.day, usage.site), Period(usage.start, usage.end, usage.timezone)
-        failures = self._write_snapshot(day, period, usage.source)
+        failures = self._write_snapshot(day, period, usage.records)
         for extension in ("xlsx", "xls"):
             # A workbook in a format that is no longer asked for must not keep the old figures.
             path = day.report(extension)
@@ -77,12 +78,12 @@ class DayMaker:
                 return [Failure(f"{path} is left out. {failure}")]
         return []
 
-    def _write_snapshot(self, day: Day, period: Period, source: str) -> list[Failure]:
+    def _write_snapshot(self, day: Day, period: Period, records: list[Record]) -> list[Failure]:
         """A query that fails costs only its own rows."""
         archive = self._config.archive
         queries, failures = archive.queries, list[Failure]()
         try:
-            queries = bundle.snapshot_queries(self._client, period, source, archive.selector) | queries
+            queries = bundled_queries(self._client, period, archive.source, archive.selector) | queries
         except Failure as failure:
             failures.append(Failure(f"The bundle's queries are left out of the snapshot. {failure}"))
         with self._store.writing(day.snapshot) as target, ExitStack() as stack:
@@ -96,8 +97,8 @@ class DayMaker:
                     failures.append(kind(f"The query {quoted(name)} is left out of the snapshot. {failure}"))
                     if not answers(self._client, period.end):
                         break
-            empty = snapshot_table(self._client, period, STEP, {})
-            write_table(replace(empty, rows=itertools.chain(*parts)), target)
+            of_gpus = snapshot_table(self._client, period, STEP, {}, site=day.site, records=records)
+            write_table(replace(of_gpus, rows=itertools.chain(of_gpus.rows, *parts)), target)
         return failures
 
 

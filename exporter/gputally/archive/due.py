@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from functools import cached_property
 
 from gputally.archive.day import is_complete
 from gputally.archive.layout import Day
@@ -9,12 +10,10 @@ from gputally.archive.store import Store
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.errors import Failure
-from gputally.query import sources
 from gputally.query.client import Client
 from gputally.query.period import ONE_DAY, Period, date_at
-from gputally.query.promql import Scope
-from gputally.query.selectors import parse_selector
-from gputally.usage.measure import oldest_data
+from gputally.query.selectors import in_short_groups
+from gputally.usage.measure import oldest_data, signs_of_gpus
 
 # So many finished days are recent: their samples may yet arrive, and they are measured again if any do.
 LATE_DATA_DAYS = 3
@@ -90,22 +89,20 @@ class Agenda:
 
     def _count_of(self, date: datetime.date) -> float:
         """The day's samples, and those of its counters that were seen after it, which closes a gap."""
-        archive, day = self._config.archive, Period.of_days(date, date, self._config.report.timezone)
+        day = Period.of_days(date, date, self._config.report.timezone)
         since = math.floor(self._now - day.end)
         window = f"[{day.seconds:.0f}s] offset {since}s"
         terms = []
-        for name, marker in _markers(archive.source, archive.selector):
+        for marker in self._markers:
             terms.append(f"sum(count_over_time({marker}{window}))")
-            if name == "gputally":
+            if marker.startswith("gputally_"):
                 terms.append(
                     f"count(count_over_time({marker}{window}) and count_over_time({marker}[{since}s]))"
                 )
-        query = " + ".join(f"({term} or vector(0))" for term in terms)
-        return sum(series.values[0] for series in self._client.instant(query, day.end + since))
+        queries = (" + ".join(group) for group in in_short_groups(f"({term} or vector(0))" for term in terms))
+        return sum(one.values[0] for query in queries for one in self._client.instant(query, day.end + since))
 
-
-def _markers(source: str, selector: str) -> list[tuple[str, str]]:
-    """Each source's name, with the selectors of the series that show its GPUs."""
-    names = [name for name in sources.NAMES if source in ("auto", name)]
-    scope = Scope(parse_selector(selector))
-    return [(name, marker) for name in names for marker in sources.load(name).markers(scope)]
+    @cached_property
+    def _markers(self) -> list[str]:
+        archive, span = self._config.archive, (self._now - (LATE_DATA_DAYS + 2) * 86400, self._now)
+        return signs_of_gpus(self._client, archive.source, archive.selector, span)

@@ -78,7 +78,7 @@ def period_options(step_help: str) -> Callable[[Command], Command]:
 source_option = click.option(
     "--source",
     type=click.Choice(["auto", *SOURCE_NAMES], case_sensitive=False),
-    help="Whose series to read. [default: auto, the one that observed the most GPUs]",
+    help="Whose series to read. [default: auto, which merges them all]",
 )
 selector_option = click.option(
     "--selector", type=Parsed("matchers", parse_selector), help='Only series that match, as cluster="prod".'

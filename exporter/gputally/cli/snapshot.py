@@ -1,5 +1,6 @@
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -22,6 +23,7 @@ from gputally.values import format_duration, quoted
 if TYPE_CHECKING:
     from gputally.query.client import Client
     from gputally.query.period import Period
+    from gputally.usage.tables import Record
 
 _MAX_FINER_POINTS = 10_000
 
@@ -72,6 +74,7 @@ def command(
     from gputally.config.load import load_config
     from gputally.query.client import Client
     from gputally.reports import output, snapshot
+    from gputally.reports.timeline import row_count
     from gputally.reports.wording import period_text, printable
 
     if len(dict(queries)) < len(queries):
@@ -89,11 +92,17 @@ def command(
         require_repo(config.archive)
 
     period, site = asked.period, config.archive.site or ""
+    source, selector = source or "auto", selector or ""
     with Client(config.prometheus) as client, ExitStack() as stack:
-        named = dict(queries) or _bundled(client, period, source, selector or "") | config.archive.queries
+        named = (
+            dict(queries)
+            or snapshot.bundled_queries(client, period, source, selector) | config.archive.queries
+        )
         for step in _steps(flags["step"], period):
+            row_count(period, step)
+            records = () if queries else _records(client, period, step, source, selector)
             table = snapshot.snapshot_table(
-                client, period, step, named, site=site, notice=config.report.notice
+                client, period, step, named, site=site, notice=config.report.notice, records=records
             )
             kept, counts = stack.enter_context(snapshot.fetched(table))
             if counts:
@@ -122,11 +131,11 @@ def _steps(given: int | None, period: "Period") -> list[int]:
     return [given] if given else [DEFAULT_STEP, *finer]
 
 
-def _bundled(client: "Client", period: "Period", source: str | None, selector: str) -> dict[str, str]:
-    from gputally.query import bundle
-    from gputally.usage.measure import sources_seen
+def _records(client: "Client", period: "Period", step: int, source: str, selector: str) -> Iterator["Record"]:
+    from gputally.query.progress import shown
+    from gputally.usage.measure import NoData, measure
 
-    if not source or source == "auto":
-        # A host with servers and no GPU still has tokens and requests.
-        source = next(iter(sources_seen(client, period, selector)), bundle.OWN_SOURCE)
-    return bundle.snapshot_queries(client, period, source, selector)
+    days = measure(client, period, step=step, source=source, selector=selector, why=False, records=True)
+    with suppress(NoData):  # a host with servers and no GPU still has tokens and requests
+        for usage in shown(days, total=sum(1 for _ in period.days()), label="Reading days"):
+            yield from usage.records

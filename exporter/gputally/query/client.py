@@ -8,9 +8,9 @@ from typing import Self, TypeVar
 
 from gputally.config.prometheus import PrometheusConfig
 from gputally.query.connection import BadQuery, Connection, Parameters, TooMuch
-from gputally.query.replies import Labels, Reply, Series, read_label_sets, read_series
+from gputally.query.replies import Labels, Reply, Series, read_label_sets, read_label_values, read_series
 
-__all__ = ["BadQuery", "Client", "Series", "joined", "points_for"]
+__all__ = ["BadQuery", "Client", "Series", "TooMuch", "joined", "points_for"]
 
 T = TypeVar("T")
 
@@ -29,6 +29,7 @@ class Client:
 
     def __init__(self, config: PrometheusConfig, *, pause: Callable[[float], None] = time.sleep) -> None:
         self._connection = Connection(config, pause)
+        self._config, self._pause = config, pause
         self._warnings: list[str] = []
         self.address = self._connection.address  # with no secret in it
 
@@ -37,6 +38,10 @@ class Client:
 
     def __exit__(self, *exception: object) -> None:
         self._connection.close()
+
+    def another(self) -> "Client":
+        """A connection of its own to the same server, for another thread."""
+        return Client(self._config, pause=self._pause)
 
     def take_warnings(self) -> list[str]:
         """What the server has warned of since the last call, as sentences."""
@@ -88,16 +93,19 @@ class Client:
     def label_sets(self, selectors: Iterable[str], start: float, end: float) -> list[Labels]:
         """From the index alone, so it is quick, and may name series that lie hours outside the span."""
         matches = [("match[]", selector) for selector in selectors]
-        # VictoriaMetrics takes a start of 0 for none given.
-        span = [("start", _stamp(max(1000, _ms(start)))), ("end", _stamp(max(1000, _ms(end))))]
         try:
-            return self._ask("series", matches + span, read_label_sets)
+            return self._ask("series", matches + _span(start, end), read_label_sets)
         except TooMuch:
             if end - start < 3600:
                 raise
         middle, again = (start + end) / 2, [selector for _, selector in matches]
         halves = self.label_sets(again, start, middle) + self.label_sets(again, middle, end)
         return list({frozenset(labels.items()): labels for labels in halves}.values())
+
+    def label_values(self, label: str, selectors: Iterable[str], start: float, end: float) -> list[str]:
+        """From the index alone too. With no selector, they are of all series."""
+        matches = [("match[]", selector) for selector in selectors]
+        return self._ask(f"label/{label}/values", matches + _span(start, end), read_label_values)
 
     def _ask(self, path: str, parameters: Parameters, read: Callable[[Reply], T]) -> T:
         reply = self._connection.ask(path, parameters)
@@ -130,6 +138,11 @@ def joined(parts: Iterable[list[Series]]) -> list[Series]:
 def _after(series: Series, moment: float) -> Series:
     first = bisect_right(series.times, moment)
     return Series(series.labels, series.times[first:], series.values[first:])
+
+
+def _span(start: float, end: float) -> Parameters:
+    # VictoriaMetrics takes a start of 0 for none given.
+    return [("start", _stamp(max(1000, _ms(start)))), ("end", _stamp(max(1000, _ms(end))))]
 
 
 def _ms(seconds: float) -> int:

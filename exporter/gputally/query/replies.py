@@ -62,11 +62,17 @@ def read_series(reply: Reply) -> list[Series]:
     if data.result_type in ("scalar", "string"):
         return [_series({}, data.result)]
     found: list[_Series] = _decode(data.result, list[_Series] | None) or []
+    # VictoriaMetrics gives them in any order, and sums would then differ in their last digit.
+    found.sort(key=lambda one: list(one.metric.values()))
     return [_series(one.metric, one.values if one.value is _NOTHING else one.value) for one in found]
 
 
 def read_label_sets(reply: Reply) -> list[Labels]:
     return _decode(reply.data, list[Labels] | None) or []
+
+
+def read_label_values(reply: Reply) -> list[str]:
+    return _decode(reply.data, list[str] | None) or []
 
 
 def _decode(text: bytes | bytearray | msgspec.Raw, kind: Any) -> Any:

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from gputally.values import quoted
 
 MAX_SELECTOR_LENGTH = 10_000
+_GROUP_LENGTH, _MAX_GROUPS = 1500, 4
 
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 # Prometheus 3 takes any text as a label's name, if it is in quotes.
@@ -63,6 +64,26 @@ def string(text: str) -> str:
 def one_of(label: str, values: Iterable[str]) -> str:
     escaped = (re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value) for value in sorted(values))
     return f"{label}=~{string('|'.join(escaped))}"
+
+
+def among(label: str, values: Collection[str]) -> list[str]:
+    """Short conditions that together take these values. Where that needs too many, one that takes all."""
+    groups = list(in_short_groups(sorted(values)))
+    return [one_of(label, group) for group in groups] if len(groups) <= _MAX_GROUPS else [""]
+
+
+def in_short_groups(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Groups that each fit in a query that a proxy takes by GET."""
+    group: list[str] = []
+    length = 0
+    for text in texts:
+        if group and length + len(text) > _GROUP_LENGTH:
+            yield group
+            group, length = [], 0
+        group.append(text)
+        length += len(text) + 1
+    if group:
+        yield group
 
 
 def _in_quotes(text: str) -> str:

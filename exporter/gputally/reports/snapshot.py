@@ -8,7 +8,7 @@ import math
 import operator
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import BinaryIO, TypedDict
 
@@ -18,13 +18,20 @@ from gputally.errors import Failure, UsageFailure
 from gputally.query.client import BadQuery, Client, Series
 from gputally.query.period import Period
 from gputally.query.progress import shown
+from gputally.query.selectors import parse_selector, series
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.timeline import row_count
 from gputally.reports.wording import notice_of
+from gputally.rule_files import serving_queries
+from gputally.series import http, llm
+from gputally.usage.sources import AUTO, OWN_SOURCE
+from gputally.usage.tables import Record
 from gputally.values import quoted
 
 MAX_SNAPSHOT_ROWS = 20_000_000
 _POINTS_AT_ONCE = 500
+_HOUR = 3600
+_SERVING_SERIES = (llm.POOL_GENERATED_TOKENS.name, http.REQUESTS.name)
 
 COLUMNS = (
     Column("ts", "ts", Kind.TIME),
@@ -51,9 +58,29 @@ def snapshot_table(
     *,
     site: str = "",
     notice: str = "",
+    records: Iterable[Record] = (),
 ) -> Table:
-    """Points each `step` from the period's start, but none at its end. They are fetched as they are read."""
-    return Table("Snapshot", COLUMNS, _rows(client, period, step, queries, site), notice)
+    """Points each `step` from the period's start, but none at its end. They are fetched as they are read.
+
+    The `records` of GPUs come first, and come from the accounting and not from a query.
+    """
+    recorded = ((one.name, [Series(one.labels, one.times, one.values)]) for one in records)
+    parts = itertools.chain(recorded, _answers(client, period, step, queries))
+    return Table("Snapshot", COLUMNS, _rows(parts, site), notice)
+
+
+def bundled_queries(client: Client, period: Period, source: str, selector: str) -> dict[str, str]:
+    """Those of serving.yml, with longer windows where scrapes are over a minute apart."""
+    if source not in (AUTO, OWN_SOURCE):
+        return {}
+    selector = parse_selector(selector)
+    counts = " or ".join(
+        f"max by (cluster, job) (count_over_time({series(name, selector)}[10m]))" for name in _SERVING_SERIES
+    )
+    # The hours before a short period tell of it too, and the two with the fewest may be an outage's edges.
+    found = client.range(counts, min(period.start + _HOUR, period.end - 5 * _HOUR), period.end, _HOUR)
+    scrapes = min((sorted(one.values)[2] for one in found if len(one.values) > 2), default=math.inf)
+    return serving_queries(selector, 1 if scrapes >= 9 else 2 if scrapes >= 5 else 5)
 
 
 @contextlib.contextmanager
@@ -80,28 +107,34 @@ class _Kept:
         return map(msgspec.json.Decoder(_Point).decode, self._file)
 
 
-def _rows(
-    client: Client, period: Period, step: float, queries: Mapping[str, str], site: str
-) -> Iterator[Row]:
-    last, count = period.start + (row_count(period, step) - 1) * step, 0
+def _answers(
+    client: Client, period: Period, step: float, queries: Mapping[str, str]
+) -> Iterator[tuple[str, list[Series]]]:
+    last = period.start + (row_count(period, step) - 1) * step
     for name, promql in shown(queries.items(), total=len(queries), label="Querying"):
         try:
             for part in client.range_parts(promql, period.start, last, step, points=_POINTS_AT_ONCE):
-                count += sum(len(series.times) for series in part)
-                if count > MAX_SNAPSHOT_ROWS:
-                    raise Failure(
-                        f"The snapshot passes the limit of {MAX_SNAPSHOT_ROWS:,} rows at {quoted(name)}: "
-                        "give a larger --step, a shorter period or a narrower query."
-                    )
-                yield from _points(part, name, site)
+                yield name, part
         except BadQuery as error:
             raise UsageFailure(f"In the query {quoted(name)}: {error}") from error
 
 
+def _rows(parts: Iterable[tuple[str, list[Series]]], site: str) -> Iterator[Row]:
+    count = 0
+    for name, part in parts:
+        count += sum(len(each.times) for each in part)
+        if count > MAX_SNAPSHOT_ROWS:
+            raise Failure(
+                f"The snapshot passes the limit of {MAX_SNAPSHOT_ROWS:,} rows at {quoted(name)}: "
+                "give a larger --step, a shorter period or a narrower query."
+            )
+        yield from _points(part, name, site)
+
+
 def _points(part: list[Series], name: str, site: str) -> Iterator[Row]:
     labelled = ((json.dumps(each.labels, sort_keys=True, ensure_ascii=False), each) for each in part)
-    for labels, series in sorted(labelled, key=lambda pair: pair[0]):
-        for moment, value in zip(series.times, series.values, strict=True):
+    for labels, each in sorted(labelled, key=lambda pair: pair[0]):
+        for moment, value in zip(each.times, each.values, strict=True):
             yield {
                 "ts": datetime.datetime.fromtimestamp(moment, datetime.UTC),
                 "site": site,

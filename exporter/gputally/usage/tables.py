@@ -89,6 +89,15 @@ class Slice(msgspec.Struct, kw_only=True):
     unmeasured_gpu_seconds: float | None = None
 
 
+class Record(NamedTuple):
+    """The points of one series that a recording rule would have."""
+
+    name: str
+    labels: dict[str, str]
+    times: list[float]
+    values: list[float]
+
+
 class DayUsage(msgspec.Struct, kw_only=True):
     """A calendar day, or the part of it inside the period. With no data, its tables are empty."""
 
@@ -110,6 +119,7 @@ class DayUsage(msgspec.Struct, kw_only=True):
     models: list[ModelRow] = []
     workloads: list[WorkloadRow] = []
     timeline: list[Slice] = []
+    records: list[Record] = []  # for a snapshot, where they were asked for
     warnings: list[str] = []  # whole sentences; the same one on several days is shown once
 
 

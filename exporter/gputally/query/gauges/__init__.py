@@ -1,1 +1,0 @@
-"""From other exporters' gauges to GPU-hours: the PromQL that the sources share, and its integration."""

@@ -1,0 +1,1 @@
+"""One file for each exporter, which turns its series into the common model."""

@@ -1,0 +1,167 @@
+"""NVIDIA's dcgm-exporter, under the names of any of its generations."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from gputally.query.replies import Labels
+from gputally.usage.adapters import devices
+from gputally.usage.adapters.devices import Key, by_card, sampled
+from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of, target_of
+from gputally.usage.feed import Feed, Field
+from gputally.usage.grid import Grid, grouped
+from gputally.usage.model import JOB, POD, UNKNOWN, Adapter, Card, Evidence, Holder, Holding, Identity
+from gputally.usage.slices import slices_of
+from gputally.usage.tracks import LOW, MEAN, PEAK, WEIGHT, Track
+
+
+def _field(until_4_8: str, from_4_9: str, in_1_x: str, unit: float) -> Field:
+    """From 4.9 on, readings are ratios, bytes and joules. Some collectors put names in lower case."""
+    old = f"DCGM_FI_{until_4_8}"
+    return {old: unit, f"DCGM_FI_{from_4_9}": 1, f"dcgm_{in_1_x}": unit, old.lower(): unit}
+
+
+USE = _field("DEV_GPU_UTIL", "DEV_GPU_UTIL_RATIO", "gpu_utilization", 100)
+ACTIVITY = _field("PROF_GR_ENGINE_ACTIVE", "PROF_GR_ENGINE_UTIL_RATIO", "fi_prof_gr_engine_active", 1)
+MEMORY = _field("DEV_FB_USED", "DEV_FB_USED_BYTES", "fb_used", 2**-20)
+POWER = _field("DEV_POWER_USAGE", "DEV_BOARD_POWER_WATTS", "power_usage", 1)
+ENERGY = _field(
+    "DEV_TOTAL_ENERGY_CONSUMPTION", "DEV_GPU_ENERGY_JOULES_TOTAL", "total_energy_consumption", 1000
+)
+
+_MIG, _WHOLE = {"GPU_I_ID": ".+"}, {"GPU_I_ID": ""}
+_ANCHORS = {name: _MIG if name in MEMORY else {} for name in (*USE, *ACTIVITY, *MEMORY)}
+_IDENTITY = ("cluster", "instance", "UUID", "uuid", "gpu", "modelName", *HOST_LABELS)
+_HOLDER_LABELS = ("exported_namespace", "pod_namespace", "pod", "hpc_job", "userid")
+
+_RATIO_WARNING = (
+    "DCGM_FI_DEV_GPU_UTIL of the scrape job {job} lies between 0 and 1, so it is read as a ratio and not as"
+    " a percentage: if that is wrong, keep the exporter's whole numbers."
+)
+
+HolderOf = Callable[[Labels], Holder]
+
+
+def identify(labels: Labels) -> Identity:
+    place = place_of(labels, labels.get("modelName", ""))
+    return Identity(place, labels.get("gpu", ""), first_of(labels, "UUID", "uuid"))
+
+
+def adapt(feed: Feed) -> Evidence:
+    feed.present([*POWER, *ENERGY])
+    evidence = Evidence()
+    cards = _cards(feed, evidence.warnings)
+    if cards:
+        devices.read_watts(feed, {key: card for key, (card, _) in cards.items()}, identify, ENERGY, POWER)
+    evidence.nodes = devices.nodes_of("dcgm", "nvidia", cards.values())
+    return evidence
+
+
+def _cards(feed: Feed, warnings: list[str]) -> dict[Key, tuple[Card, list[Holding]]]:
+    use = feed.gauge(USE)
+    warnings += _correct_ratios(feed, use)
+    activity = feed.gauge(ACTIVITY, _MIG) + _activity_of_whole_cards(feed, use)
+    memory = feed.gauge(MEMORY, _MIG)
+    holder_of = partial(_holder, exporters=_exporter_names(use + activity + memory))
+    if nameless := [track.labels for track in use + activity if holder_of(track.labels) == UNKNOWN]:
+        empty = {name: "" for name in _HOLDER_LABELS if not any(name in labels for labels in nameless)}
+        memory += feed.gauge(MEMORY, _WHOLE | empty)
+    uses, activities, memories = (by_card(tracks, identify) for tracks in (use, activity, memory))
+    cards = {}
+    for key in uses | activities | memories:
+        own = uses.get(key, []), activities.get(key, []), memories.get(key, [])
+        if shown := [*own[0], *own[1], *filter(_is_mig, own[2])]:
+            card = devices.new_card(feed.grid, identify(shown[-1].labels), shown)
+            cards[key] = card, list(_holdings(card, feed.grid, holder_of, *own))
+    return cards
+
+
+def _holdings(
+    card: Card, grid: Grid, holder_of: HolderOf, use: list[Track], activity: list[Track], memory: list[Track]
+) -> Iterator[Holding]:
+    """Under MIG a card's own utilisation is absent or 0, and only the profiling field tells an instance's."""
+    uses, activities, memories = (grouped(tracks, _instance) for tracks in (use, activity, memory))
+    whole = ~sampled(grid, filter(_is_mig, activity + memory + use))
+    instances = np.zeros(grid.size, int)
+    for instance in uses | activities | memories:
+        best, other = activities.get(instance, []), memories.get(instance, []) + uses.get(instance, [])
+        nameless = [track for track in memories.get(instance, []) if holder_of(track.labels) == UNKNOWN]
+        if is_mig := bool(instance[0]):
+            size = np.full(grid.size, _weight(instance[1], card.place.gpu_model))
+            instances += sampled(grid, best + other)
+        else:
+            best, other, size = uses.get(instance, []), best, whole * 1.0
+        yield from devices.share_out(card, grid, best, holder_of, size, memory=nameless)
+        size *= ~sampled(grid, best) if other else 0
+        yield from devices.share_out(card, grid, other, holder_of, size, memory=nameless, measured=not is_mig)
+    card.parts = max(1, int(instances.max()))
+
+
+def _is_mig(track: Track) -> bool:
+    return "GPU_I_ID" in track.labels
+
+
+def _instance(track: Track) -> tuple[str, str]:
+    return track.labels.get("GPU_I_ID", ""), track.labels.get("GPU_I_PROFILE", "") * _is_mig(track)
+
+
+def _weight(profile: str, gpu_model: str) -> float:
+    found = re.fullmatch(r"(?:.*[.])?([1-7])g[.].*", profile)
+    return min(1.0, int(found[1]) / slices_of(gpu_model)) if found else 1.0
+
+
+def _holder(labels: Labels, exporters: set[str]) -> Holder:
+    if job := first_of(labels, "hpc_job", "userid"):  # `userid` and `jobid` are of Princeton's fork
+        number = first_of(labels, "hpc_job", "jobid")
+        return Holder(JOB, labels.get("userid") or job, number and f"job {number}")
+    if namespace := first_of(labels, "exported_namespace", "pod_namespace"):
+        return Holder(POD, namespace, first_of(labels, "exported_pod", "pod_name"))
+    # Unless its labels are honoured, `pod` and `namespace` are the exporter's own, on free GPUs too.
+    pod = labels.get("pod", "")
+    if not (pod and labels.get("namespace")) or _stem(pod) in exporters or re.search("dcgm.*exporter", pod):
+        return UNKNOWN
+    return Holder(POD, labels["namespace"], pod)
+
+
+def _exporter_names(tracks: Sequence[Track]) -> set[str]:
+    """A DaemonSet of any name is the exporter's if one of its pods has named a workload."""
+    return {_stem(track.labels.get("pod", "")) for track in tracks if "exported_pod" in track.labels}
+
+
+def _stem(pod: str) -> str:
+    return pod.rpartition("-")[0] or pod
+
+
+def _activity_of_whole_cards(feed: Feed, use: list[Track]) -> list[Track]:
+    """Only where the plain utilisation is not there too: fetching both would double the work."""
+    if not use:
+        return feed.gauge(ACTIVITY, _WHOLE)
+    cards, instances = by_card(use, identify), set()
+    for labels, count in feed.summary("count", ACTIVITY, _IDENTITY, _WHOLE):
+        own = cards.get(devices.key_on_host(identify(labels)), [])
+        if not sampled(feed.grid, own).all() and count > sum(track.cells[WEIGHT].sum() for track in own):
+            instances.add(labels.get("instance", ""))
+    return feed.gauge(ACTIVITY, {**_WHOLE, "instance": frozenset(instances)}) if instances else []
+
+
+def _correct_ratios(feed: Feed, use: list[Track]) -> Iterator[str]:
+    """Some collectors divide the percentage by 100 and keep its name. The driver gives only whole numbers."""
+    percentages = (track for track in use if USE.get(track.labels.get("__name__", "")) == 100)
+    for (cluster, job), tracks in grouped(percentages, lambda track: target_of(track.labels)[:2]).items():
+        if any(((track.cells[PEAK] > 0.0101) & (track.cells[PEAK] <= 1)).any() for track in tracks):
+            continue
+        peaks = np.concatenate([track.cells[PEAK] for track in tracks])
+        if not ((peaks > 0) & (peaks <= 1)).any():
+            continue
+        found = feed.summary("max", ACTIVITY, ("cluster", "job"))
+        most = [value for labels, value in found if target_of(labels)[:2] == (cluster, job)]
+        if max(most) > 10 * peaks[peaks <= 1].max() if most else ((peaks > 0) & (peaks < 0.0099)).any():
+            for track in tracks:
+                track.cells[[MEAN, LOW, PEAK]] *= 100
+            if not most:
+                yield _RATIO_WARNING.format(job=job or "with no name")
+
+
+ADAPTER = Adapter(adapt, lambda _: _ANCHORS, identify, _IDENTITY)

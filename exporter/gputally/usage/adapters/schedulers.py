@@ -1,0 +1,81 @@
+"""What the adapters of schedulers have in common: how much each job had in each minute."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gputally.query.replies import Labels
+from gputally.usage.adapters.labels import REPLICA_LABELS
+from gputally.usage.grid import MINUTE, Array, Grid, grouped, ratio
+from gputally.usage.tracks import FIRST_AT, LOW, MEAN, PEAK, WEIGHT, Track
+
+MAX_AMOUNT = 100_000  # GPUs or slots, of one job or node; more is an impossible reading
+_SCRAPER = ("cluster", "job", "instance", "service", *REPLICA_LABELS)
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Level(NamedTuple):
+    """A gauge of one job, from its first cell to its last."""
+
+    first: int
+    amount: Array  # its mean, times the part of the cell in which the job was there
+    samples: Array  # of all copies, without those that are only held over from an earlier minute
+
+    @property
+    def span(self) -> slice:
+        return slice(self.first, self.first + len(self.amount))
+
+
+def levels(
+    grid: Grid, tracks: Iterable[Track], job_of: Callable[[Labels], K], always: Sequence[Track] = ()
+) -> dict[K, Level]:
+    """A job is there for its share of the scrapes of those targets that show it.
+
+    `always` are series that never end, which tell how many scrapes there were.
+    """
+    copies = grouped(tracks, lambda track: (job_of(track.labels), _scraper(track)))
+    sums = {key: _sums(grid, own) for key, own in copies.items()}
+    steady = [(_scraper(track), (track.first, track.cells)) for track in always]
+    scrapes: dict[Hashable, Array] = {}
+    for scraper, (first, rows) in (*((scraper, own) for (_, scraper), own in sums.items()), *steady):
+        if scraper not in scrapes:
+            scrapes[scraper] = grid.zeros()
+        most = scrapes[scraper][first : first + rows.shape[1]]
+        np.maximum(most, rows[WEIGHT], out=most)
+    found = {}
+    for job, keys in grouped(sums, lambda key: key[0]).items():
+        first, (_, amounts, samples) = added([sums[key] for key in keys])
+        chances = sum(scrapes[scraper][first : first + len(amounts)] for _, scraper in keys)
+        found[job] = Level(first, ratio(amounts, chances), samples)
+    return found
+
+
+def added(parts: Sequence[tuple[int, Array]], how: np.ufunc = np.add) -> tuple[int, Array]:
+    """Arrays that start at different cells, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    first = min(start for start, _ in parts)
+    after = max(start + values.shape[-1] for start, values in parts)
+    whole = np.zeros((*parts[0][1].shape[:-1], after - first))
+    for start, values in parts:
+        own = whole[..., start - first : start - first + values.shape[-1]]
+        how(own, values, out=own)
+    return first, whole
+
+
+def _scraper(track: Track) -> Hashable:
+    return tuple(map(track.labels.get, _SCRAPER))
+
+
+def _sums(grid: Grid, tracks: list[Track]) -> tuple[int, Array]:
+    """Weights, weighted readings, and samples."""
+    parts = []
+    for track in tracks:
+        cells = track.cells
+        minutes = np.arange(track.span.start, track.span.stop) // grid.per_minute
+        readings = np.where((cells[LOW] >= 0) & (cells[PEAK] <= MAX_AMOUNT), cells[MEAN], 0)
+        fresh = cells[FIRST_AT] >= minutes * MINUTE - 1e-3
+        parts.append((track.first, cells[WEIGHT] * np.array((np.ones(len(fresh)), readings, fresh))))
+    return added(parts)

@@ -1,0 +1,114 @@
+"""What must hold of a day's result. A breach beyond rounding is a warning with its size."""
+
+from collections.abc import Iterable, Iterator
+
+from gputally.usage.grid import HOUR, MINUTE, grouped
+from gputally.usage.model import Fleet
+from gputally.usage.tables import DayUsage, Hours
+
+_ROUNDING_SHARE, _ROUNDING_HOURS = 0.001, 0.05
+# Exporters are scraped at different moments, so one can be missing for a minute or two without being down.
+_LEAST_SILENCE_HOURS = 5 * MINUTE / HOUR
+
+
+def check(fleet: Fleet, usage: DayUsage) -> Iterator[str]:
+    yield from _holders_are_known(fleet, usage)
+    for invariant in INVARIANTS:
+        for what, excess, whole in invariant(fleet, usage):
+            if excess > max(_ROUNDING_HOURS, _ROUNDING_SHARE * whole):
+                yield (
+                    f"On {usage.day} {what} by {excess:,.2f} GPU-hours, and the figures stand as they were"
+                    " read: check the selector, and that no series is dropped or relabelled."
+                )
+
+
+Breach = tuple[str, float, float]  # what is wrong, by how many hours, and out of how many
+
+
+def allocated_is_within_observed(_: Fleet, usage: DayUsage) -> Iterator[Breach]:
+    for row in usage.totals:
+        if row.observed_gpu_hours is not None:
+            excess = _sum([row], "allocated") - row.observed_gpu_hours
+            yield f"allocated time passes observed time{_of(row)}", excess, row.observed_gpu_hours
+
+
+def use_is_within_allocated(_: Fleet, usage: DayUsage) -> Iterator[Breach]:
+    for row in (*usage.totals, *usage.owners):
+        if row.allocated_gpu_hours is not None:
+            excess = _sum([row], "used") + _sum([row], "unmeasured") - row.allocated_gpu_hours
+            whose = f" of {owner}" if (owner := getattr(row, "owner", "")) else ""
+            yield (
+                f"used and unmeasured time{whose} pass allocated time{_of(row)}",
+                excess,
+                row.allocated_gpu_hours,
+            )
+
+
+def owners_add_up_to_totals(fleet: Fleet, usage: DayUsage) -> Iterator[Breach]:
+    owners = grouped(usage.owners, lambda row: (row.cluster, row.gpu_model))
+    for row in usage.totals:
+        key = row.cluster, row.gpu_model
+        for part, unnamed in ("allocated", 0.0), ("used", fleet.unnamed_use.get(key, 0.0)):
+            excess = abs(_sum(owners.get(key, []), part) + unnamed - _sum([row], part))
+            if row.allocated_gpu_hours is not None:
+                yield f"the owners' {part} time misses the total{_of(row)}", excess, _sum([row], part)
+
+
+def workloads_add_up_to_owners(fleet: Fleet, usage: DayUsage) -> Iterator[Breach]:
+    """An owner's row is the sum of its workloads', so this is about what the merge made of them."""
+    held = sum(fleet.grid.hours(holding.times[0], holding.first) for holding in fleet.holdings)
+    if all(row.allocated_gpu_hours is not None for row in usage.totals):
+        yield (
+            "the workloads' allocated time misses the owners'",
+            abs(held - _sum(usage.owners, "allocated")),
+            held,
+        )
+
+
+def no_gpu_gives_more_than_an_hour_an_hour(fleet: Fleet, usage: DayUsage) -> Iterator[Breach]:
+    hours = (fleet.grid.end - fleet.grid.start) / HOUR
+    for uuid, rows in grouped(
+        (row for row in usage.gpus if row.uuid.strip("0-")), lambda row: row.uuid
+    ).items():
+        yield (
+            f"the observed time of {uuid} passes the length of the day",
+            _sum(rows, "observed") - hours,
+            hours,
+        )
+
+
+INVARIANTS = (
+    allocated_is_within_observed,
+    use_is_within_allocated,
+    owners_add_up_to_totals,
+    workloads_add_up_to_owners,
+    no_gpu_gives_more_than_an_hour_an_hour,
+)
+
+
+def _holders_are_known(fleet: Fleet, usage: DayUsage) -> Iterator[str]:
+    for cluster, cards in grouped(fleet.cards, lambda card: card.place.cluster).items():
+        where = f" in cluster {cluster}" if cluster else ""
+        blind = fleet.grid.everywhere(False)
+        for card in cards:
+            blind |= (card.observed > 0) & ~card.holders_known
+        hours = fleet.grid.hours(blind)
+        if hours and not any(card.holders_known.any() for card in cards):
+            yield (
+                f"The scheduler's series are missing{where}, so allocation is blank:"
+                " check that it is scraped."
+            )
+        elif hours > _LEAST_SILENCE_HOURS:
+            yield (
+                f"On {usage.day} the scheduler's series are missing{where} for {hours:.1f} hours:"
+                " only the GPU time that was used then counts as allocated, to `unknown`."
+            )
+
+
+def _sum(rows: Iterable[Hours], part: str) -> float:
+    known: list[float | None] = [getattr(row, f"{part}_gpu_hours") for row in rows]
+    return sum(hours for hours in known if hours is not None)
+
+
+def _of(row: Hours) -> str:
+    return "".join(f" {word} {name}" for word, name in (("for", row.gpu_model), ("in", row.cluster)) if name)

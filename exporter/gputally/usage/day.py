@@ -1,0 +1,111 @@
+"""One day through all the steps: adapt, merge, account, check. It reads nothing but the feed."""
+
+from collections.abc import Mapping, Sequence
+
+from gputally.query.selectors import matchers
+from gputally.usage import sources
+from gputally.usage.account import account
+from gputally.usage.checks import check
+from gputally.usage.expected import Attendance
+from gputally.usage.feed import Feed
+from gputally.usage.merge.cards import merge_cards
+from gputally.usage.merge.nodes import machines_of
+from gputally.usage.merge.schedules import apply_schedules, rename_claimed
+from gputally.usage.model import Adapter, Evidence, Fleet, Node
+from gputally.usage.records import records_of
+from gputally.usage.sources import KUBERNETES
+from gputally.usage.tables import DayUsage, TotalRow, sort_tables
+
+_HOLDER_LABELS = {"namespace", "pod", "container"}
+_OTHER_HOLDER_LABELS = {*(f"exported_{name}" for name in _HOLDER_LABELS), "hpc_job", "job_id", "job_user"}
+
+_NO_MODEL_WARNING = (
+    "The selector leaves out the series that name the GPUs' model, so no model's own price applies:"
+    " leave `{label}` out of it, and find the owner in the whole report."
+)
+
+
+def fill_day(feed: Feed, source: str, usage: DayUsage, moments: Sequence[float] = ()) -> None:
+    """`usage` comes with its empty timeline. It gets snapshot records at the `moments`."""
+    adapters = sources.adapters(source)
+    feed.present(name for adapter in adapters.values() for name in adapter.anchors(feed))
+    found = {name: _evidence(feed, adapter) for name, adapter in adapters.items()}
+    found = {name: evidence for name, evidence in found.items() if evidence.nodes or evidence.schedules}
+    nodes = [node for evidence in found.values() for node in evidence.nodes]
+    answering = [card.targets for node in nodes for card in node.cards]
+    answering += [schedule.targets for evidence in found.values() for schedule in evidence.schedules]
+    attendance = Attendance(feed, adapters, set().union(*answering))
+
+    fleet = _merged(feed, found, nodes + attendance.silent_nodes(), source, str(usage.day))
+    account(fleet, usage)
+    _name_sources(
+        fleet, usage, [source] if source in found else [] if source != sources.AUTO else list(found)
+    )
+    prices = {key: price for evidence in found.values() for key, price in evidence.prices.items()}
+    for row in usage.totals:
+        row.price_per_hour, row.currency = prices.get((row.cluster, row.gpu_model), (None, ""))
+    _fill_coverage(feed, fleet, attendance, usage)
+
+    usage.warnings += [warning for name in usage.sources for warning in found[name].warnings]
+    usage.warnings += [*fleet.warnings, *attendance.warnings, *check(fleet, usage)]
+    if fleet.warnings and not usage.totals:  # data that cannot be used is still data
+        usage.totals = [TotalRow()]
+    if not usage.totals:
+        usage.timeline = []
+    usage.records = records_of(fleet, usage.source, moments) if moments else []
+    sort_tables(usage)
+
+
+def _evidence(feed: Feed, adapter: Adapter) -> Evidence:
+    """A selector's `namespace` or `pod` may be `exported_namespace` or `exported_pod` in this source."""
+    if not feed.present(adapter.anchors(feed)) and not _names_holders(feed):
+        return Evidence()
+    evidence, conditions = adapter.adapt(feed), list(matchers(feed.selector))
+    if evidence.nodes or evidence.schedules or not any(one.name in _HOLDER_LABELS for one in conditions):
+        return evidence
+    exported = (f"exported_{one}" if one.name in _HOLDER_LABELS else str(one) for one in conditions)
+    return adapter.adapt(feed.with_selector(",".join(exported)))
+
+
+def _names_holders(feed: Feed) -> list[str]:
+    return sorted({one.name for one in matchers(feed.selector)} & (_HOLDER_LABELS | _OTHER_HOLDER_LABELS))
+
+
+def _merged(feed: Feed, found: Mapping[str, Evidence], nodes: list[Node], source: str, day: str) -> Fleet:
+    schedules = [schedule for evidence in found.values() for schedule in evidence.schedules]
+    owners = rename_claimed(nodes, schedules)
+    fleet = Fleet(feed.grid, machines_of(nodes, schedules))
+    if source == KUBERNETES:
+        fleet.machines = [one for one in fleet.machines if any(node.source == source for node in one.members)]
+    merge_cards(fleet, day)
+    if source == KUBERNETES:  # a request does not say which card it is on
+        for card in fleet.cards:
+            card.listed, card.watts = False, None
+    apply_schedules(fleet, owners, day, requests_first=source == KUBERNETES)
+    return fleet
+
+
+def _name_sources(fleet: Fleet, usage: DayUsage, seen: list[str]) -> None:
+    hours = fleet.hours_by_source
+    usage.sources = {name: hours[name] if len(seen) > 1 else sum(hours.values()) for name in seen}
+    if seen:
+        usage.source = max(seen, key=lambda name: round(usage.sources[name], 3))
+
+
+def _fill_coverage(feed: Feed, fleet: Fleet, attendance: Attendance, usage: DayUsage) -> None:
+    counted = [row.observed_gpu_hours for row in usage.totals if row.observed_gpu_hours is not None]
+    labels = _names_holders(feed)
+    if labels and usage.totals and not any(row.gpu_model for row in usage.totals):
+        usage.warnings.append(_NO_MODEL_WARNING.format(label=labels[0]))
+    # A selector that names holders shows a GPU only while they have it, which is no gap.
+    is_narrowed = (
+        labels
+        and usage.totals
+        and all(holding.holder.workload for holding in fleet.holdings)
+        and all(abs(card.observed - card.times[0]).max() < 0.5 for card in fleet.cards)
+    )
+    if counted or not usage.totals:
+        missing = {} if is_narrowed else attendance.missing_hours(fleet)
+        if missing is not None or counted:
+            usage.missing_gpu_hours = dict(sorted((missing or {}).items()))
+            usage.expected_gpu_hours = sum(counted) + sum(usage.missing_gpu_hours.values())
