@@ -1,10 +1,25 @@
-"""Errors meant for users. Each message is one sentence that names the cause and the way out."""
+"""The error type for everything that a user can put right."""
+
+import logging
+
+log = logging.getLogger(__name__)
 
 
 class Failure(Exception):
-    """The work could not be done."""
+    """The work could not be done. `cause` says what failed, and `fix` what to do about it.
+
+    Neither ends with a full stop. A command prints them as `Cause: fix.` A collector's cause is shown after
+    its subject, so it starts in lower case.
+    """
 
     exit_status = 1
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.fix}." if self.fix else self.cause
 
 
 class UsageFailure(Failure):
@@ -14,7 +29,19 @@ class UsageFailure(Failure):
 
 
 def reason(error: BaseException) -> str:
-    """The cause in a few words, to go inside a sentence."""
+    """A few words on any exception, to go inside a sentence."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror[0].lower() + error.strerror[1:]
     return " ".join(str(error).split()).rstrip(".") or type(error).__name__
+
+
+def as_failure(subject: str, error: Exception) -> Failure:
+    """Any exception as a Failure that is safe to keep: it has no traceback, and so pins no reply in memory.
+
+    An unexpected exception's traceback is logged under --verbose, with `subject` to say what raised it.
+    """
+    if isinstance(error, Failure):
+        return Failure(error.cause, error.fix)
+    log.debug("%s failed", subject, exc_info=error)
+    cause = f"failed unexpectedly ({type(error).__name__}: {reason(error)[:200]})"
+    return Failure(cause, "run with --verbose for the details")

@@ -69,7 +69,7 @@ def exclusive(lock_file: Path, *, busy: str) -> Iterator[None]:
         file = lock_file.open("ab")
     except OSError as error:
         raise Failure(
-            f"Cannot write in {lock_file.parent} ({reason(error)}): make it writable or name another folder."
+            f"Cannot write in {lock_file.parent} ({reason(error)})", "make it writable or name another folder"
         ) from error
     with file:
         try:
@@ -99,10 +99,10 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_TEXT_BYTES + 1)
     except OSError as error:
         raise UsageFailure(
-            f"Cannot read {path} ({reason(error)}): check its path and permissions."
+            f"Cannot read {path} ({reason(error)})", "check its path and permissions"
         ) from error
     if len(data) > MAX_TEXT_BYTES:
-        raise UsageFailure(f"{path} is larger than the limit of 1 MiB: check that it is the right file.")
+        raise UsageFailure(f"{path} is larger than the limit of 1 MiB", "check that it is the right file")
     try:
         return decode_text(data)
     except UnicodeDecodeError as error:
@@ -114,9 +114,9 @@ def read_secret(path: Path) -> str:
     """Read a key, token or password. No error quotes the content."""
     secret = read_text(path).strip()
     if not secret:
-        raise UsageFailure(f"{path} is empty: put the secret in it.")
+        raise UsageFailure(f"{path} is empty", "put the secret in it")
     if not secret.isprintable():
-        raise UsageFailure(f"{path} has several lines or a control character: leave only the secret in it.")
+        raise UsageFailure(f"{path} has several lines or a control character", "leave only the secret in it")
     return secret
 
 

@@ -23,7 +23,7 @@ from gputally.query.replies import read_reply, read_series
 from gputally.query.selectors import parse_selector
 from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES
-from gputally.sources.llm.readings import HttpReply, Unreadable
+from gputally.sources.llm.readings import BackendFailure, HttpReply
 from gputally.sources.nginx.parser import Parser
 from tests.config.test_loading import FULL
 from tests.rigs.logs import SAMPLES, tallied
@@ -64,7 +64,7 @@ def metrics_pages(data):
 
     for engine in (engine for engine in ENGINES if name.startswith(engine.name.encode())):
         engine.recognise(Server().request)
-        with suppress(Unreadable):
+        with suppress(BackendFailure):
             reading = engine.reader(Server(), lambda: 0.0).read(Hints(local=True))
             status = BackendStatus("pool", "backend", engine.name, reading)
             for sample in counter_samples(status, count_growth(TokenCursor(watched=True), reading).growth):

@@ -3,13 +3,14 @@
 import msgspec
 
 from gputally.config import Config
+from gputally.errors import Failure
 from gputally.expose.metrics import render
 from gputally.ledger.gpu.counters import GpuLedger, Observation
 from gputally.ledger.gpu.xids import XidLedger
 from gputally.ledger.store import MetricStore, SavedState
 from gputally.series import gpus
 from gputally.sources.gpu.nvml import NvmlReader
-from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable
+from gputally.sources.gpu.readings import GpuIdentity
 from gputally.sources.owners.model import Holder, Owner
 from tests.rigs.nvml import Simulation
 from tests.rigs.scrapes import Scrape
@@ -114,7 +115,7 @@ class Host(Tally):
         for device in self.devices or self.discover():
             try:
                 self.readings.append(device.read())
-            except GpuUnavailable as fault:
+            except Failure as fault:
                 self.readings.append(None)
                 self.faults.append(fault)
         self.record({d.identity: r for d, r in zip(self.devices, self.readings, strict=True)}, after=0)

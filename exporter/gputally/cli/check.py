@@ -28,7 +28,7 @@ def command(parts: tuple[str, ...], config_file: Path | None) -> None:
         failed += finding.level is Level.FAILED
         level = click.style(f"{finding.level.value:8}", fg=_COLOURS.get(finding.level.value))
         click.echo(f"{level}{printable(f'{finding.subject}: {finding.text}')}")
-        if finding.mend:
-            click.echo(f"{'':8}-> {printable(finding.mend)}")
+        if finding.fix:
+            click.echo(f"{'':8}-> {printable(finding.fix)}")
     if failed:
         raise Failure(f"{failed} {'check' if failed == 1 else 'checks'} failed: follow the arrows above.")

@@ -25,8 +25,8 @@ class ArchiveCollector:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, ValueError, Failure) as error:
-            mend = "set archive.directory to the export's folder, and let this user read it"
-            finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", mend)
+            fix = "set archive.directory to the export's folder, and let this user read it"
+            finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", fix)
         if journal.succeeded is not None:
             finding = Finding(Level.OK, "export", f"following {self._path.parent}")
         self._store.set_gauges("archive", journal.samples(), seconds=self.interval + self.deadline)

@@ -91,7 +91,7 @@ def _listed(call: Callable[[], list[str]], findings: list[Finding]) -> list[str]
     try:
         return call()
     except CallFailed as failed:
-        findings.append(Finding(Level.FAILED, "jobs", failed.problem, failed.mend))
+        findings.append(Finding(Level.FAILED, "jobs", failed.problem, failed.fix))
         return None
 
 

@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from gputally.collectors import Collector
-from gputally.errors import reason
+from gputally.errors import as_failure, reason
 from gputally.findings import Finding, Level
 from gputally.flag import Flag
 from gputally.ledger.store import Sample
 from gputally.series.exporter import COLLECTOR_LAST_SUCCESS, COLLECTOR_UP
-from gputally.sources.failures import unexpected
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +40,8 @@ class Health:
     def findings(self) -> Sequence[Finding]:
         with self._lock:
             if self._due is not None and time.monotonic() > self._due:
-                mend = "look for a hung driver, disk or server"
-                self._update([Finding(Level.FAILED, self.name, "its source does not answer in time", mend)])
+                fix = "look for a hung driver, disk or server"
+                self._update([Finding(Level.FAILED, self.name, "its source does not answer in time", fix)])
             return self._findings
 
     def samples(self) -> Iterator[Sample]:
@@ -100,5 +99,7 @@ class Runner:
         try:
             findings = self._collector.collect()
         except Exception as error:  # noqa: BLE001 - one broken source costs only its own series
-            findings = [Finding(Level.FAILED, self.health.name, *unexpected(self.health.name, error))]
+            findings = [
+                Finding.from_failure(Level.FAILED, self.health.name, as_failure(self.health.name, error))
+            ]
         self.health.report(findings)

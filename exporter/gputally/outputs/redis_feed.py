@@ -132,16 +132,16 @@ def _subject(settings: RedisConfig) -> str:
 
 def _failure(settings: RedisConfig, error: Exception) -> Finding:
     if isinstance(error, redis.AuthenticationError):
-        text, mend = "the password is missing or wrong", "put it in the url: redis://:PASSWORD@HOST"
+        text, fix = "the password is missing or wrong", "put it in the url: redis://:PASSWORD@HOST"
     elif isinstance(error, redis.ConnectionError | redis.TimeoutError | OSError):
-        text, mend = f"cannot be reached ({reason(error)[:200]})", "start it, or correct the url"
+        text, fix = f"cannot be reached ({reason(error)[:200]})", "start it, or correct the url"
     elif isinstance(error, redis.RedisError):
         # Not the client's own text, which quotes the command and so would differ each time.
         cause = reason(error).rpartition("caused error: ")[2][:200]
-        text, mend = f"refused ({cause})", "check that it is Redis 5 or newer, and that this user may write"
+        text, fix = f"refused ({cause})", "check that it is Redis 5 or newer, and that this user may write"
     else:
-        text, mend = "the url has an option that the client does not take", "correct what follows its ?"
-    return Finding(Level.FAILED, _subject(settings), text, mend)
+        text, fix = "the url has an option that the client does not take", "correct what follows its ?"
+    return Finding(Level.FAILED, _subject(settings), text, fix)
 
 
 def create(context: Context) -> RedisFeed:

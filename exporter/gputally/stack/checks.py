@@ -1,18 +1,17 @@
 """Everything that `gputally check` tries, side by side and under one deadline."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from gputally.common.blocking import BlockingCall
 from gputally.config import Config
 from gputally.config.prometheus import ImpliedUrl, PrometheusConfig
-from gputally.errors import Failure, UsageFailure
+from gputally.errors import Failure, UsageFailure, as_failure
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
 from gputally.expose.web.routes import NOT_FOUND, exposure_warnings, secure
 from gputally.files import can_write_in
 from gputally.findings import Finding, Level
-from gputally.sources.failures import unexpected
 from gputally.values import quoted, redact_url
 
 DEADLINE_SECONDS = 60
@@ -41,30 +40,30 @@ def run_checks(config: Config, file: Path | None, parts: Sequence[str]) -> Itera
 
 
 class _Trial:
+    """One check, running in the background. What it found before it hung or failed is still reported."""
+
     def __init__(self, name: str, check: Check, config: Config) -> None:
         self._name = name
         self._found: list[Finding] = []
-        # A daemon, since a call into a hung driver never returns.
-        self._thread = threading.Thread(target=self._run, args=(check, config), daemon=True)
-        self._thread.start()
+        self._call = BlockingCall(lambda: self._run(check, config))
+        self._call.start()
 
     def _run(self, check: Check, config: Config) -> None:
-        try:
-            for finding in check(config):
-                self._found.append(finding)
-        except Failure as failure:
-            self._found.append(_from_failure(Level.FAILED, self._name, failure))
-        except Exception as error:  # noqa: BLE001 - the other checks still count
-            self._found.append(
-                Finding(Level.FAILED, self._name, unexpected(self._name, error)[0], "please report this")
-            )
+        for finding in check(config):
+            self._found.append(finding)
 
     def findings(self, until: float) -> Iterator[Finding]:
-        self._thread.join(max(0.0, until - time.monotonic()))
+        self._call.wait(until - time.monotonic())
+        outcome = self._call.take()
         yield from list(self._found)
-        if self._thread.is_alive():
+        if outcome is None:
             text = f"no answer in {DEADLINE_SECONDS} seconds"
             yield Finding(Level.FAILED, self._name, text, "look for a hung driver, disk or server")
+        elif isinstance(outcome.error, Failure):
+            yield _from_failure(Level.FAILED, self._name, outcome.error)
+        elif outcome.error:
+            cause = as_failure(self._name, outcome.error).cause
+            yield Finding(Level.FAILED, self._name, cause, "please report this")
 
 
 def _from_failure(level: Level, subject: str, failure: Failure) -> Finding:
@@ -77,8 +76,8 @@ def _state(config: Config) -> Iterator[Finding]:
     if can_write_in(config.state_dir):
         yield Finding(Level.OK, "state", f"{config.state_dir} can be written")
     else:
-        mend = "run as the exporter's user, or set state_dir to a folder that this user can write"
-        yield Finding(Level.FAILED, "state", f"{config.state_dir} cannot be written", mend)
+        fix = "run as the exporter's user, or set state_dir to a folder that this user can write"
+        yield Finding(Level.FAILED, "state", f"{config.state_dir} cannot be written", fix)
 
 
 def _web(config: Config) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The collector and its watchdog, on readers of any vendor that misbehave on request."""
+"""The GPU collector, on readers of any vendor that misbehave on request."""
 
 import threading
 import time
@@ -12,11 +12,11 @@ from gputally.collectors.gpu import sampler as gpu_sampler
 from gputally.config import Config
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
-from gputally.errors import UsageFailure
+from gputally.errors import Failure, UsageFailure
 from gputally.findings import Finding, Level
 from gputally.ledger.store import MetricStore
 from gputally.series.gpus import GPU_OBSERVED, GPU_UP, OWNER_USED
-from gputally.sources.gpu.readings import GpuProcess, GpuReading, GpuUnavailable, LibraryMissing
+from gputally.sources.gpu.readings import GpuProcess, GpuReading, LibraryMissing
 from tests.rigs import gpu_ledger
 from tests.rigs.programs import wait_until
 
@@ -173,7 +173,7 @@ def test_a_bug_in_one_cards_reader_costs_that_card_and_the_collector_is_down_onl
         "GPU 0 (amd)",
         "failed unexpectedly (ZeroDivisionError: oops)",
     )
-    devices[1].read.answer = GpuUnavailable("it is lost", "reboot")
+    devices[1].read.answer = Failure("it is lost", "reboot")
     rig.until(lambda: rig.up() == {0: 0, 1: 0})
     assert Finding(Level.FAILED, "GPU 1 (amd)", "it is lost", "reboot") in rig.findings
 

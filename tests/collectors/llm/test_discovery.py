@@ -133,7 +133,7 @@ def test_check_names_another_users_server_whose_port_is_in_its_environment(
     hide_sockets_and_environments(monkeypatch)
     [finding] = llm.check(watcher.config)
     assert (finding.level, finding.subject) == (Level.WARNING, f"ollama (pid {ollama.pid})")
-    assert "llm.backends" in finding.mend
+    assert "llm.backends" in finding.fix
     [finding] = llm.check(watch(ollama.url, discover=True).config)
     assert finding.level is Level.OK
 

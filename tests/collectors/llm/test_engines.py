@@ -121,15 +121,15 @@ def test_a_label_with_spaces_quotes_and_braces_is_kept(watch, stand_in):
 
 
 @pytest.mark.parametrize(
-    ("engine", "page", "mend"),
+    ("engine", "page", "fix"),
     [("vllm", {"/metrics": "python_info 1\n"}, "--disable-log-stats"), ("sglang", {}, "--enable-metrics")],
 )
 def test_an_engine_started_without_metrics_is_up_and_the_mend_names_its_flag(
-    watch, stand_in, engine, page, mend
+    watch, stand_in, engine, page, fix
 ):
     watcher = watch(stand_in({"/v1/models": json.dumps({"data": [{"owned_by": engine}]}), **page}).url)
     assert watcher.until_state("no_metrics", engine=engine).value("llm_up") == 1
-    assert mend in watcher.findings[0].mend
+    assert fix in watcher.findings[0].fix
 
 
 def test_ollama_shows_its_models_memory_and_no_token_series(watch, stand_in):

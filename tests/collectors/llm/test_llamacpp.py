@@ -123,7 +123,7 @@ def test_a_server_that_is_loading_is_told_from_one_that_is_down(watch, llama, tm
     server = llama(model=tmp_path / "never.gguf", wait=False)
     watcher = watch(server.url)
     assert watcher.until_state("loading").value("llm_up", engine="llama.cpp") == 0
-    assert "wait, and look at its log" in watcher.findings[0].mend
+    assert "wait, and look at its log" in watcher.findings[0].fix
 
 
 def test_a_key_and_a_prefix_are_used_and_slots_may_be_off(watch, llama, tmp_path):
@@ -257,4 +257,4 @@ def test_a_balancer_in_place_of_a_server_is_named_and_its_history_is_not_counted
         server.routes |= llama_routes(0, generated, marker=marker)
         watcher.fresh()
     assert watcher.tokens().generated == 10
-    assert "not their balancer" in watcher.findings[0].mend
+    assert "not their balancer" in watcher.findings[0].fix

@@ -86,7 +86,7 @@ def test_a_server_that_sleeps_at_our_first_look_is_not_woken_and_the_request_tha
     watcher = watch(used.url, unused.url)
     watcher.fresh()
     assert wakings(used) == wakings(unused) == 0
-    assert "set sleep_idle_seconds" in watcher.findings[0].mend
+    assert "set sleep_idle_seconds" in watcher.findings[0].fix
     for server in (used, unused):
         server.complete(25)
         watcher.fresh()

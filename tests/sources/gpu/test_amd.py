@@ -5,9 +5,10 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
+from gputally.errors import Failure
 from gputally.ledger.gpu.split import split
 from gputally.sources.gpu import amd, drm, model_names, tool_fallback
-from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading, GpuUnavailable
+from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading
 from tests.rigs.machine import GIB, MIB, fdinfo, write
 from tests.rigs.programs import wait_until
 from tests.sources.gpu.outputs import amd_metric, amd_static, rocm
@@ -97,7 +98,7 @@ def test_a_card_that_leaves_sysfs_is_unavailable(machine, reader):
     device = machine.card(1, "amdgpu", ADDRESS, FILES)
     [card] = reader.discover()
     shutil.rmtree(device)
-    with pytest.raises(GpuUnavailable):
+    with pytest.raises(Failure):
         card.read()
 
 

@@ -1,10 +1,11 @@
 import pytest
 from msgspec.structs import replace
 
+from gputally.errors import Failure
 from gputally.sources.gpu import nvidia_smi_output as output
 from gputally.sources.gpu.nvidia_smi import MAX_CARDS, NvidiaSmiReader
 from gputally.sources.gpu.readers import open_readers
-from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading, GpuUnavailable, LibraryMissing
+from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading, LibraryMissing
 from gputally.sources.gpu.tools import Tool
 from tests.rigs import nvml
 from tests.rigs.machine import GIB, MIB, write
@@ -50,8 +51,8 @@ def reader(machine, clock):
 def outcome(device):
     try:
         return device.read()
-    except GpuUnavailable as fault:
-        return str(fault)
+    except Failure as fault:
+        return fault.cause
 
 
 def test_a_new_drivers_column_is_ignored_whatever_its_unit():
@@ -209,7 +210,7 @@ def test_the_librarys_own_fault_is_told_where_the_tool_cannot_do_better(
     machine, tmp_path, driver, cause, calls
 ):
     machine.tool("nvidia-smi", "exit 18")
-    with nvml.Simulation(tmp_path, driver=driver), pytest.raises(GpuUnavailable, match=cause):
+    with nvml.Simulation(tmp_path, driver=driver), pytest.raises(Failure, match=cause):
         open_readers(machine.config())[0].discover()
     assert bool(machine.calls("nvidia-smi")) == calls
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from gputally.errors import Failure
 from gputally.sources.gpu import tools
 from gputally.sources.gpu.tools import Tool
-from gputally.sources.polled import SourceFailed
 from tests.rigs.programs import wait_until
 
 
@@ -23,14 +23,14 @@ def is_running(pid):
 @pytest.mark.usefixtures("capped")
 def test_a_tool_that_floods_or_fails_is_one_error(machine, script, cause):
     machine.tool("smi", script)
-    with pytest.raises(SourceFailed, match=cause):
+    with pytest.raises(Failure, match=cause):
         Tool("smi").run()
 
 
 @pytest.mark.parametrize("script", ["sleep 600", "while :; do echo; sleep 0.1; done", "exec >&-; sleep 600"])
 def test_a_tool_that_never_ends_is_given_up_on(machine, script):
     machine.tool("smi", script)
-    with pytest.raises(SourceFailed, match=r"does not answer within 0\.5 s"):
+    with pytest.raises(Failure, match=r"does not answer within 0\.5 s"):
         Tool("smi", timeout=0.5).run()
 
 

@@ -15,7 +15,7 @@ from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.llamacpp_replies import MAX_SERIES, MAX_SLOTS, parse_metrics, parse_slots
 from gputally.sources.llm.processes import parse_forward, parse_stat
-from gputally.sources.llm.readings import HttpReply, Slot, Unreadable
+from gputally.sources.llm.readings import BackendFailure, HttpReply, Slot
 from gputally.sources.llm.sockets import parse_listeners
 from gputally.sources.llm.targets import configured_targets
 from tests.rigs.backends import backend, recorded
@@ -107,7 +107,7 @@ def test_any_reply_gives_a_reading_that_the_book_takes_or_a_refusal(name, data):
 
     [engine] = [engine for engine in ENGINES if engine.name == name.split()[0]]
     engine.recognise(Damaging().request)
-    with contextlib.suppress(Unreadable):
+    with contextlib.suppress(BackendFailure):
         reading = engine.reader(Damaging(), lambda: 0.0).read(Hints(local=True))
         status = BackendStatus("pool", "backend", engine.name, reading)
         counters = list(counter_samples(status, count_growth(TokenCursor(watched=True), reading).growth))

@@ -284,7 +284,7 @@ def test_check_shows_a_line_that_does_not_parse_and_its_likely_format(
     (tmp_path / "log").write_text(text)
     (finding,) = check(Config(nginx=(LogConfig(path=tmp_path / "log", format=log_format),)))
     assert finding.level is level
-    assert advice in finding.mend
+    assert advice in finding.fix
     assert level is Level.OK or text.splitlines()[-1][:5] in finding.text
     assert "hunter2" not in str(finding)
 

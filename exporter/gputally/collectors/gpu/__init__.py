@@ -37,10 +37,10 @@ class GpuCollector:
         if sampler.settled and len(observations) == len(sampler.cards):
             self._warmed_up.add("gpu")
         # The collector is up while any card answers: `gpu_up` speaks for the others.
-        working = any(not card.fault for card in sampler.cards.values())
+        working = any(not card.failure for card in sampler.cards.values())
         return [
             *sampler.summary(),
-            *sampler.faults(Level.WARNING if working else Level.FAILED),
+            *sampler.failures(Level.WARNING if working else Level.FAILED),
             *(self._owners.findings() if sampler.cards else ()),
         ]
 

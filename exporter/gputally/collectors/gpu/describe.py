@@ -38,10 +38,10 @@ def describe(
             time.sleep(ROUND_SECONDS)
         yield from sampler.summary()
         for uuid, card in sampler.cards.items():
-            if card.reading and not card.fault:
+            if card.reading and not card.failure:
                 booked = [reservation for reservation in reservations if reservation.gpu_uuid == uuid]
                 yield _describe_card(card, card.reading, split(card.reading, holders, booked))
-        yield from sampler.faults(Level.FAILED)
+        yield from sampler.failures(Level.FAILED)
         for reader in readers:
             yield from (Finding(Level.WARNING, f"gpu ({reader.name})", hint) for hint in reader.hints())
         if sampler.cards:

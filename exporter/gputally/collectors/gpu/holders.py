@@ -25,7 +25,7 @@ class HolderCache:
         pids = {
             process.pid
             for card in cards
-            if card.reading and not card.fault
+            if card.reading and not card.failure
             for process in card.reading.processes or ()
             if not process.display
         }

@@ -4,20 +4,18 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
-from gputally.collectors.gpu.watchdog import Call, Watchdog
+from gputally.common.blocking import BlockingCall, run_in_turn
+from gputally.errors import Failure, as_failure
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu.counters import Observation
 from gputally.ledger.gpu.split import has_no_usage_readings
 from gputally.series import LINGER_SECONDS
-from gputally.sources.failures import unexpected
 from gputally.sources.gpu.readings import (
     GpuDevice,
     GpuIdentity,
     GpuReader,
     GpuReading,
-    GpuUnavailable,
     LibraryMissing,
     XidSource,
 )
@@ -29,13 +27,8 @@ FIRST_DISCOVERY_SECONDS = 2.2
 SUSPEND_SECONDS = 0.5
 
 
-class Fault(NamedTuple):
-    cause: str
-    mend: str
-
-
-_HUNG = Fault("the driver does not answer", "see `dmesg`; it may need a reset or a reboot")
-_UNLISTED = Fault("the driver no longer lists it", "see `dmesg`, or restart gputally if it was taken out")
+_HUNG = Failure("the driver does not answer", "see `dmesg`; it may need a reset or a reboot")
+_UNLISTED = Failure("the driver no longer lists it", "see `dmesg`, or restart gputally if it was taken out")
 
 
 class ReaderState:
@@ -43,18 +36,18 @@ class ReaderState:
 
     def __init__(self, reader: GpuReader) -> None:
         self.reader = reader
-        self.discovery = Call(reader.discover)
-        self.xids = Call(reader.xids) if isinstance(reader, XidSource) else None
-        self.fault: Fault | None = None
+        self.discovery = BlockingCall(reader.discover)
+        self.xids = BlockingCall(reader.xids) if isinstance(reader, XidSource) else None
+        self.failure: Failure | None = None
         self.answered = False
 
 
 class CardState:
     def __init__(self, source: ReaderState, device: GpuDevice) -> None:
         self.source, self.device = source, device
-        self.read = Call(device.read)
+        self.read = BlockingCall(device.read)
         self.reading: GpuReading | None = None  # its last, however old
-        self.fault: Fault | None = None
+        self.failure: Failure | None = None
         self.unlisted_at: float | None = None
 
 
@@ -64,21 +57,20 @@ class Sampler:
         self.cards: dict[str, CardState] = {}  # by uuid
         self._ignore = ignore
         self._timeout = max(0.3, min(interval / 2, HUNG_SECONDS))
-        self._watchdog = Watchdog()
         self._discovered_at = -math.inf
         self._suspended = _seconds_suspended()
 
     @property
     def settled(self) -> bool:
         """Has every reader said what it has, or failed to?"""
-        return all(source.answered or source.fault for source in self.readers)
+        return all(source.answered or source.failure for source in self.readers)
 
     def sample(self) -> list[Observation]:
         """A card whose read is slow, and not yet hung, is left out."""
         self._discover()
         listed = [card for card in self.cards.values() if card.unlisted_at is None]
         xids = [source.xids for source in self.readers if source.xids and listed]
-        self._watchdog.run((*(card.read for card in listed), *xids), self._timeout)
+        run_in_turn((*(card.read for card in listed), *xids), self._timeout)
         return [observation for card in self.cards.values() if (observation := _observe(card))]
 
     def xids(self) -> list[tuple[GpuIdentity, int]]:
@@ -100,22 +92,22 @@ class Sampler:
         if kinds:
             found = [f"{kinds.count(kind)} x {kind[0]} through {kind[1]}" for kind in dict.fromkeys(kinds)]
             yield Finding(Level.OK, "gpu", ", ".join(found))
-        elif not self.cards and self.settled and not any(source.fault for source in self.readers):
+        elif not self.cards and self.settled and not any(source.failure for source in self.readers):
             yield Finding(Level.ABSENT, "gpu", "no GPU found")
 
-    def faults(self, level: Level) -> Iterator[Finding]:
+    def failures(self, level: Level) -> Iterator[Finding]:
         for source in self.readers:
-            if source.fault:
-                yield Finding(level, f"gpu ({source.reader.name})", *source.fault)
-        down: dict[Fault, list[CardState]] = {}
+            if source.failure:
+                yield Finding.from_failure(level, f"gpu ({source.reader.name})", source.failure)
+        down: dict[tuple[str, str], list[CardState]] = {}
         blind = []
         for card in self.cards.values():
-            if card.fault and card.fault != card.source.fault:
-                down.setdefault(card.fault, []).append(card)
-            elif not card.fault and card.reading and has_no_usage_readings(card.reading):
+            if card.failure and str(card.failure) != str(card.source.failure):
+                down.setdefault((card.failure.cause, card.failure.fix), []).append(card)
+            elif not card.failure and card.reading and has_no_usage_readings(card.reading):
                 blind.append(card)
-        for fault, cards in down.items():
-            yield Finding(level, _named(cards), *fault)
+        for (cause, fix), cards in down.items():
+            yield Finding(level, _named(cards), cause, fix)
         if blind:
             text = "it shows no processes, utilisation or memory, so only its reserved time is observed"
             yield Finding(
@@ -123,25 +115,26 @@ class Sampler:
             )
 
     def close(self) -> None:
-        self._watchdog.run([Call(source.reader.close) for source in self.readers], HUNG_SECONDS)
-        self._watchdog.close()
+        run_in_turn([BlockingCall(source.reader.close) for source in self.readers], HUNG_SECONDS)
 
     def _discover(self) -> None:
         now = time.monotonic()
-        failing = any(each.fault for each in self.readers) or any(c.fault for c in self.cards.values())
+        failing = any(each.failure for each in self.readers) or any(c.failure for c in self.cards.values())
         if now - self._discovered_at >= DISCOVERY_SECONDS[failing]:
             timeout = FIRST_DISCOVERY_SECONDS if self._discovered_at == -math.inf else self._timeout
             self._discovered_at = now
-            self._watchdog.run([source.discovery for source in self.readers], timeout)
+            run_in_turn([source.discovery for source in self.readers], timeout)
         for source in self.readers:
             if outcome := source.discovery.take():
                 source.answered = True
                 missing = isinstance(outcome.error, LibraryMissing)
-                source.fault = _fault(outcome.error) if outcome.error and not missing else None
-                if not source.fault:
+                source.failure = (
+                    as_failure("a GPU's reader", outcome.error) if outcome.error and not missing else None
+                )
+                if not source.failure:
                     self._list(source, outcome.value or (), now)
-            elif source.discovery.waited() > DISCOVERY_HUNG_SECONDS:
-                source.fault = _HUNG
+            elif source.discovery.seconds_pending() > DISCOVERY_HUNG_SECONDS:
+                source.failure = _HUNG
 
     def _list(self, source: ReaderState, devices: Sequence[GpuDevice], now: float) -> None:
         listed = {
@@ -172,21 +165,15 @@ def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
 def _observe(card: CardState) -> Observation | None:
     outcome = card.read.take()
     if card.unlisted_at is not None:
-        card.fault = _UNLISTED
+        card.failure = _UNLISTED
     elif outcome and outcome.error:
-        card.fault = _fault(outcome.error)
-    elif (outcome.seconds if outcome else card.read.waited()) > HUNG_SECONDS:
-        card.fault = _HUNG  # what a hung call returns at last belongs to no one instant
+        card.failure = as_failure("a GPU's reader", outcome.error)
+    elif (outcome.seconds if outcome else card.read.seconds_pending()) > HUNG_SECONDS:
+        card.failure = _HUNG  # what a hung call returns at last belongs to no one instant
     elif outcome:
-        card.fault, card.reading = None, outcome.value
+        card.failure, card.reading = None, outcome.value
         return Observation(card.device.identity, outcome.value, outcome.began)
-    return Observation(card.device.identity, None, time.monotonic()) if card.fault else None
-
-
-def _fault(error: Exception) -> Fault:
-    if isinstance(error, GpuUnavailable):
-        return Fault(str(error), error.mend)
-    return Fault(*unexpected("a GPU's reader", error))
+    return Observation(card.device.identity, None, time.monotonic()) if card.failure else None
 
 
 def _named(cards: Iterable[CardState]) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from gputally.collectors import Context
 from gputally.collectors.llm.findings import findings, hidden_servers, is_member
 from gputally.collectors.llm.poller import CURSOR_PREFIX, POLL_SECONDS, BackendPoller
+from gputally.common.blocking import wait_all
 from gputally.config import Config
+from gputally.errors import Failure
 from gputally.findings import Finding, Level
 from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.llm.duplicates import Duplicates
@@ -19,7 +21,7 @@ from gputally.sources.llm.planner import Planner
 from gputally.sources.llm.readings import UNKNOWN
 from gputally.sources.llm.targets import PollPlan, Target
 from gputally.sources.owners.processes import ancestors
-from gputally.sources.polled import Polled, SourceFailed
+from gputally.sources.polled import Polled
 
 SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is at every second poll
 WAIT_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
@@ -155,10 +157,7 @@ class LlmCollector:
 
 
 def _poll(backends: Iterable[BackendPoller], timeout: float) -> None:
-    started = [backend for backend in backends if backend.start_poll()]
-    until = time.monotonic() + timeout
-    for backend in started:
-        backend.polled.wait(max(0.0, until - time.monotonic()))
+    wait_all([backend.poll for backend in backends if backend.start_poll()], timeout)
 
 
 def _polled(backends: Iterable[BackendPoller]) -> list[tuple[Target, BackendStatus]]:
@@ -166,9 +165,9 @@ def _polled(backends: Iterable[BackendPoller]) -> list[tuple[Target, BackendStat
     return sorted(polled, key=lambda pair: (pair[1].pool, pair[0].endpoint.address, pair[1].name))
 
 
-def _scan_finding(failure: SourceFailed) -> Finding:
-    mend = failure.mend or "look for a process that is stuck in the kernel"
-    return Finding(Level.FAILED, "LLM discovery", str(failure), mend)
+def _scan_finding(failure: Failure) -> Finding:
+    fix = failure.fix or "look for a process that is stuck in the kernel"
+    return Finding(Level.FAILED, "LLM discovery", failure.cause, fix)
 
 
 def create(context: Context) -> LlmCollector:
@@ -179,7 +178,7 @@ def check(config: Config) -> Iterable[Finding]:
     planner = Planner(config)
     try:
         plan = planner.plan()
-    except SourceFailed as failure:
+    except Failure as failure:
         plan = PollPlan(planner.configured)
         yield _scan_finding(failure)
     store = MetricStore(time.monotonic)

@@ -68,7 +68,7 @@ def _of_backend(target: Target, status: BackendStatus, *, checking: bool) -> Fin
     if reading.problem:
         broken = reading.state in (State.DOWN, State.UNAUTHORIZED) and is_member(target, status)
         level = Level.FAILED if checking and broken and target.origin != "discovered" else Level.WARNING
-        return Finding(level, subject, f"{engine}{reading.state}: {reading.problem}", reading.mend)
+        return Finding(level, subject, f"{engine}{reading.state}: {reading.problem}", reading.fix)
     if not checking:  # busy and sleeping come and go too often for a log
         return Finding(Level.OK, subject, f"{engine}up, in pool {status.pool}")
     names = [clean_label(model.name) for model in reading.models]

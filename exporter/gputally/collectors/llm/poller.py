@@ -1,20 +1,24 @@
 """One LLM server, polled on a thread of its own so that it can hold up no other."""
 
+import logging
 import threading
 import time
 
 import msgspec
 from msgspec.structs import replace
 
+from gputally.common.blocking import BlockingCall
+from gputally.errors import as_failure
 from gputally.ledger.llm.duplicates import Duplicates
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
 from gputally.ledger.llm.tokens import CountResult, TokenCursor, TokenRates, count_growth
 from gputally.ledger.store import MetricStore
-from gputally.sources.failures import unexpected
 from gputally.sources.llm.engine import EngineReader, Hints
 from gputally.sources.llm.engines import Unrecognised, detect
-from gputally.sources.llm.readings import UNKNOWN, BackendReading, State, Unreadable
+from gputally.sources.llm.readings import UNKNOWN, BackendFailure, BackendReading, State
 from gputally.sources.llm.targets import Target
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2.0
 CURSOR_PREFIX = "llm/backend/"
@@ -37,7 +41,8 @@ class BackendPoller:
         self.target = target
         self.status: BackendStatus | None = None  # until its first poll has ended
         self.up_at = time.monotonic()
-        self.polled = threading.Event()
+        self.poll = BlockingCall(self._regular_poll)
+        self._extra_polls = BlockingCall(self._poll_while_due)
         self._store, self._duplicates, self._key = store, duplicates, CURSOR_PREFIX + target.name
         self._client = BackendClient(target.endpoint, target.config.api_key_file, target.config.ca_file)
         self._saved = store.cursor(self._key, _SavedBackend) or _SavedBackend(
@@ -48,7 +53,6 @@ class BackendPoller:
         self._skip_until = self._touch_at = 0.0
         self._rates = TokenRates()
         self._alternates = False
-        self._thread: threading.Thread | None = None
         self._closed = threading.Event()
         self._recording = threading.Lock()
         if started_after_us:
@@ -56,13 +60,13 @@ class BackendPoller:
                 transaction.set_cursor(self._key, self._saved)
 
     def start_poll(self) -> bool:
-        """False while the last one is still under way."""
-        if (self._thread and self._thread.is_alive()) or time.monotonic() < self._skip_until:
-            return False
-        self.polled.clear()
-        self._thread = threading.Thread(target=self._run, name="backend", daemon=True)
-        self._thread.start()
-        return True
+        """Start a poll in the background. Returns False if none is due, or the last one is still running."""
+        for call in (self.poll, self._extra_polls):
+            if call.running:
+                return False
+            if (outcome := call.take()) and outcome.error:
+                log.error("backend %s: %s", self.target.name, as_failure(self.target.name, outcome.error))
+        return time.monotonic() >= self._skip_until and self.poll.start()
 
     def close(self) -> None:
         """A poll that is under way books nothing after this, so another Backend may take the cursor."""
@@ -73,14 +77,14 @@ class BackendPoller:
         """Makes a port of a range a gap again."""
         self._engine, self.up_at = UNKNOWN, time.monotonic()
 
-    def _poll(self) -> BackendStatus:
+    def _poll(self) -> None:
         reading = self._read()
         now = time.monotonic()
         result = count_growth(self._saved.cursor, reading)
         self._alternates = (self._alternates or result.alternates) and not reading.stopped
         if self._alternates and not reading.problem:
             problem = "several servers take turns to answer there, so its tokens are wrong"
-            reading = replace(reading, problem=problem, mend="name each one, not their balancer")
+            reading = replace(reading, problem=problem, fix="name each one, not their balancer")
         with self._recording:
             if not self._closed.is_set():
                 reading, result = self._without_duplicates(reading, result)
@@ -91,7 +95,6 @@ class BackendPoller:
         self.status = status
         if reading.state is not State.DOWN:
             self.up_at = now
-        return status
 
     def _without_duplicates(
         self, reading: BackendReading, result: CountResult
@@ -105,9 +108,9 @@ class BackendPoller:
             for model in reading.models
         )
         problem = f"the same server answers at {min(rivals.values())}, and its tokens are counted there"
-        mend = "give the server's own address in llm.backends, or set llm.discover to false"
+        fix = "give the server's own address in llm.backends, or set llm.discover to false"
         growth = {model: amounts for model, amounts in result.growth.items() if model not in rivals}
-        return replace(reading, problem=problem, mend=mend, models=models), result._replace(growth=growth)
+        return replace(reading, problem=problem, fix=fix, models=models), result._replace(growth=growth)
 
     def _rivals(self, reading: BackendReading, cursor: TokenCursor) -> dict[str, str]:
         name, discovered = self.target.name, self.target.origin == "discovered"
@@ -117,16 +120,23 @@ class BackendPoller:
         rival = self._duplicates.by_signature.rival(name, signature, discovered=discovered)
         return {model.name: rival for model in reading.models if rival}
 
-    def _run(self) -> None:
-        while True:
-            look_again = self._poll().reading.look_again
-            self.polled.set()
-            pause = POLL_SECONDS if look_again is None else look_again - time.monotonic()
-            if pause >= POLL_SECONDS:
-                return
+    def _regular_poll(self) -> None:
+        self._poll()
+        if self._extra_poll_in() is not None:
+            self._extra_polls.start()
+
+    def _poll_while_due(self) -> None:
+        while (pause := self._extra_poll_in()) is not None:
             time.sleep(max(pause, 0.05))  # a Flag would hold two descriptors for each backend
             if self._closed.is_set():
                 return
+            self._poll()
+
+    def _extra_poll_in(self) -> float | None:
+        """Seconds until the reader needs another poll, if that is before the next regular one."""
+        due = self.status.reading.look_again if self.status else None
+        pause = POLL_SECONDS if due is None else due - time.monotonic()
+        return pause if pause < POLL_SECONDS else None
 
     def _read(self) -> BackendReading:
         server = self.target.server
@@ -137,13 +147,13 @@ class BackendPoller:
                 engine = detect(self._client)
                 self._engine, self._reader = engine.name, engine.reader(self._client, time.monotonic)
             return self._reader.read(Hints(sleep_seconds, bool(server)))
-        except Unreadable as error:
+        except BackendFailure as error:
             if isinstance(error, Unrecognised) and not server:
                 self._skip_until = time.monotonic() + UNKNOWN_ENGINE_SECONDS
             reading = error.reading
         except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
-            cause, mend = unexpected(self.target.name, error)
-            reading = BackendReading(State.DOWN, f"polling {cause}", mend)
+            failure = as_failure(self.target.name, error)
+            reading = BackendReading(State.DOWN, f"polling {failure.cause}", failure.fix)
         if reading.state is State.DOWN:
             self._reader = None  # another engine may take the port
         return reading

@@ -30,7 +30,7 @@ CHECK_SECONDS = 30.0
 
 _WARM_UP_STEP = 0.25
 _LOG_CURSOR, _COUNTS_CURSOR = "files/logs", "files/requests"
-_MEND = "free some space, or set outputs.files.directory to a folder that this user can write"
+_FIX = "free some space, or set outputs.files.directory to a folder that this user can write"
 
 
 class LiveFiles:
@@ -74,7 +74,7 @@ class LiveFiles:
         self.interval = max(0.0, min(self._due.values()) - start)
         subject = f"live files in {self._settings.directory}"
         failures = [
-            Finding(Level.FAILED, subject, f"cannot be written ({cause})", _MEND)
+            Finding(Level.FAILED, subject, f"cannot be written ({cause})", _FIX)
             for cause in sorted(set(self._errors.values()))
         ]
         own = failures or [Finding(Level.OK, subject, "being written")]
@@ -163,7 +163,7 @@ def check(config: Config) -> Iterable[Finding]:
     assert settings
     subject = f"live files in {settings.directory}"
     if not can_write_in(settings.directory):
-        yield Finding(Level.FAILED, subject, "cannot be written", _MEND)
+        yield Finding(Level.FAILED, subject, "cannot be written", _FIX)
     elif not config.nginx:
         yield Finding(Level.WARNING, subject, f"{ANALYTICS_FILE} has no log to count", "name one under nginx")
     else:

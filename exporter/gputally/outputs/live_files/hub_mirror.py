@@ -64,8 +64,8 @@ class HubMirror:
             self._merged |= merged
             self._tidy()
         except (Failure, OSError) as error:
-            mend = f"they are kept in {self._days.directory} for the next try"
-            self.findings = [Finding(Level.FAILED, subject, reason(error), mend)]
+            fix = f"they are kept in {self._days.directory} for the next try"
+            self.findings = [Finding(Level.FAILED, subject, reason(error), fix)]
             return False
         self._pulled = True
         limit = f"is larger than the limit of {MAX_DAY_BYTES >> 20} MiB, so it is left as it is"

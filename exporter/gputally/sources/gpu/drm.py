@@ -10,12 +10,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gputally.config import Config
+from gputally.errors import Failure
 from gputally.series import clean_label
 from gputally.sources.gpu import model_names
 from gputally.sources.gpu.drm_clients import DrmClients
 from gputally.sources.gpu.drm_descriptors import Descriptors
 from gputally.sources.gpu.pci import PciCard, is_asleep, list_cards
-from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
+from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.gpu.tool_fallback import ToolCard, ToolFallback, find_card, lacking
 from gputally.sources.gpu.tools import Tool
 from gputally.sources.gpu.uuids import card_uuid
@@ -86,7 +87,7 @@ class DrmCard(ABC):
 
     def read(self) -> GpuReading:
         if not (self.device / "uevent").exists():
-            raise GpuUnavailable("it is gone from sysfs", "look in the kernel's log")
+            raise Failure("it is gone from sysfs", "look in the kernel's log")
         now = self.host.clock()
         asleep = is_asleep(self.device)
         if asleep:
@@ -105,7 +106,7 @@ class DrmCard(ABC):
 
     def warm_up(self) -> None:
         """So that the first reading that counts has something to compare with, and the tools' answers."""
-        with suppress(GpuUnavailable):
+        with suppress(Failure):
             self.read()
         if self.lacks_readings and self.host.may_run_tools():
             for fallback in self.fallbacks:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from gputally.config import Config
+from gputally.errors import Failure
 from gputally.sources.gpu.nvml import NvmlReader
 from gputally.sources.gpu.readings import (
     GpuDevice,
     GpuReader,
-    GpuUnavailable,
     LibraryMismatch,
     LibraryMissing,
 )
@@ -29,14 +29,14 @@ class NvidiaReader:
     def discover(self) -> Sequence[GpuDevice]:
         try:
             self._active, devices = self._library, self._library.discover()
-        except (LibraryMissing, LibraryMismatch) as fault:
+        except (LibraryMissing, LibraryMismatch) as failure:
             if not (tool := self._find_tool()):
                 raise
             try:
                 self._active, devices = tool, tool.discover()
-            except GpuUnavailable:
-                if isinstance(fault, LibraryMismatch):  # the tool fails for the same reason, and says less
-                    raise fault from None
+            except Failure:
+                if isinstance(failure, LibraryMismatch):  # the tool fails for the same reason, and says less
+                    raise failure from None
                 raise
         return devices
 

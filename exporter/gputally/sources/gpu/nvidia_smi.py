@@ -12,12 +12,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gputally.errors import Failure
 from gputally.sources.gpu import nvidia_smi_output as output
 from gputally.sources.gpu.nvidia_smi_output import SmiCard
 from gputally.sources.gpu.pci import is_asleep
-from gputally.sources.gpu.readings import GpuIdentity, GpuReading, GpuUnavailable
+from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.gpu.tools import Tool, ToolExited, unreadable
-from gputally.sources.polled import Polled, SourceFailed
+from gputally.sources.polled import Polled
 
 PAUSE_SECONDS = (3.0, 6.0)  # at random within this, so as not to keep step with a load that repeats
 STUCK_SECONDS = 10.0
@@ -33,7 +34,7 @@ class _Device:
     def read(self) -> GpuReading:
         if card := self.cards().get(self.identity.uuid):
             return card.reading
-        raise GpuUnavailable("nvidia-smi no longer lists it", "look in the kernel's log for an XID error")
+        raise Failure("nvidia-smi no longer lists it", "look in the kernel's log for an XID error")
 
 
 class NvidiaSmiReader:
@@ -64,9 +65,9 @@ class NvidiaSmiReader:
     def _cards(self, wait: float = 0.0) -> dict[str, SmiCard]:
         answer = self._polled.latest(wait=wait)
         if answer.failure:
-            raise GpuUnavailable(f"nvidia-smi {answer.failure}", answer.failure.mend)
+            raise Failure(f"nvidia-smi {answer.failure.cause}", answer.failure.fix)
         if answer.value is None:
-            raise GpuUnavailable("nvidia-smi does not answer in time")
+            raise Failure("nvidia-smi does not answer in time")
         return answer.value
 
     def _fetch(self) -> dict[str, SmiCard]:
@@ -77,7 +78,7 @@ class NvidiaSmiReader:
             return {card.uuid: SmiCard(card, GpuReading(utilization=0.0, processes=())) for card in known}
         if self._clock() >= self._report_due:
             self._report_due = self._clock() + REPORT_SECONDS
-            with suppress(SourceFailed, ValueError):  # the plain queries may still work
+            with suppress(Failure, ValueError):  # the plain queries may still work
                 return self._report()
         try:
             return self._queries()
@@ -108,7 +109,7 @@ class NvidiaSmiReader:
         try:
             text = self._tool.run(f"--query-compute-apps={output.PROCESS_FIELDS}", "--format=csv")
             processes = output.parse_processes(text)
-        except (SourceFailed, ValueError):
+        except (Failure, ValueError):
             processes = None
         return {
             uuid: SmiCard(

@@ -5,6 +5,8 @@ from typing import Protocol, runtime_checkable
 
 import msgspec
 
+from gputally.errors import Failure
+
 
 class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):
     index: int  # in the vendor's own order
@@ -81,19 +83,11 @@ class GpuReading(msgspec.Struct, frozen=True, kw_only=True):
     health: GpuHealth | None = None
 
 
-class GpuUnavailable(Exception):
-    """A card, or a whole reader, is there but does not answer."""
-
-    def __init__(self, cause: str, mend: str = "") -> None:
-        super().__init__(cause)
-        self.mend = mend
-
-
-class LibraryMissing(GpuUnavailable):
+class LibraryMissing(Failure):
     """The vendor's library cannot be loaded, so its command-line tool may do better."""
 
 
-class LibraryMismatch(GpuUnavailable):
+class LibraryMismatch(Failure):
     """The library that this process loaded does not fit the driver, as after an upgrade."""
 
 
@@ -102,7 +96,7 @@ class GpuDevice(Protocol):
     def identity(self) -> GpuIdentity: ...
 
     def read(self) -> GpuReading:
-        """Called once each interval. May block for ever. Raises GpuUnavailable."""
+        """Called once each interval. May block for ever. Raises Failure."""
 
 
 class GpuReader(Protocol):
@@ -111,7 +105,7 @@ class GpuReader(Protocol):
         """Such as `NVML` or `sysfs`."""
 
     def discover(self) -> Sequence[GpuDevice]:
-        """Called now and then. Empty where this host has none. Raises GpuUnavailable.
+        """Called now and then. Empty where this host has none. Raises Failure.
 
         A card that was found before keeps its device object.
         """

@@ -55,8 +55,8 @@ class ToolFallback:
         wait = self._first_asked + FIRST_WAIT_SECONDS - time.monotonic() if patient else 0.0
         answer = self._polled.latest(wait=wait)
         if answer.failure and not self.problem:
-            self.problem = f"{self.tool.name} {answer.failure}, so its readings are missing"
-            log.warning("%s", "; ".join(filter(None, (self.problem, answer.failure.mend))))
+            self.problem = f"{self.tool.name} {answer.failure.cause}, so its readings are missing"
+            log.warning("%s", "; ".join(filter(None, (self.problem, answer.failure.fix))))
         elif not answer.failure:
             self.problem = ""
         return None if answer.failure or self._clock() - answer.taken > self._stale else answer.value

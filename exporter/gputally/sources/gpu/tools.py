@@ -13,8 +13,7 @@ from typing import Any
 
 import msgspec
 
-from gputally.errors import reason
-from gputally.sources.polled import SourceFailed
+from gputally.errors import Failure, reason
 from gputally.tether import tethered
 
 TIMEOUT_SECONDS = 15.0
@@ -23,7 +22,7 @@ MAX_OUTPUT_BYTES = 4 << 20
 _QUANTITY = re.compile(r"\(?([0-9]{1,20}(?:\.[0-9]{1,20})?) ?[A-Za-z%]{0,3}\)?")
 
 
-class ToolFailed(SourceFailed):
+class ToolFailed(Failure):
     def __init__(self, tool: str, cause: str) -> None:
         super().__init__(cause, f"run {tool} as this user to see why")
 
@@ -45,7 +44,7 @@ class Tool:
         return shutil.which(self.name, path=os.pathsep.join([*os.get_exec_path(), *self._folders]))
 
     def run(self, *arguments: str, enough: Callable[[str], bool] | None = None) -> str:
-        """Its output. `enough` ends a tool that prints for ever. Raises SourceFailed."""
+        """Its output. `enough` ends a tool that prints for ever. Raises Failure."""
         command = tethered([self.path() or self.name, *arguments])
         try:
             process = subprocess.Popen(
@@ -57,7 +56,7 @@ class Tool:
                 start_new_session=True,
             )
         except OSError as error:
-            raise SourceFailed(f"cannot be started ({reason(error)})") from None
+            raise Failure(f"cannot be started ({reason(error)})") from None
         # Leaving waits for its end. One that is stuck in the driver so keeps the next from starting.
         with process:
             try:
@@ -95,7 +94,7 @@ class Tool:
         return output.decode(errors="replace")
 
 
-def unreadable(tool: Tool) -> SourceFailed:
+def unreadable(tool: Tool) -> Failure:
     """The same words whatever it printed, so that they are logged once."""
     return ToolFailed(tool.name, "prints something that cannot be read")
 

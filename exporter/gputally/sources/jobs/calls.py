@@ -1,16 +1,16 @@
 """What the Hub's worker process does for `reader.RunReader`."""
 
 import datetime
-import threading
-import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from huggingface_hub import HfApi, constants
 from huggingface_hub.errors import EntryNotFoundError
 
+from gputally.common.blocking import BlockingCall, run_together
 from gputally.hub.messages import Trouble
 from gputally.hub.transport import bounded, streamed, trouble
 from gputally.sources.jobs.readings import MAX_FILE_BYTES, Heartbeat, Job, Manifest, parse, parse_rank
@@ -63,24 +63,20 @@ def prices() -> dict[str, float]:
 
 
 def gpu_samples(namespace: str, job_ids: list[str], seconds: float) -> dict[str, list[float] | Trouble]:
-    """One sample of each job. Keep-alives can hold a stream open for ever, so its thread is left behind."""
+    """One sample of each job's GPU utilisation. Keep-alives can hold a stream open past `seconds`."""
+    calls = {job_id: BlockingCall(partial(_gpu_sample, namespace, job_id)) for job_id in job_ids}
+    run_together(calls.values(), seconds)
     samples: dict[str, list[float] | Trouble] = dict.fromkeys(job_ids, Trouble("it sent no sample in time"))
+    for job_id, call in calls.items():
+        if outcome := call.take():
+            samples[job_id] = trouble(outcome.error) if outcome.error else outcome.value or []
+    return samples
 
-    def take(job_id: str) -> None:
-        try:
-            event = next(iter(HfApi().fetch_job_metrics(job_id=job_id, namespace=namespace)), {})
-            values = [gpu.get("utilization") for gpu in (event.get("gpus") or {}).values()]
-            samples[job_id] = [value for value in values if type(value) in (int, float) and 0 <= value <= 100]
-        except Exception as error:  # noqa: BLE001 - it costs only this job's figure
-            samples[job_id] = trouble(error)
 
-    threads = [threading.Thread(target=take, args=(job_id,), daemon=True) for job_id in job_ids]
-    for thread in threads:
-        thread.start()
-    until = time.monotonic() + seconds
-    for thread in threads:
-        thread.join(max(0.0, until - time.monotonic()))
-    return dict(samples)
+def _gpu_sample(namespace: str, job_id: str) -> list[float]:
+    event = next(iter(HfApi().fetch_job_metrics(job_id=job_id, namespace=namespace)), {})
+    values = [gpu.get("utilization") for gpu in (event.get("gpus") or {}).values()]
+    return [value for value in values if type(value) in (int, float) and 0 <= value <= 100]
 
 
 def _tree(bucket: str, folder: str) -> list[Any]:

@@ -32,8 +32,8 @@ _ENTRIES_A_PAGE = 100  # a guess on the safe side
 class CallFailed(Failure):
     def __init__(self, call: str, trouble: Trouble) -> None:
         self.problem = f"{call} failed ({trouble.text})"
-        self.mend = trouble.mend or "try again later"
-        super().__init__(f"{self.problem[0].upper()}{self.problem[1:]}: {self.mend}.")
+        self.fix = trouble.mend or "try again later"
+        super().__init__(f"{self.problem[0].upper()}{self.problem[1:]}: {self.fix}.")
 
 
 class RunReader:

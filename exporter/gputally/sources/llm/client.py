@@ -16,7 +16,7 @@ from gputally import __version__
 from gputally.config.llm import Endpoint
 from gputally.errors import UsageFailure, reason
 from gputally.files import read_secret, read_text
-from gputally.sources.llm.readings import HttpReply, NoAnswer, State, Unreadable
+from gputally.sources.llm.readings import BackendFailure, HttpReply, NoAnswer, State
 
 REPLY_SECONDS = 5.0
 MAX_REPLY_BYTES = 8 << 20
@@ -27,23 +27,25 @@ class BackendClient:
         self._endpoint, self._key_file, self._ca_file = endpoint, key_file, ca_file
 
     def request(self, path: str, *, post: bytes | None = None, timeout_factor: float = 1) -> HttpReply:
-        """The whole reply must come within `timeout_factor` times REPLY_SECONDS. Raises Unreadable."""
+        """The whole reply must come within `timeout_factor` times REPLY_SECONDS. Raises BackendFailure."""
         seconds = REPLY_SECONDS * timeout_factor
         try:
             return self._exchange(path, post, time.monotonic() + seconds)
         except ConnectionRefusedError:
-            raise Unreadable("nothing listens there", "start it, or correct its url", stopped=True) from None
+            raise BackendFailure(
+                "nothing listens there", "start it, or correct its url", stopped=True
+            ) from None
         except TimeoutError:
-            mend = "see whether it is frozen or a firewall is in the way"
-            raise NoAnswer(f"it does not answer within {seconds:g} s", mend) from None
+            fix = "see whether it is frozen or a firewall is in the way"
+            raise NoAnswer(f"it does not answer within {seconds:g} s", fix) from None
         except ssl.SSLCertVerificationError as error:
-            mend = "use a host name that it is made for, and name its authority in ca_file"
-            raise Unreadable(f"its certificate is refused ({error.verify_message})", mend) from None
+            fix = "use a host name that it is made for, and name its authority in ca_file"
+            raise BackendFailure(f"its certificate is refused ({error.verify_message})", fix) from None
         except (ssl.SSLError, http.client.HTTPException, ConnectionResetError):
-            mend = "see whether it is stopping, and whether its url needs http:// or https://"
-            raise Unreadable("it gives no whole HTTP reply", mend) from None
+            fix = "see whether it is stopping, and whether its url needs http:// or https://"
+            raise BackendFailure("it gives no whole HTTP reply", fix) from None
         except (OSError, ValueError) as error:
-            raise Unreadable(f"it cannot be reached ({reason(error)})", "check its url") from None
+            raise BackendFailure(f"it cannot be reached ({reason(error)})", "check its url") from None
 
     def _exchange(self, path: str, post: bytes | None, deadline: float) -> HttpReply:
         scheme, address, prefix = self._endpoint
@@ -62,8 +64,8 @@ class BackendClient:
         try:
             context = _tls_context(read_text(self._ca_file) if self._ca_file else None)
         except (UsageFailure, ssl.SSLError, ValueError, TypeError):
-            mend = "name a readable PEM file in ca_file"
-            raise Unreadable(f"no certificate can be read from {self._ca_file}", mend) from None
+            fix = "name a readable PEM file in ca_file"
+            raise BackendFailure(f"no certificate can be read from {self._ca_file}", fix) from None
         plain.settimeout(_left(deadline))
         return context.wrap_socket(plain, server_hostname=self._endpoint.address.host)
 
@@ -73,8 +75,9 @@ class BackendClient:
             try:
                 headers["Authorization"] = f"Bearer {read_secret(self._key_file)}".encode()
             except UsageFailure as error:
-                problem, _, mend = str(error).rstrip(".").rpartition(": ")
-                raise Unreadable(f"its key is unusable. {problem}", mend, State.UNAUTHORIZED) from None
+                raise BackendFailure(
+                    f"its key is unusable. {error.cause}", error.fix, State.UNAUTHORIZED
+                ) from None
         return headers
 
 
@@ -101,7 +104,7 @@ class _DeadlineSocket(io.RawIOBase):
         self._received += size
         if self._received > MAX_REPLY_BYTES:
             problem = f"its reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB"
-            raise Unreadable(problem, "check that the url is that of an LLM server")
+            raise BackendFailure(problem, "check that the url is that of an LLM server")
         return size
 
 

@@ -24,7 +24,7 @@ class Hints(NamedTuple):
 
 class EngineReader(Protocol):
     def read(self, hints: Hints) -> BackendReading:
-        """One poll, which must not load, wake or evict a model. Raises Unreadable."""
+        """One poll, which must not load, wake or evict a model. Raises BackendFailure."""
 
 
 class Command(NamedTuple):

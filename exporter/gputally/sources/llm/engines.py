@@ -4,18 +4,18 @@ import functools
 
 from gputally.sources.llm import llamacpp, ollama, sglang, tgi, vllm
 from gputally.sources.llm.engine import Engine, Http
-from gputally.sources.llm.readings import Unreadable
+from gputally.sources.llm.readings import BackendFailure
 
 # llama.cpp is first, since the others ask for /metrics, which would wake it.
 ENGINES = (llamacpp.ENGINE, vllm.ENGINE, sglang.ENGINE, tgi.ENGINE, ollama.ENGINE)
 
 
-class Unrecognised(Unreadable):
+class Unrecognised(BackendFailure):
     """Something else answers there."""
 
 
 def detect(http: Http) -> Engine:
-    """Raises Unreadable."""
+    """Raises BackendFailure."""
     get = functools.cache(http.request)
     for engine in ENGINES:
         if engine.recognise(get):

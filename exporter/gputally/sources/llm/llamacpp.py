@@ -17,13 +17,13 @@ from gputally.sources.llm.llamacpp_replies import (
 )
 from gputally.sources.llm.readings import (
     UNKNOWN,
+    BackendFailure,
     BackendReading,
     Count,
     HttpReply,
     ModelReading,
     NoAnswer,
     State,
-    Unreadable,
     check_model_count,
 )
 from gputally.sources.llm.sleep import SleepGuard
@@ -102,7 +102,7 @@ class _Model:
             (reading.marker, reading.counters) != (last.marker, last.counters)
         )
         if active and has_slots:
-            with suppress(Unreadable):  # the counters are good without
+            with suppress(BackendFailure):  # the counters are good without
                 slots = self._http.request(f"/slots{self._query}", timeout_factor=PREFILL_TIMEOUT_FACTOR)
                 reading = replace(reading, tasks=parse_slots(slots))
         self.guard.note_read(self._clock(), active=active)
@@ -113,7 +113,7 @@ class _Model:
         values = parse_metrics(_unless_loading(reply).expect_ok().body)
         counters = counters_of(values)
         if Count.PROMPT_TOKENS not in counters and Count.GENERATED_TOKENS not in counters:
-            raise Unreadable("/metrics has no token counters", "check the url and its prefix")
+            raise BackendFailure("/metrics has no token counters", "check the url and its prefix")
         return ModelReading(
             name=self._name,
             marker=reply.headers.get("process-start-time-unix", "")[:64],
@@ -187,13 +187,13 @@ class LlamaReader:
     def _reading(
         self, state: State, models: tuple[ModelReading, ...], look_again: float | None
     ) -> BackendReading:
-        problem = mend = ""
+        problem = fix = ""
         if state is State.NO_METRICS:
-            problem, mend = "its tokens are unknown", "start it with --metrics"
+            problem, fix = "its tokens are unknown", "start it with --metrics"
         elif any(model.guard.guessing for model in self._models.values()):
             problem = "it sleeps after a limit that is unknown, so its tokens are counted late"
-            mend = "set sleep_idle_seconds in its entry in llm.backends"
-        return BackendReading(state, problem, mend, models, look_again=look_again)
+            fix = "set sleep_idle_seconds in its entry in llm.backends"
+        return BackendReading(state, problem, fix, models, look_again=look_again)
 
     def _model(self, name: str, *, routed: bool) -> _Model:
         if (name, routed) not in self._models:
@@ -213,8 +213,8 @@ class LlamaReader:
 
 def _unless_loading(reply: HttpReply) -> HttpReply:
     if reply.status == 503 and b"oading model" in reply.body:
-        mend = "wait, and look at its log if this lasts"
-        raise Unreadable("it is loading its model", mend, State.LOADING, stopped=True)
+        fix = "wait, and look at its log if this lasts"
+        raise BackendFailure("it is loading its model", fix, State.LOADING, stopped=True)
     return reply
 
 

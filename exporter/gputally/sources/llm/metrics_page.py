@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from gputally.sources.llm.readings import Unreadable
+from gputally.sources.llm.readings import BackendFailure
 
 MAX_SAMPLES = 20_000
 
@@ -41,7 +41,7 @@ class PageFilter:
                 yield PageSample(line[1].decode(), _labels(line[2]) if line[2] else {}, value)
         if next(lines, None):
             problem = f"/metrics has more than the limit of {MAX_SAMPLES:,} samples"
-            raise Unreadable(problem, "take custom labels off its metrics")
+            raise BackendFailure(problem, "take custom labels off its metrics")
 
 
 def _labels(text: bytes) -> dict[str, str]:

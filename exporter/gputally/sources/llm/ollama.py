@@ -9,11 +9,11 @@ import msgspec
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, option, runs
 from gputally.sources.llm.readings import (
+    BackendFailure,
     BackendReading,
     HttpReply,
     ModelReading,
     State,
-    Unreadable,
     check_model_count,
 )
 from gputally.sources.small_files import whole_number
@@ -76,7 +76,7 @@ class OllamaReader:
 
     def _weights_file(self, name: str) -> str:
         """A runner's command line names only this file. Asking loads nothing."""
-        with suppress(Unreadable):
+        with suppress(BackendFailure):
             shown = self._http.request("/api/show", post=msgspec.json.encode({"model": name})).parse(_Shown)
             found = shown and re.search(r"^FROM .*/([^/\n]+)$", shown.modelfile[:10_000], re.MULTILINE)
             return found[1] if found else name

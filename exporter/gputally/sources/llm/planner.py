@@ -4,10 +4,9 @@ import functools
 import time
 
 from gputally.config import Config
-from gputally.errors import reason
+from gputally.errors import Failure, reason
 from gputally.sources.llm.discovery import Discovery
 from gputally.sources.llm.targets import PollPlan, configured_targets, make_plan, resolve
-from gputally.sources.polled import SourceFailed
 
 RESOLVE_SECONDS = 60.0
 
@@ -26,9 +25,7 @@ class Planner:
         try:
             servers = self._discovery.servers() if self._discover or self.configured else []
         except OSError as error:
-            raise SourceFailed(
-                f"{self._procfs} cannot be read ({reason(error)})", "correct host.procfs"
-            ) from None
+            raise Failure(f"{self._procfs} cannot be read ({reason(error)})", "correct host.procfs") from None
         hidden = self._discovery.hidden
         changed = (servers, hidden) != (list(self._plan.servers), list(self._plan.hidden))
         if changed or (servers and time.monotonic() > self._resolve_at):

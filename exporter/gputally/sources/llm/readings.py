@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from gputally.errors import Failure
 from gputally.sources.small_files import parse_json
 
 T = TypeVar("T")
@@ -73,22 +74,22 @@ class ModelReading(msgspec.Struct, frozen=True, kw_only=True):
 class BackendReading(msgspec.Struct, frozen=True):
     state: State
     problem: str = ""
-    mend: str = ""
+    fix: str = ""
     models: tuple[ModelReading, ...] = ()
     stopped: bool = False  # nothing serves there yet, so what comes next starts from 0
     signature: str = ""  # what no other server could show just now; empty where there is no such thing
     look_again: float | None = None  # on the reader's clock, where the next poll could be too late
 
 
-class Unreadable(Exception):
-    """Ends a poll that has no figures to give."""
+class BackendFailure(Failure):
+    """Ends a poll that has no figures to give, and says what state the backend is in."""
 
-    def __init__(self, problem: str, mend: str, state: State = State.DOWN, *, stopped: bool = False) -> None:
-        super().__init__(problem)
-        self.reading = BackendReading(state, problem, mend, stopped=stopped)
+    def __init__(self, cause: str, fix: str, state: State = State.DOWN, *, stopped: bool = False) -> None:
+        super().__init__(cause, fix)
+        self.reading = BackendReading(state, cause, fix, stopped=stopped)
 
 
-class NoAnswer(Unreadable):
+class NoAnswer(BackendFailure):
     """The whole reply did not come in time."""
 
 
@@ -102,11 +103,15 @@ class HttpReply(NamedTuple):
         if self.status == 200:
             return self
         if self.status in (401, 403):
-            mend = "give it an entry in llm.backends with the right key in api_key_file"
-            raise Unreadable(f"its key is missing or wrong ({self.status})", mend, State.UNAUTHORIZED)
+            fix = "give it an entry in llm.backends with the right key in api_key_file"
+            raise BackendFailure(f"its key is missing or wrong ({self.status})", fix, State.UNAUTHORIZED)
         if 300 <= self.status < 400:
-            raise Unreadable(f"{self.path} is a redirect, which is not followed", "give its final address")
-        raise Unreadable(f"{self.path} answers {self.status}", "look at its log, and check the url's prefix")
+            raise BackendFailure(
+                f"{self.path} is a redirect, which is not followed", "give its final address"
+            )
+        raise BackendFailure(
+            f"{self.path} answers {self.status}", "look at its log, and check the url's prefix"
+        )
 
     def parse(self, kind: type[T]) -> T | None:
         return parse_json(self.body, kind)
@@ -114,10 +119,10 @@ class HttpReply(NamedTuple):
     def json(self, kind: type[T]) -> T:
         parsed = self.expect_ok().parse(kind)
         if parsed is None:
-            raise Unreadable(f"{self.path} is not what its engine writes", "check the url and its prefix")
+            raise BackendFailure(f"{self.path} is not what its engine writes", "check the url and its prefix")
         return parsed
 
 
 def check_model_count(count: int) -> None:
     if count > MAX_MODELS:
-        raise Unreadable(f"it has more than the limit of {MAX_MODELS} models", "split them among servers")
+        raise BackendFailure(f"it has more than the limit of {MAX_MODELS} models", "split them among servers")

@@ -16,7 +16,7 @@ _SHOWN_LENGTH = 300
 _SECRET = re.compile(
     r'(?<=\?)[^\s"|]+|(?<=Bearer )[^\s"|]+|(?<=Basic )[^\s"|]+|[\w-]{32,}|\b(?:sk-|hf_)[\w-]+'
 )
-_MENDS = {
+_FIXES = {
     errno.EACCES: "give this user read access to it and its folder (on Debian, the group adm has it)",
     errno.ESPIPE: "have nginx write a file too, and name that file",
     errno.E2BIG: "narrow the glob",
@@ -46,8 +46,8 @@ def findings(
         elif errors:
             yield from (_unreadable(path, error) for path, error in errors.items())
         elif pattern in listing.empty:
-            mend = "it will be read from its start; if nginx is running, check the path"
-            yield Finding(Level.WARNING, subject, "does not exist yet", mend)
+            fix = "it will be read from its start; if nginx is running, check the path"
+            yield Finding(Level.WARNING, subject, "does not exist yet", fix)
         elif pattern in unparsed_paths:
             yield Finding(Level.WARNING, subject, "has lines that do not parse", "`gputally check` shows one")
         else:
@@ -69,8 +69,8 @@ def examine(logs: Sequence[LogConfig]) -> Iterator[Finding]:
 
 
 def _unreadable(path: str, error: OSError) -> Finding:
-    mend = _MENDS.get(error.errno or 0, "check its path and its disk")
-    return Finding(Level.FAILED, f"log {path}", f"cannot be read ({reason(error)})", mend)
+    fix = _FIXES.get(error.errno or 0, "check its path and its disk")
+    return Finding(Level.FAILED, f"log {path}", f"cannot be read ({reason(error)})", fix)
 
 
 def _last_lines(path: str) -> bytes:

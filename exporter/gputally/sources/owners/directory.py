@@ -24,7 +24,7 @@ _HIDDEN = "a process on a GPU is hidden from {host.procfs} or has just ended, so
 _NO_POD = "a pod on a GPU has no folder that can be read in {owners.pod_logs}, so its namespace is unknown"
 _NO_CONTAINER = "the name of a container on a GPU cannot be read, so its owner is `unnamed`"
 _NO_USER = "a user of a GPU has no name here, so their uid stands for it"
-_MENDS = {
+_FIXES = {
     _HIDDEN: "in a container, share the host's PID namespace; under hidepid, run as root",
     _NO_POD: "run as root, with the host's folder mounted at owners.pod_logs",
     _NO_CONTAINER: "run as root or with CAP_DAC_READ_SEARCH, and check owners.docker_data or podman_data",
@@ -74,7 +74,7 @@ class OwnerDirectory:
         paths = {"host": self._config.host, "owners": self._config.owners}
         return [
             *self._schedulers.findings(),
-            *(Finding(Level.WARNING, "owners", gap.format_map(paths), _MENDS[gap]) for gap in gaps),
+            *(Finding(Level.WARNING, "owners", gap.format_map(paths), _FIXES[gap]) for gap in gaps),
         ]
 
     def close(self) -> None:

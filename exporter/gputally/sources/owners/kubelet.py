@@ -5,11 +5,10 @@ import zlib
 from typing import TYPE_CHECKING
 
 from gputally.config import Config
-from gputally.errors import reason
+from gputally.errors import Failure, reason
 from gputally.findings import Finding, Level
 from gputally.sources.owners.assignments import SchedulerState
 from gputally.sources.owners.pod_resources import parse_pod_resources
-from gputally.sources.polled import SourceFailed
 
 if TYPE_CHECKING:
     import grpc
@@ -43,8 +42,8 @@ class Kubelet:
             try:
                 assignments = parse_pod_resources(reply)
             except ValueError as error:
-                mend = "check that owners.kubelet_socket is the pod-resources socket"
-                raise SourceFailed(f"its reply cannot be read ({reason(error)})", mend) from None
+                fix = "check that owners.kubelet_socket is the pod-resources socket"
+                raise Failure(f"its reply cannot be read ({reason(error)})", fix) from None
             working = Finding(Level.OK, self.name, f"pods' reservations come from {self._socket}")
             self._last = mark, SchedulerState(assignments, (working,))
         return self._last[1]
@@ -63,14 +62,14 @@ class Kubelet:
             if not self._seen:
                 return False
             self.close()
-            raise SourceFailed(f"{self._socket} is gone", "check that the kubelet runs") from None
+            raise Failure(f"{self._socket} is gone", "check that the kubelet runs") from None
         self._seen = True
         if not os.access(self._socket, os.W_OK, effective_ids=True):
             raise self._forbidden()
         return True
 
-    def _forbidden(self) -> SourceFailed:
-        return SourceFailed(f"this user may not open {self._socket}", "run as root to see pods' reservations")
+    def _forbidden(self) -> Failure:
+        return Failure(f"this user may not open {self._socket}", "run as root to see pods' reservations")
 
     def _list(self) -> bytes:
         # gRPC would write its own lines into our log, and at each start of a vendor's tool.
@@ -79,7 +78,7 @@ class Kubelet:
         try:
             import grpc
         except ImportError:
-            raise SourceFailed("reading its socket needs grpcio", "install gputally[kubernetes]") from None
+            raise Failure("reading its socket needs grpcio", "install gputally[kubernetes]") from None
         from urllib.parse import quote
 
         options = (*_CHANNEL_OPTIONS, ("grpc.max_receive_message_length", MAX_REPLY_BYTES))
@@ -92,10 +91,8 @@ class Kubelet:
             self.close()  # a kept channel backs off for up to two minutes
             if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
                 limit = f"{MAX_REPLY_BYTES >> 20} MiB"
-                raise SourceFailed(
-                    f"it refuses more calls, or its reply is over the limit of {limit}"
-                ) from None
+                raise Failure(f"it refuses more calls, or its reply is over the limit of {limit}") from None
             cause = error.code().name.lower().replace("_", " ")
-            raise SourceFailed(
+            raise Failure(
                 f"{self._socket} does not answer ({cause})", "check that the kubelet runs"
             ) from None

@@ -1,11 +1,13 @@
 """Answers from places that can hang: a name service, a network disk, a stuck process's memory."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, TypeVarTuple, cast
+
+from gputally.common.blocking import BlockingCall, run_together
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,7 @@ class Lookups:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._entries: dict[Hashable, _CachedLookup] = {}
-        self._running: dict[Hashable, dict[Hashable, threading.Thread]] = {}
+        self._running: dict[Hashable, dict[Hashable, BlockingCall[None]]] = {}
         self._second_began = self._waited = 0.0
 
     def get(self, function: Callable[[*Arguments], T | None], *arguments: *Arguments) -> T | None:
@@ -59,22 +61,16 @@ class Lookups:
     def _start(
         self, entry: _CachedLookup, function: Callable[..., object], arguments: tuple[Any, ...]
     ) -> None:
-        running = {
-            key: thread for key, thread in self._running.get(function, {}).items() if thread.is_alive()
-        }
+        running = {key: call for key, call in self._running.get(function, {}).items() if call.running}
         self._running[function] = running
         if arguments in running or len(running) >= MAX_RUNNING:
             return
         entry.started = self._clock()
-        thread = threading.Thread(
-            target=_answer, args=(entry, function, arguments), name="lookup", daemon=True
-        )
-        running[arguments] = thread
-        thread.start()
+        running[arguments] = call = BlockingCall(partial(_answer, entry, function, arguments))
         began = time.monotonic()
         if began - self._second_began >= 1:
             self._second_began, self._waited = began, 0.0
-        thread.join(max(0.0, WAIT_SECONDS - self._waited))
+        run_together([call], WAIT_SECONDS - self._waited)
         self._waited += time.monotonic() - began
 
 

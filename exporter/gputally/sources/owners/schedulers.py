@@ -25,7 +25,7 @@ class Scheduler(Protocol):
     name: str
 
     def fetch(self) -> SchedulerState | None:
-        """None where this host has no such scheduler. May block. Raises SourceFailed."""
+        """None where this host has no such scheduler. May block. Raises Failure."""
 
     def close(self) -> None: ...
 
@@ -48,7 +48,7 @@ class _PolledScheduler:
         schedule, failure, name = self._schedule(), self._answer.failure, self.scheduler.name
         if failure:
             effect = "its last reservations are kept for now" if schedule else "booked GPUs may count as free"
-            return [Finding(Level.WARNING, name, f"{failure}, so {effect}", failure.mend)]
+            return [Finding(Level.WARNING, name, f"{failure.cause}, so {effect}", failure.fix)]
         if self._answer.taken == -math.inf:
             return [Finding(Level.WARNING, name, "has not answered yet, so booked GPUs may count as free")]
         return schedule.findings if schedule else ()
@@ -112,5 +112,5 @@ class Schedulers:
         reordered = any(card.vendor == "nvidia" and card.minor not in (None, card.index) for card, _ in cards)
         if name == Slurm.name and reordered and self._order is None:
             text = "GPU indexes differ from /dev/nvidiaN numbers here, so the wrong GPU may count as booked"
-            mend = "set owners.slurm_gpu_order to index if gres.conf has AutoDetect=nvml, else to minor"
-            self._mismatches.append(Finding(Level.WARNING, name, text, mend))
+            fix = "set owners.slurm_gpu_order to index if gres.conf has AutoDetect=nvml, else to minor"
+            self._mismatches.append(Finding(Level.WARNING, name, text, fix))

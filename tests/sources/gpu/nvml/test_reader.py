@@ -6,6 +6,7 @@ import time
 import pynvml
 import pytest
 
+from gputally.errors import Failure
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_UNMEASURED, OWNER_USED
 from gputally.sources.gpu import nvml as reader_module
 from gputally.sources.gpu.nvml import NvmlReader, calls
@@ -15,7 +16,6 @@ from gputally.sources.gpu.readings import (
     GpuIdentity,
     GpuProcess,
     GpuReading,
-    GpuUnavailable,
     LibraryMismatch,
     LibraryMissing,
 )
@@ -373,7 +373,7 @@ def test_a_gpu_lost_before_we_start_reads_down_and_one_that_is_not_ours_is_left_
     host = host(gpus=3, faults="lost 0 deny 1")
     assert [device.identity.uuid for device in host.discover()] == ["unidentified-0", nvml.uuid(2)]
     host.read()
-    assert [str(fault) for fault in host.faults] == ["it has fallen off the bus"]
+    assert [fault.cause for fault in host.faults] == ["it has fallen off the bus"]
     assert host.reader.hints() == ["access to all of /dev/nvidia* would add GPU 1"]
     host.driver.set(faults="")
     assert [device.identity.uuid for device in host.discover()] == [nvml.uuid(gpu) for gpu in range(3)]
@@ -396,17 +396,17 @@ def test_a_reloaded_driver_is_picked_up_and_its_energy_counter_starts_again(host
 @pytest.mark.parametrize(
     ("driver", "kind", "words"),
     [
-        ("absent", GpuUnavailable, "is not loaded"),
+        ("absent", Failure, "is not loaded"),
         ("mismatch", LibraryMismatch, "restart gputally"),
-        ("failing", GpuUnavailable, "container"),
+        ("failing", Failure, "container"),
     ],
 )
 def test_a_driver_that_does_not_work_is_explained_and_picked_up_when_it_does(host, driver, kind, words):
     host = host(driver=driver)
-    with pytest.raises(GpuUnavailable) as caught:
+    with pytest.raises(Failure) as caught:
         host.discover()
     assert type(caught.value) is kind
-    assert words in f"{caught.value} {caught.value.mend}"
+    assert words in str(caught.value)
     host.driver.set(driver="")
     assert host.read().temperature_celsius == 32
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import pynvml
 
-from gputally.sources.gpu.readings import GpuUnavailable, LibraryMismatch
+from gputally.errors import Failure
+from gputally.sources.gpu.readings import LibraryMismatch
 
 T = TypeVar("T")
 Handle = Any  # pynvml's opaque pointers
@@ -39,15 +40,15 @@ _FATAL = {
 }
 
 
-def unavailable(error: Any) -> GpuUnavailable:
+def unavailable(error: Any) -> Failure:
     """An NVMLError, in a user's words."""
     if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
-        return GpuUnavailable("NVML may not open it", "let this user read and write /dev/nvidia*")
+        return Failure("NVML may not open it", "let this user read and write /dev/nvidia*")
     if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
         # A process keeps the library that it loaded, so this is the one fault that we cannot outwait.
         return LibraryMismatch(*_FATAL[error.value])
-    mend = "see `dmesg`; a container that has lost its GPUs must be restarted"
-    return GpuUnavailable(*_FATAL.get(error.value, (f"NVML fails with error {error.value} ({error})", mend)))
+    fix = "see `dmesg`; a container that has lost its GPUs must be restarted"
+    return Failure(*_FATAL.get(error.value, (f"NVML fails with error {error.value} ({error})", fix)))
 
 
 class Caller:
@@ -60,7 +61,7 @@ class Caller:
         self._lacking: set[object] = set()
 
     def __call__(self, function: Callable[..., T], *arguments: object) -> T | None:
-        """Raises GpuUnavailable."""
+        """Raises Failure."""
         if function in self._lacking:
             return None
         try:

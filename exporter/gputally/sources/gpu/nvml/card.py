@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import pynvml
 
+from gputally.errors import Failure
 from gputally.sources.gpu.nvml.calls import Caller, Handle, scaled, unavailable
 from gputally.sources.gpu.nvml.gpm import Monitor, has_gpm
 from gputally.sources.gpu.nvml.health import read_condition, read_health
@@ -14,7 +15,7 @@ from gputally.sources.gpu.nvml.memory import read_memory
 from gputally.sources.gpu.nvml.mig import Mig
 from gputally.sources.gpu.nvml.processes import Processes
 from gputally.sources.gpu.nvml.utilization import Utilization
-from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuReading, GpuUnavailable
+from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuReading
 
 # What the ledger needs is read every time, and the rest this often.
 CONDITION_SECONDS = 5.0
@@ -26,7 +27,7 @@ class NvmlCard:
 
     def __init__(self, identity: GpuIdentity, clock: Callable[[], float]) -> None:
         self.identity = identity
-        self.fault: GpuUnavailable | None = None
+        self.failure: Failure | None = None
         self.lock = threading.RLock()  # held during every call, so that NVML is never shut down under one
         self.hints: Sequence[str] = ()
         self._clock = clock
@@ -36,26 +37,26 @@ class NvmlCard:
     def attach(self, identity: GpuIdentity, handle: Handle) -> None:
         with self.lock:
             self._forget()
-            self.identity, self._handle, self.fault = identity, handle, None
+            self.identity, self._handle, self.failure = identity, handle, None
 
-    def detach(self, fault: GpuUnavailable) -> None:
+    def detach(self, failure: Failure) -> None:
         with self.lock:
             self._forget()
-            self._handle, self.fault = None, fault
+            self._handle, self.failure = None, failure
 
     def read(self) -> GpuReading:
         with self.lock:
             if self._handle is None:
-                fault = self.fault or GpuUnavailable("NVML has not opened it")
-                raise GpuUnavailable(str(fault), fault.mend)
+                failure = self.failure or Failure("NVML has not opened it")
+                raise Failure(failure.cause, failure.fix)
             self._probe = self._probe or _Probe(self._handle)
             try:
                 reading = self._probe.read(self._clock())
-            except GpuUnavailable as fault:
+            except Failure as failure:
                 self._forget()
-                self.fault = fault
+                self.failure = failure
                 raise
-            self.fault, self.hints = None, self._probe.hints
+            self.failure, self.hints = None, self._probe.hints
             return reading
 
     def _forget(self) -> None:

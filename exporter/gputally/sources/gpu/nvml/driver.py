@@ -2,15 +2,17 @@
 
 import ctypes
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import pynvml
 
+from gputally.common.blocking import BlockingCall, run_together
+from gputally.errors import Failure, as_failure
 from gputally.sources.gpu.nvml.calls import Caller, Handle, raw, unavailable
 from gputally.sources.gpu.nvml.card import NvmlCard
-from gputally.sources.gpu.readings import GpuIdentity, GpuUnavailable
+from gputally.sources.gpu.readings import GpuIdentity
 
 MAX_GPUS = 256
 MAX_XIDS_AT_ONCE = 1000  # the rest wait in the driver for the next call
@@ -25,7 +27,7 @@ class Driver:
         self._slots: dict[int, NvmlCard | None] = {}  # by index; None for one that we may not open
         self._count = 0
         self._unidentified: dict[int, NvmlCard] = {}
-        self._opening: dict[int, threading.Thread] = {}
+        self._opening: dict[int, BlockingCall[None]] = {}
         self._events: Handle = None
         self._event = pynvml.c_nvmlEventData_t()
         self._events_lock = threading.RLock()
@@ -33,9 +35,9 @@ class Driver:
         self._xids: list[tuple[str, int]] = []
 
     def discover(self) -> Sequence[NvmlCard]:
-        """Raises GpuUnavailable."""
+        """Raises Failure."""
         # Only when nothing works: with one card lost, a fresh start can fail for the others too.
-        if self._started and all(card is None or card.fault for card in list(self._slots.values())):
+        if self._started and all(card is None or card.failure for card in list(self._slots.values())):
             self.close()
         try:
             if not self._started:
@@ -47,7 +49,7 @@ class Driver:
             self._count, self._slots = count, {}
         self._open_cards()
         slots = self._slots
-        earlier = {card.identity.index: card for card in list(self._cards.values()) if card.fault}
+        earlier = {card.identity.index: card for card in list(self._cards.values()) if card.failure}
         found = (
             slots[index] if index in slots else earlier.get(index) or self._placeholder(index)
             for index in range(count)
@@ -69,7 +71,7 @@ class Driver:
 
     def close(self) -> None:
         """Does nothing while a call is stuck in the driver, which would crash if it woke after a shutdown."""
-        if not self._started or any(thread.is_alive() for thread in self._opening.values()):
+        if not self._started or any(call.running for call in self._opening.values()):
             return
         with ExitStack() as held:
             for lock in (self._events_lock, *(card.lock for card in self._cards.values())):
@@ -77,7 +79,7 @@ class Driver:
                     return
                 held.callback(lock.release)
             for card in self._cards.values():
-                card.detach(card.fault or GpuUnavailable("NVML was shut down"))
+                card.detach(card.failure or Failure("NVML was shut down"))
             if self._events:
                 self._drain_events()  # the error that took the last card down may still be waiting
                 with suppress(pynvml.NVMLError):
@@ -103,19 +105,16 @@ class Driver:
             self._events = pynvml.nvmlEventSetCreate()
 
     def _open_cards(self) -> None:
-        """Each on a thread of its own, since opening a hung card never returns."""
-        begun = []
+        """Open new and failed cards, each on its own thread, since opening a hung card never returns."""
+        calls = []
         for index in range(self._count):
             card = self._slots.get(index)
-            wanted = card is None or card.fault
-            if wanted and not (index in self._opening and self._opening[index].is_alive()):
-                thread = threading.Thread(target=self._open, args=(index,), name="nvml open", daemon=True)
-                self._opening[index] = thread
-                thread.start()
-                begun.append(thread)
-        until = time.monotonic() + OPEN_TIMEOUT_SECONDS
-        for thread in begun:
-            thread.join(max(0.0, until - time.monotonic()))
+            if (card is None or card.failure) and not (
+                index in self._opening and self._opening[index].running
+            ):
+                self._opening[index] = BlockingCall(partial(self._open, index))
+                calls.append(self._opening[index])
+        run_together(calls, OPEN_TIMEOUT_SECONDS)
 
     def _open(self, index: int) -> None:
         try:
@@ -133,8 +132,8 @@ class Driver:
             if error.value == pynvml.NVML_ERROR_NO_PERMISSION:  # given to another job or container
                 self._slots.setdefault(index, None)
             self._placeholder(index).detach(unavailable(error))
-        except GpuUnavailable as fault:
-            self._placeholder(index).detach(fault)
+        except Exception as error:  # noqa: BLE001 - it costs only this card
+            self._placeholder(index).detach(as_failure(f"opening GPU {index}", error))
 
     def _placeholder(self, index: int) -> NvmlCard:
         """For a card that was lost or hung before we could ask its name, so that it too reads down."""
@@ -143,7 +142,7 @@ class Driver:
                 index=index, uuid=f"unidentified-{index}", model="unknown", vendor="nvidia"
             )
             self._unidentified[index] = card = NvmlCard(identity, self._clock)
-            card.detach(GpuUnavailable("the driver has not opened it yet", "see `dmesg` if this lasts"))
+            card.detach(Failure("the driver has not opened it yet", "see `dmesg` if this lasts"))
         return self._unidentified[index]
 
 

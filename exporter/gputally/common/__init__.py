@@ -1,0 +1,1 @@
+"""Helpers that both halves use. Nothing here knows of GPUs or Prometheus."""
