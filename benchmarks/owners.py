@@ -9,7 +9,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, disable_created_metrics, generate_latest
 
 from benchmarks.rig import MIB, is_large
-from gputally.expose.metrics import Page
+from gputally.expose.metrics import render
 from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
@@ -32,7 +32,6 @@ def main():
         tally.steady(GpuReading(utilization=0.5, power_watts=100, processes=(GpuProcess(pid=pid),)), 2)
     with tempfile.TemporaryDirectory() as folder:
         saver = StateSaver(tally.store, StateFile(Path(folder)))
-        render = Page().render
         render(saver.counters_to_serve())
         peak = tracemalloc.get_traced_memory()[1] / MIB
         tracemalloc.stop()
@@ -43,7 +42,7 @@ def main():
             counter = Counter(metric.name, metric.help, metric.labels, registry=registry)
             for labels, value in values.items():
                 counter.labels(*labels).inc(value)
-        sides = (lambda: render(saver.counters_to_serve()), lambda: generate_latest(registry))
+        sides = (lambda: render(saver.counters_to_serve()).body, lambda: generate_latest(registry))
         for side in sides:
             used = Scrape(side().decode()).samples("owner_used_seconds_total")
             assert [sample.value for sample in used] == [1.0] * owners

@@ -49,7 +49,7 @@ class Process:
 
     def scrape(self, server=None):
         self.scrapes.append(
-            Scrape(render(self.saver.counters_to_serve(server) | self.store.gauges()).decode())
+            Scrape(render(self.saver.counters_to_serve(server) | self.store.gauges()).body.decode())
         )
         return self.scrapes[-1]
 

@@ -70,7 +70,7 @@ class Watcher(contextlib.ExitStack):
 
     def scrape(self):
         self.store.mark_served(self.store.snapshot())
-        return Scrape(render(self.store.snapshot().counters | self.store.gauges()).decode())
+        return Scrape(render(self.store.snapshot().counters | self.store.gauges()).body.decode())
 
     def until(self, condition, what="a scrape to match", **options):
         scrapes = [None]

@@ -67,13 +67,13 @@ class Tally:
 
     def scrape(self):
         """As Prometheus would see it, so a new counter reads 0."""
-        self.scrapes.append(Scrape(render(self._families()).decode()))
+        self.scrapes.append(Scrape(render(self._families()).body.decode()))
         return self.scrapes[-1]
 
     def look(self):
         """A scrape with the true value of every counter."""
         self._families()
-        return Scrape(render(self._families()).decode())
+        return Scrape(render(self._families()).body.decode())
 
     def totals(self):
         """Observed, allocated, used and unmeasured seconds, of all cards."""

@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from gputally import __version__
 from gputally.collectors import Context
 from gputally.config import Config
-from gputally.expose.metrics import CONTENT_TYPE, Scraper
+from gputally.expose.metrics import MetricsPage
 from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
 from gputally.expose.runner import Runner, log_findings
 from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
-from gputally.expose.sweeper import Sweeper
 from gputally.expose.web.routes import NOT_FOUND, Reports, exposure_warnings, secure
 from gputally.expose.web.server import Request, Response, WebServer
 from gputally.files import exclusive
@@ -43,14 +42,13 @@ class Exporter:
         self._store = MetricStore(time.monotonic, file.load())
         self._store.set_gauges("build", [(BUILD_INFO, (__version__,), 1)])
         self._saver = StateSaver(self._store, file)
-        self._scraper = Scraper(self._families)
+        self._page = MetricsPage(self._families)
         self._reports = reports
         self.context = Context(config, self._store, save=self._saver.save_changes)
         for name, create in collectors:
             self.context.collectors[name] = create(self.context)
         self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]
         self._healths = [*(runner.health for runner in self._runners), self._saver.health]
-        self._sweeper = Runner("memory", Sweeper())
 
     def start(self) -> None:
         for runner in self._runners:
@@ -60,12 +58,10 @@ class Exporter:
         for runner in self._runners:
             runner.first_pass_done.wait(max(0.0, until - time.monotonic()))
         self._saver.start()
-        self._sweeper.start()
         self._server.start()
 
     def stop(self) -> None:
         self._server.stop()
-        self._sweeper.stop()
         for runner in self._runners:
             runner.stop()
         until = time.monotonic() + STOP_SECONDS
@@ -78,9 +74,9 @@ class Exporter:
         return any(finding.level is not Level.ABSENT for health in watchers for finding in health.findings())
 
     def metrics(self, request: Request) -> Response:
-        text = self._scraper.text(request.prometheus)
+        response = self._page.answer(request)
         self._saver.flush_soon()
-        return Response(text, CONTENT_TYPE)
+        return response
 
     def _families(self, server: str | None) -> Families:
         counters = self._saver.counters_to_serve(server)

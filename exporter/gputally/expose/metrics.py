@@ -1,117 +1,90 @@
-"""The custom collector: the book, as Prometheus' text."""
+"""/metrics: the store's series as a prometheus_client collector, in the format that the client asks for."""
 
 import math
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import NamedTuple, cast
+from typing import cast
 
-from prometheus_client import generate_latest
-from prometheus_client.core import Metric as Family
-from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
+from prometheus_client import CollectorRegistry
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import Metric as MetricFamily
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
 
+from gputally.expose.web.server import Request, Response
 from gputally.ledger.store import Families, Value
 from gputally.series import Labels, Metric
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_VALUE = re.compile(r"^([^#].*) .+$", re.MULTILINE)
 
-Line = tuple[str, Labels]  # what follows the metric's name, such as `_bucket`, and the labels' values
+class StoreCollector(Collector):
+    """The custom collector. It gives one scrape's series, sorted by name and labels."""
 
-
-class StoreCollector:
     def __init__(self, families: Families) -> None:
         self._families = families
 
-    def collect(self) -> Iterator[Family]:
-        for metric, values in _in_order(self._families):
-            name = metric.name.removesuffix("_total") if metric.kind == "counter" else metric.name
-            family = Family(name, metric.help, metric.kind)
-            names = (*metric.labels, "le") if metric.buckets else metric.labels
-            family.samples = [
-                Sample(metric.name + suffix, dict(zip(names, labels, strict=False)), value)
-                for (suffix, labels), value in _lines(metric, values).items()
-            ]
-            yield family
+    def collect(self) -> Iterator[MetricFamily]:
+        for metric in sorted(self._families, key=lambda metric: metric.name):
+            if values := self._families[metric]:
+                yield _histogram(metric, values) if metric.kind == "histogram" else _plain(metric, values)
 
 
-class _Form(NamedTuple):
-    """The library's text for a family, with a blank for each value."""
-
-    lines: list[Line]
-    text: str
-
-
-class Page:
-    """Series change far less often than their values, and writing their names is most of a scrape."""
-
-    def __init__(self) -> None:
-        self._forms: dict[Metric, _Form] = {}
-
-    def render(self, families: Families) -> bytes:
-        forms, parts = {}, []
-        for metric, values in _in_order(families):
-            lines, form = _lines(metric, values), self._forms.get(metric)
-            if form is None or form.lines != list(lines):
-                text = render({metric: values}).decode().replace("%", "%%")
-                form = _Form(list(lines), _VALUE.sub(r"\1 %s", text))
-            forms[metric] = form
-            parts.append(form.text % tuple(map(floatToGoString, lines.values())))
-        self._forms = forms
-        return "".join(parts).encode()
+def render(families: Families, accept: str = "") -> Response:
+    """The series in the format that an Accept header asks for: Prometheus' text, or OpenMetrics."""
+    # A registry for each scrape, since what a scrape shows depends on who asks: see `FirstScrapeZeros`.
+    registry = CollectorRegistry()
+    registry.register(StoreCollector(families))
+    encode, content_type = choose_encoder(accept)
+    return Response(encode(registry), content_type)
 
 
-def _in_order(families: Families) -> list[tuple[Metric, dict[Labels, Value]]]:
-    return sorted((item for item in families.items() if item[1]), key=lambda item: item[0].name)
+class MetricsPage:
+    """Answers scrapes one at a time. Like requests that wait meanwhile share one answer, to bound the CPU."""
+
+    def __init__(self, families: Callable[[str | None], Families]) -> None:
+        """`families` gives the series for a Prometheus at an address, or for any other client given None."""
+        self._families = families
+        self._lock = threading.Lock()
+        self._last_client: tuple[str | None, str] | None = None
+        self._last_taken_at = -math.inf
+        self._last_response = Response(b"")
+
+    def answer(self, request: Request) -> Response:
+        asked_at, client = time.monotonic(), (request.prometheus, request.accept)
+        with self._lock:
+            if self._last_taken_at <= asked_at or self._last_client != client:
+                taken_at = time.monotonic()
+                self._last_response = render(self._families(request.prometheus), request.accept)
+                self._last_client, self._last_taken_at = client, taken_at
+            return self._last_response
 
 
-def _lines(metric: Metric, values: dict[Labels, Value]) -> dict[Line, float]:
-    if metric.kind != "histogram":
-        plain = cast(dict[Labels, float], values)
-        return {("", labels): plain[labels] for labels in sorted(plain)}
-    lines: dict[Line, float] = {}
-    for labels, cells in sorted(_histograms(metric, values).items()):
-        total = cells.pop("sum", None)
-        for bound in sorted(cells, key=float):
-            lines["_bucket", (*labels, bound)] = cells[bound]
-        if total is not None and "+Inf" in cells:
-            lines["_count", labels], lines["_sum", labels] = cells["+Inf"], total
-    return lines
+def _plain(metric: Metric, values: dict[Labels, Value]) -> MetricFamily:
+    kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
+    family = kind(metric.name, metric.help, labels=metric.labels)
+    for labels in sorted(values):
+        family.add_metric(labels, cast(float, values[labels]))
+    return family
 
 
-def _histograms(metric: Metric, values: dict[Labels, Value]) -> dict[Labels, dict[str, float]]:
-    """For each series, the cumulative count at each bound, and its `sum`."""
+def _histogram(metric: Metric, values: dict[Labels, Value]) -> MetricFamily:
+    names = metric.labels if metric.buckets else metric.labels[:-1]
+    family = HistogramMetricFamily(metric.name, metric.help, labels=names)
+    for labels, counts in sorted(_cumulative_counts(metric, values).items()):
+        total = counts.pop("sum", None)
+        if buckets := [(bound, counts[bound]) for bound in sorted(counts, key=float)]:
+            family.add_metric(labels, buckets, total if "+Inf" in counts else None)
+    return family
+
+
+def _cumulative_counts(metric: Metric, values: dict[Labels, Value]) -> dict[Labels, dict[str, float]]:
+    """For each of a histogram's series, the cumulative count at each bound, and its `sum`."""
     bounds = [*map(str, map(float, metric.buckets)), "+Inf"]
     series: dict[Labels, dict[str, float]] = {}
     for labels, value in values.items():
         if isinstance(value, tuple):
             series[labels] = dict(zip(bounds, accumulate(value[:-1]), strict=True), sum=value[-1])
-        else:
+        else:  # an engine's own buckets, stored as one counter for each `le`
             series.setdefault(labels[:-1], {})[labels[-1]] = value
     return series
-
-
-def render(families: Families) -> bytes:
-    return generate_latest(StoreCollector(families))
-
-
-class Scraper:
-    """Renders one scrape at a time. Those who wait meanwhile share the next, so a crowd costs little."""
-
-    def __init__(self, families: Callable[[str | None], Families]) -> None:
-        self._families = families
-        self._page = Page()
-        self._lock = threading.Lock()
-        self._last: tuple[str | None, float, bytes] = None, -math.inf, b""
-
-    def text(self, server: str | None) -> bytes:
-        """`server` is as for `Audience.view`."""
-        asked_at = time.monotonic()
-        with self._lock:
-            last_server, taken_at, _ = self._last
-            if taken_at <= asked_at or last_server != server:
-                self._last = server, time.monotonic(), self._page.render(self._families(server))
-            return self._last[2]

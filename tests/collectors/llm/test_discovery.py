@@ -247,7 +247,9 @@ def test_only_the_api_port_of_a_python_engine_is_taken(impostor, tmp_path, monke
         ("model: org/model\nport: {port}\n", "--test-port", "http"),
         ('\ufeff"port": "{port}" # ours\r\nrouter:\r\n  port: 1\r\n', "--test-port", "http"),
         ("ssl_certfile: a.crt\nport: {port}\n", "--test-port", "https"),
+        ("{{port: {port}, ssl_certfile: null}}", "--test-port", "http"),
         ("port: 1\n", "--port", "http"),
+        ("port: [\n", "--port", "http"),
     ],
 )
 def test_a_port_may_be_in_the_engines_config_file(impostor, tmp_path, engine, text, flag, scheme):
@@ -281,18 +283,13 @@ def test_tgi_is_rooted_at_its_launcher_whose_other_children_hold_the_gpus(impost
     assert (server.engine, server.root) == ("tgi", program.pid)
 
 
-@pytest.mark.parametrize("our_pids", [True, False])
-def test_a_script_that_later_becomes_a_server_is_found(stack, tmp_path, monkeypatch, our_pids):
+def test_a_script_that_later_becomes_a_server_is_found(stack, tmp_path, monkeypatch):
     go = tmp_path / "go"
     os.mkfifo(go)
     command = ["sh", "-c", 'read line < "$0"; exec "$@"', go, *llama_command(free_port())]
     procfs = Procfs(tmp_path)
     procfs.show(stack.enter_context(Program(command, tmp_path / "log")))
     monkeypatch.setattr(processes, "MAX_SECONDS_UNSEEN", 0)
-    if our_pids:
-        (procfs.path / "self").symlink_to("/proc/self")
-    else:  # the same pid in our namespace is another process's, which sleeps on
-        monkeypatch.setattr(processes, "_cpu_nanoseconds", lambda pid: 1)
     finder = Discovery(procfs.path)
     assert [finder.servers() for _ in range(3)] == [[], [], []]
     go.write_text("\n")
@@ -320,26 +317,6 @@ def test_a_process_that_keeps_its_name_is_read_no_further(stack, tmp_path, monke
     monkeypatch.setattr(processes, "read_stat", lambda *given: read.append(given) or read_stat(*given))
     table = ProcessTable(procfs.path)
     assert (table.scan(), table.scan(), len(read)) == ([], [], 1)
-
-
-def test_a_process_that_has_not_run_is_not_read_at_all(stack, tmp_path, monkeypatch):
-    procfs = Procfs(tmp_path)
-    (procfs.path / "self").symlink_to("/proc/self")
-    procfs.show(stack.enter_context(Program(["sleep", "60"], os.devnull)))
-    monkeypatch.setattr(processes, "MAX_SECONDS_UNSEEN", 0)
-    opened, really_open = [], os.open
-    monkeypatch.setattr(
-        os, "open", lambda *given, **more: opened.append(given[0]) or really_open(*given, **more)
-    )
-    table = ProcessTable(procfs.path)
-
-    def files_read_by_a_scan():
-        opened.clear()
-        table.scan()
-        return [path for path in opened if str(path).startswith(str(procfs.path))]
-
-    assert files_read_by_a_scan()
-    wait_until(lambda: not files_read_by_a_scan(), timeout=10)
 
 
 @pytest.mark.parametrize(

@@ -170,9 +170,10 @@ def test_a_booking_of_a_gpu_that_is_not_here_is_reported(open_directory):
         assert f"has booked '{C}', which is none of the GPUs read here" in warnings(directory)[0]
 
 
-def test_without_grpcio_the_warning_names_the_extra(machine, open_directory, monkeypatch):
+@pytest.mark.parametrize("module", ["grpc", "google.protobuf"])
+def test_without_a_library_the_warning_names_the_extra(machine, open_directory, monkeypatch, module):
     machine.socket.touch()
-    monkeypatch.setitem(sys.modules, "grpc", None)
+    monkeypatch.setitem(sys.modules, module, None)
     assert "install gputally[kubernetes]" in warnings(open_directory())[0]
 
 

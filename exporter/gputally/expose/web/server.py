@@ -37,6 +37,7 @@ class Request(NamedTuple):
     path: str
     authorization: str
     prometheus: str | None  # the client's address, if it is a Prometheus or one of its kin
+    accept: str = ""
 
 
 App = Callable[[Request], Response]
@@ -161,7 +162,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             path = unquote(self.path.partition("?")[0])
             server = self.client_address[0] if "X-Prometheus-Scrape-Timeout-Seconds" in self.headers else None
-            response = self.server.app(Request(path, self.headers.get("Authorization", ""), server))
+            authorization, accept = self.headers.get("Authorization", ""), self.headers.get("Accept", "")
+            response = self.server.app(Request(path, authorization, server, accept))
         finally:
             # Before the answer is sent: a client that never reads it must not hold its place.
             self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)

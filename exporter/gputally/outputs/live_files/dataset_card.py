@@ -2,13 +2,14 @@
 
 import re
 
+import yaml
+
 from gputally.outputs.live_files.day_files import Columns
 
 CARD = "README.md"
 MAX_CARD_BYTES = 1 << 20
 
 _PLAIN = r"[\w.-]{1,100}"
-_FEATURE = re.compile(rf'  - {{name: "({_PLAIN})", dtype: "([^"]+)"}}')
 
 
 def card_text(columns: Columns, folder: str) -> str:
@@ -33,8 +34,12 @@ def card_text(columns: Columns, folder: str) -> str:
 
 
 def columns_of(text: str, folder: str) -> Columns | None:
-    """None for a card that `card_text` did not write."""
-    columns = {name: kind == "float64" for name, kind in _FEATURE.findall(text)}
+    """The columns that a card declares, or None for a card that `card_text` did not write."""
+    try:
+        header = yaml.load(text.partition("\n---\n")[0], yaml.BaseLoader)
+        columns = {each["name"]: each["dtype"] == "float64" for each in header["dataset_info"]["features"]}
+    except (yaml.YAMLError, RecursionError, KeyError, TypeError):
+        return None
     return columns if text == card_text(columns, folder) else None
 
 

@@ -1,14 +1,15 @@
 """What each engine's file provides."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
+
+import yaml
 
 from gputally.sources.llm.readings import BackendReading, HttpReply
 from gputally.sources.small_files import whole_number
 
 # Only what says where a server listens: the rest may be secrets.
-_SETTING = re.compile(r"""^["']?(port|ssl[-_]certfile)["']?[ \t]*:[ \t]+["']?([^\s"'#]+)""", re.MULTILINE)
+_LISTEN_OPTIONS = ("--port", "--ssl-certfile")
 
 
 class Http(Protocol):
@@ -59,10 +60,18 @@ def option(words: Sequence[str], *names: str) -> str:
 
 
 def with_settings(words: Sequence[str], config: bytes) -> list[str]:
-    """A command line with the options of its `config_file` that it does not give itself."""
-    settings = _SETTING.findall(config.decode("utf-8-sig", errors="replace"))
-    options = {f"--{key.replace('_', '-')}": value for key, value in settings}
-    return [*words, *(f"{name}={value}" for name, value in options.items() if not option(words, name))]
+    """A command line, plus the options in its YAML `config_file` that it does not give itself."""
+    try:
+        settings = yaml.load(config, yaml.BaseLoader)  # every value stays text, and no merge key is expanded
+    except (yaml.YAMLError, RecursionError):
+        settings = None
+    added = [
+        f"{name}={value}"
+        for key, value in (settings.items() if isinstance(settings, dict) else ())
+        if (name := f"--{key.replace('_', '-')}") in _LISTEN_OPTIONS and not option(words, name)
+        if isinstance(value, str) and value not in ("", "~", "null")
+    ]
+    return [*words, *added]
 
 
 def python_server(words: Sequence[str], default_port: int) -> Command:

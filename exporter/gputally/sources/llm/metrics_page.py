@@ -1,6 +1,6 @@
-"""The wanted samples of a Prometheus text page.
+"""Reads the samples that we want from an engine's /metrics page.
 
-prometheus_client's parser is forty times slower on a large page, gives up at `-nan` and renames counters.
+A large page takes prometheus_client tens of milliseconds, so only the wanted lines are given to its parser.
 """
 
 import re
@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from gputally.sources.llm.readings import BackendFailure
 
 MAX_SAMPLES = 20_000
-
-_LABEL = re.compile(r'(\w++)\s*+=\s*+"((?:[^"\\]++|\\.)*+)"')
-_ESCAPE = re.compile(r"\\(.)")
 
 
 class PageSample(NamedTuple):
@@ -23,31 +22,32 @@ class PageSample(NamedTuple):
 
 
 class PageFilter:
+    """Picks samples from a page by name."""
+
     def __init__(self, names: str) -> None:
         """`names` is a regular expression."""
         # A literal first character lets the search skip from line to line.
-        self._line = re.compile(
-            rb"\n(%b)(?:\{(.{0,4096})\}[ \t]*+|[ \t]++)(\S{1,64}+)(?!\S)" % names.encode()
-        )
+        self._line = re.compile(rb"\n(?:%b)(?:\{.{0,4096}\}[ \t]*+|[ \t]++)\S{1,64}+(?!\S)" % names.encode())
 
     def samples(self, page: bytes) -> Iterator[PageSample]:
+        """The wanted samples that are valid. Raises BackendFailure if there are too many."""
         lines = self._line.finditer(b"\n" + page)
         for line in islice(lines, MAX_SAMPLES):
-            try:
-                value = float(line[3])
-            except ValueError:
-                continue
-            if 0 <= value < 2.0**64:
-                yield PageSample(line[1].decode(), _labels(line[2]) if line[2] else {}, value)
+            yield from _parse_line(line[0].decode(errors="replace"))
         if next(lines, None):
-            problem = f"/metrics has more than the limit of {MAX_SAMPLES:,} samples"
-            raise BackendFailure(problem, "take custom labels off its metrics")
+            cause = f"/metrics has more than the limit of {MAX_SAMPLES:,} samples"
+            raise BackendFailure(cause, "take custom labels off its metrics")
 
 
-def _labels(text: bytes) -> dict[str, str]:
-    return {
-        name: _ESCAPE.sub(lambda found: "\n" if found[1] == "n" else found[1], value)
-        if "\\" in value
-        else value
-        for name, value in _LABEL.findall(text.decode(errors="replace"))
-    }
+def _parse_line(line: str) -> list[PageSample]:
+    """Each line is parsed alone, so that a malformed one costs only its own sample."""
+    try:
+        families = list(text_string_to_metric_families(line))
+    except (ValueError, IndexError):
+        return []
+    return [
+        PageSample(sample.name, sample.labels, float(sample.value))
+        for family in families
+        for sample in family.samples
+        if 0 <= sample.value < 2.0**64
+    ]

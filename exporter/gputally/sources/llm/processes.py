@@ -21,7 +21,6 @@ MAX_SECONDS_UNSEEN = 300.0
 
 _DOCKER_PROXY = "docker-proxy"
 _NAMES = (_DOCKER_PROXY, *(name for engine in ENGINES for name in engine.programs))
-_NAMES_IN_BYTES = tuple(map(str.encode, _NAMES))
 _VARIABLES = re.compile(
     r"(?:^|\0)(LLAMA_ARG_(?:PORT|API_PREFIX|SSL_CERT_FILE|SLEEP_IDLE_SECONDS)|OLLAMA_HOST|PORT)=([^\0]*)"
 )
@@ -54,15 +53,12 @@ class _Inspection(msgspec.Struct, gc=False):
     again: float
     started: int
     found: Program | Forward | None
-    ran: int | None = None  # its CPU time when its name was last read
 
 
 class ProcessTable:
     def __init__(self, procfs: Path) -> None:
         self._procfs = procfs
         self._inspections: dict[str, _Inspection] = {}
-        # In a container, the host's pids may not be those that the kernel knows us to mean.
-        self._has_our_pids = os.path.basename(os.path.realpath(procfs / "self")) == str(os.getpid())
 
     def scan(self) -> list[Program | Forward]:
         """May block on a process that is stuck in the kernel. Raises OSError."""
@@ -72,7 +68,7 @@ class ProcessTable:
             inspection = before.get(name)
             if inspection and inspection.found is None and now < inspection.again:
                 inspections[name] = inspection
-            elif inspection and inspection.found is None and self._has_unrelated_name(name, inspection):
+            elif inspection and inspection.found is None and self._has_unrelated_name(name):
                 inspections[name], inspection.again = inspection, _next_inspection(inspection.started, now)
             elif (pid := whole_number(name)) and (stat := read_stat(self._procfs, pid)):
                 fresh = (
@@ -82,21 +78,10 @@ class ProcessTable:
         self._inspections = inspections
         return [inspection.found for inspection in inspections.values() if inspection.found]
 
-    def _has_unrelated_name(self, pid: str, inspection: _Inspection) -> bool:
-        """Most are. One that has not run is what it was, and a name alone is cheaper to read than `stat`."""
-        ran = _cpu_nanoseconds(int(pid)) if self._has_our_pids else None
-        if ran is not None and ran == inspection.ran:
-            return True
-        try:
-            descriptor = os.open(f"{self._procfs}/{pid}/comm", os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                bystander = not os.read(descriptor, 16).startswith(_NAMES_IN_BYTES)
-            finally:
-                os.close(descriptor)
-        except OSError:
-            return False
-        inspection.ran = ran if bystander else None
-        return bystander
+    def _has_unrelated_name(self, pid: str) -> bool:
+        """Whether the process's name rules it out, as most do. A name is cheaper to read than `stat`."""
+        name = text_of(f"{self._procfs}/{pid}/comm", 16)
+        return bool(name) and not name.startswith(_NAMES)
 
     def _inspect(self, pid: int, stat: Stat, now: float) -> _Inspection:
         again = _next_inspection(stat.started, now)
@@ -120,13 +105,6 @@ class ProcessTable:
             return read_users_file(f"{self._procfs}/{pid}/{'root' if path.startswith('/') else 'cwd'}/{path}")
         except OSError:
             return b""
-
-
-def _cpu_nanoseconds(pid: int) -> int | None:
-    try:
-        return time.clock_gettime_ns(~pid << 3 | 2)  # the id that `clock_getcpuclockid` gives
-    except (OSError, OverflowError):
-        return None
 
 
 def _next_inspection(started: int, now: float) -> float:

@@ -90,8 +90,8 @@ class Parser:
 
     def _parse_each(self, data: bytes, parsed: ParsedLines) -> None:
         rows: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-        for line in data.decode(errors="replace").split("\n"):
-            line = line.lstrip("\ufeff\0")  # a power cut can leave zeros in a file
+        for line in data.decode("utf-8-sig", errors="replace").split("\n"):
+            line = line.lstrip("\0")  # a power cut can leave zeros in a file
             if not line.strip():
                 continue
             parsed.lines += 1

@@ -3,12 +3,12 @@
 import os
 import zlib
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from gputally.config import Config
 from gputally.errors import Failure, reason
 from gputally.findings import Finding, Level
 from gputally.sources.owners.assignments import SchedulerState
-from gputally.sources.owners.pod_resources import parse_pod_resources
 
 if TYPE_CHECKING:
     import grpc
@@ -36,6 +36,9 @@ class Kubelet:
     def fetch(self) -> SchedulerState | None:
         if not self._is_there():
             return None
+        _import_extra()
+        from gputally.sources.owners.pod_resources import parse_pod_resources
+
         reply = self._list()
         mark = len(reply), zlib.crc32(reply)
         if not self._last or self._last[0] != mark:
@@ -72,14 +75,7 @@ class Kubelet:
         return Failure(f"this user may not open {self._socket}", "run as root to see pods' reservations")
 
     def _list(self) -> bytes:
-        # gRPC would write its own lines into our log, and at each start of a vendor's tool.
-        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-        try:
-            import grpc
-        except ImportError:
-            raise Failure("reading its socket needs grpcio", "install gputally[kubernetes]") from None
-        from urllib.parse import quote
+        import grpc
 
         options = (*_CHANNEL_OPTIONS, ("grpc.max_receive_message_length", MAX_REPLY_BYTES))
         channel = self._channel or grpc.insecure_channel(f"unix:{quote(str(self._socket))}", options)
@@ -96,3 +92,17 @@ class Kubelet:
             raise Failure(
                 f"{self._socket} does not answer ({cause})", "check that the kubelet runs"
             ) from None
+
+
+def _import_extra() -> None:
+    """Load the `kubernetes` extra, which only a host with a kubelet needs. Raises Failure."""
+    # gRPC would write its own lines into our log, also at each start of a vendor's tool.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    try:
+        import google.protobuf  # noqa: F401
+        import grpc  # noqa: F401
+    except ImportError:
+        raise Failure(
+            "reading its socket needs grpcio and protobuf", "install gputally[kubernetes]"
+        ) from None

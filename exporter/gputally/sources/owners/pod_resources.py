@@ -1,7 +1,10 @@
-"""The kubelet's ListPodResourcesResponse. Reading its few fields here spares `serve` protobuf's memory."""
+"""Decodes the kubelet's ListPodResourcesResponse into the GPUs that each pod is assigned."""
 
 import re
 from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from gputally.series import clean_label
 from gputally.sources.owners.assignments import Assignment
@@ -12,68 +15,65 @@ MAX_ASSIGNMENTS = 16384
 _GPU_RESOURCE = re.compile(
     r"(?!.*monitoring)(?:(?:nvidia|amd)\.com/(?:gpu|mig|[a-z]px_)|gpu\.(?:intel|nvidia|amd)\.com).*"
 )
-_FIXED_SIZES = {1: 8, 5: 4}  # by wire type
+# The fields that we read of the kubelet's pod-resources API v1: name, number and type, with `[]` if repeated.
+# Strings are read as bytes, so that one which is not UTF-8 does not fail the whole reply.
+_MESSAGES = {
+    "Response": [("pods", 1, "Pod[]")],
+    "Pod": [("name", 1, "bytes"), ("namespace", 2, "bytes"), ("containers", 3, "Container[]")],
+    "Container": [("devices", 2, "Devices[]"), ("dynamic_resources", 5, "DynamicResource[]")],
+    "Devices": [("resource_name", 1, "bytes"), ("device_ids", 2, "bytes[]")],
+    "DynamicResource": [("claim_resources", 4, "ClaimResource[]")],
+    "ClaimResource": [("driver_name", 2, "bytes"), ("device_name", 4, "bytes")],
+}
+
+
+def _response_class() -> Any:
+    """Built here rather than by protoc, whose output is tied to a version of the protobuf package."""
+    file = descriptor_pb2.FileDescriptorProto(name="pod_resources.proto")
+    for message_name, fields in _MESSAGES.items():
+        described = file.message_type.add(name=message_name)
+        for name, number, kind in fields:
+            label = "LABEL_REPEATED" if kind.endswith("[]") else "LABEL_OPTIONAL"
+            field = described.field.add(name=name, number=number, label=label, type="TYPE_BYTES")
+            if not kind.startswith("bytes"):
+                field.type, field.type_name = field.TYPE_MESSAGE, kind.removesuffix("[]")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Response"))
+
+
+_Response = _response_class()
 
 
 def parse_pod_resources(reply: bytes) -> tuple[Assignment, ...]:
-    """Raises ValueError."""
+    """Every GPU that a pod is assigned, by the kubelet's name for it. Raises ValueError."""
+    try:
+        pods = _Response.FromString(reply).pods
+    except message.DecodeError:
+        raise ValueError("it is cut short, or is not a protobuf message") from None
     assignments: list[Assignment] = []
-    for pod in _fields(memoryview(reply), 1):
-        holder = None
+    for pod in pods:
+        holder = Holder(Owner("kubernetes", _label(pod.namespace) or "unknown"), _label(pod.name))
         for device in _gpus_of(pod):
-            holder = holder or Holder(
-                Owner("kubernetes", clean_label(_text(pod, 2) or "unknown")), clean_label(_text(pod, 1))
-            )
-            assignments.append(Assignment(holder, clean_label(device)))
+            assignments.append(Assignment(holder, _label(device)))
             if len(assignments) > MAX_ASSIGNMENTS:
-                raise ValueError(f"it books more than {MAX_ASSIGNMENTS} GPUs")
+                raise ValueError(f"it assigns more than {MAX_ASSIGNMENTS} GPUs")
     return tuple(assignments)
 
 
-def _gpus_of(pod: memoryview) -> Iterator[str]:
-    for container in _fields(pod, 3):
-        for devices in _fields(container, 2):
-            is_gpu = _GPU_RESOURCE.fullmatch(_text(devices, 1))
-            for field in _fields(devices, 2):
-                # A site may rename its resources, but not NVIDIA's ids.
-                if is_gpu or bytes(field[:4]) in (b"GPU-", b"MIG-"):
-                    yield str(field, "utf-8", "replace")
-        for claim in _fields(container, 5):
-            for resource in _fields(claim, 4):
-                if _GPU_RESOURCE.fullmatch(_text(resource, 2)):  # the name of its DRA driver
-                    yield _text(resource, 4)
+def _gpus_of(pod: Any) -> Iterator[bytes]:
+    for container in pod.containers:
+        for devices in container.devices:
+            is_gpu = _is_gpu(devices.resource_name)
+            # A site may rename its resources, but not NVIDIA's ids.
+            yield from (each for each in devices.device_ids if is_gpu or each.startswith((b"GPU-", b"MIG-")))
+        for claim in container.dynamic_resources:
+            yield from (each.device_name for each in claim.claim_resources if _is_gpu(each.driver_name))
 
 
-def _text(message: memoryview, number: int) -> str:
-    return str(next(_fields(message, number), b""), "utf-8", "replace")
+def _is_gpu(resource: bytes) -> bool:
+    return bool(_GPU_RESOURCE.fullmatch(resource.decode(errors="replace")))
 
 
-def _fields(message: memoryview, number: int) -> Iterator[memoryview]:
-    """The strings or messages that have this field number."""
-    position, end = 0, len(message)
-    while position < end:
-        tag, position = _varint(message, position)
-        wire_type = tag & 7
-        if wire_type == 0:
-            _, position = _varint(message, position)
-            continue
-        if wire_type == 2:
-            size, position = _varint(message, position)
-        elif wire_type in _FIXED_SIZES:
-            size = _FIXED_SIZES[wire_type]
-        else:
-            raise ValueError("it is no protobuf message")
-        if position + size > end:
-            raise ValueError("it is cut short")
-        if wire_type == 2 and tag >> 3 == number:
-            yield message[position : position + size]
-        position += size
-
-
-def _varint(message: memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for count, byte in enumerate(message[position : position + 10]):
-        value |= (byte & 0x7F) << (7 * count)
-        if byte < 0x80:
-            return value, position + count + 1
-    raise ValueError("it is cut short")
+def _label(text: bytes) -> str:
+    return clean_label(text.decode(errors="replace"))

@@ -9,7 +9,7 @@ import pytest
 from gputally.errors import Failure
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_UNMEASURED, OWNER_USED
 from gputally.sources.gpu import nvml as reader_module
-from gputally.sources.gpu.nvml import NvmlReader, calls
+from gputally.sources.gpu.nvml import NvmlReader, process_list
 from gputally.sources.gpu.readings import (
     ErrorCounts,
     GpuHealth,
@@ -263,7 +263,7 @@ def test_a_process_that_exits_is_gone_from_the_gauges_in_the_next_reading_and_ke
 
 @pytest.mark.usefixtures("capped")
 def test_a_long_list_of_processes_is_read_whole_and_one_past_the_limit_is_unknown(host, monkeypatch):
-    monkeypatch.setattr(calls, "MAX_LIST_ENTRIES", 1000)
+    monkeypatch.setattr(process_list, "MAX_PROCESSES", 1000)
     host = host(util=100, procs=",".join(f"0:{pid}:10" for pid in range(1, 1001)))
     assert len(host.run(1).processes) == 1000
     host.driver.set(procs=",".join(f"0:{pid}:10" for pid in range(1, 1002)))

@@ -1,7 +1,5 @@
 """Calling NVML: which errors cost one reading and which cost the card, and its calls that return lists."""
 
-import ctypes
-import struct
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,7 +12,6 @@ from gputally.sources.gpu.readings import LibraryMismatch
 T = TypeVar("T")
 Handle = Any  # pynvml's opaque pointers
 
-MAX_LIST_ENTRIES = 1 << 16  # processes or samples in one answer; a longer list is an unknown reading
 
 _DEPRECATED = 26
 _LACKING = {
@@ -79,47 +76,6 @@ class Caller:
     def ask_again(self) -> None:
         """What a card lacks can change, as when MIG is turned off."""
         self._lacking.clear()
-
-
-class Rows:
-    """Room for a list that the driver fills, kept from call to call.
-
-    pynvml's own wrappers ask twice, first for the size, and build an object for each entry: at one
-    round a second that would be most of the exporter's CPU time.
-    """
-
-    def __init__(self, row_bytes: int, room: int) -> None:
-        self._row_bytes = row_bytes
-        self._count = ctypes.c_uint()
-        self.count = ctypes.byref(self._count)
-        self._make(room)
-
-    def fill(self, call: Callable[[], int]) -> int:
-        """`call` passes `count` and `buffer` to the driver. Returns the number of rows."""
-        for _ in range(3):  # the list may grow between two tries
-            self._count.value = self._room
-            status = call()
-            if status == pynvml.NVML_SUCCESS:
-                return min(self._count.value, self._room)
-            if status == pynvml.NVML_ERROR_NOT_FOUND:
-                return 0
-            if status != pynvml.NVML_ERROR_INSUFFICIENT_SIZE or self._count.value > MAX_LIST_ENTRIES:
-                break
-            self._make(min(MAX_LIST_ENTRIES, 2 * max(self._count.value, self._room)))
-        raise pynvml.NVMLError(status)
-
-    def unpack(self, layout: struct.Struct, count: int) -> list[tuple[int, ...]]:
-        return list(layout.iter_unpack(self._view[: count * layout.size]))
-
-    def _make(self, room: int) -> None:
-        self._room = room
-        self.buffer = ctypes.create_string_buffer(room * self._row_bytes)
-        self._view = memoryview(self.buffer)
-
-
-def raw(name: str) -> Callable[..., int]:
-    function: Callable[..., int] = pynvml._nvmlGetFunctionPointer(name)
-    return function
 
 
 def valid_cursor(microseconds: int) -> int:

@@ -10,7 +10,7 @@ import pynvml
 
 from gputally.common.blocking import BlockingCall, run_together
 from gputally.errors import Failure, as_failure
-from gputally.sources.gpu.nvml.calls import Caller, Handle, raw, unavailable
+from gputally.sources.gpu.nvml.calls import Caller, Handle, unavailable
 from gputally.sources.gpu.nvml.card import NvmlCard
 from gputally.sources.gpu.readings import GpuIdentity
 
@@ -29,7 +29,6 @@ class Driver:
         self._unidentified: dict[int, NvmlCard] = {}
         self._opening: dict[int, BlockingCall[None]] = {}
         self._events: Handle = None
-        self._event = pynvml.c_nvmlEventData_t()
         self._events_lock = threading.RLock()
         self._watched: dict[int | None, str] = {}  # each uuid, by its handle's address
         self._xids: list[tuple[str, int]] = []
@@ -89,12 +88,9 @@ class Driver:
             self._started, self._slots, self._events, self._watched = False, {}, None, {}
 
     def _drain_events(self) -> None:
-        event = self._event
-        # Not pynvml's wrapper, which raises an error each time that none is waiting.
-        with suppress(pynvml.NVMLError):
+        with suppress(pynvml.NVMLError):  # a time-out, once no event is waiting
             for _ in range(MAX_XIDS_AT_ONCE - len(self._xids) if self._watched else 0):
-                if raw("nvmlEventSetWait_v2")(self._events, ctypes.byref(event), 0) != pynvml.NVML_SUCCESS:
-                    break
+                event = pynvml.nvmlEventSetWait_v2(self._events, 0)
                 if uuid := self._watched.get(_address(event.device)):
                     self._xids.append((uuid, event.eventData))
 

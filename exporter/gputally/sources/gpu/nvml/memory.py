@@ -1,13 +1,9 @@
 """The memory of a card or of a MIG instance."""
 
-import ctypes
-
 import msgspec
 import pynvml
 
-from gputally.sources.gpu.nvml.calls import Caller, Handle, raw
-
-_SecondVersion = ctypes.c_ulonglong * 5  # version, total, reserved, free, used
+from gputally.sources.gpu.nvml.calls import Caller, Handle
 
 
 class GpuMemory(msgspec.Struct, frozen=True):
@@ -25,8 +21,6 @@ def read_memory(call: Caller) -> GpuMemory:
 
 
 def _with_reserve(handle: Handle) -> GpuMemory:
-    # Not pynvml's structure, which runs Python code for each field that is set or read.
-    answer = _SecondVersion(pynvml.nvmlMemory_v2)
-    if status := raw("nvmlDeviceGetMemoryInfo_v2")(handle, answer):
-        raise pynvml.NVMLError(status)
-    return GpuMemory(answer[1], answer[2], answer[4])
+    # A function of its own, so that the Caller can find this version lacking and still ask for the first.
+    memory = pynvml.nvmlDeviceGetMemoryInfo(handle, pynvml.nvmlMemory_v2)
+    return GpuMemory(memory.total, memory.reserved, memory.used)

@@ -8,7 +8,7 @@ import pynvml
 from gputally.sources.gpu.nvml.calls import Caller
 from gputally.sources.gpu.nvml.gpm import Activity, Monitor, has_gpm
 from gputally.sources.gpu.nvml.memory import read_memory
-from gputally.sources.gpu.nvml.processes import ProcessList
+from gputally.sources.gpu.nvml.process_list import ProcessList
 from gputally.sources.gpu.readings import GpuInstance, GpuProcess
 
 MAX_DEVICES = 64  # cards have 7 at most

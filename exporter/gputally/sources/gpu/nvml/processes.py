@@ -1,72 +1,22 @@
 """The processes on a card: NVML's three lists, and each process's utilisation."""
 
-import ctypes
-import struct
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any
 
 import pynvml
 
 from gputally.sources.gpu.desktop import only_draws
-from gputally.sources.gpu.nvml.calls import Caller, Handle, Rows, raw, valid_cursor
+from gputally.sources.gpu.nvml.calls import Caller, Handle, valid_cursor
+from gputally.sources.gpu.nvml.process_list import ListedProcess, ProcessList
 from gputally.sources.gpu.readings import GpuProcess
 
 _MPS_SERVER = "nvidia-cuda-mps-server"
-
-_WITHOUT_INSTANCE = struct.Struct("=I4xQ")  # pid, memory
-_WITH_INSTANCE = struct.Struct("=I4xQI4x")  # and the GPU instance
-_EARLY_535 = struct.Struct("=I4xQI12x")  # those drivers wrote a longer entry under the same name
-_VERSIONS = (("_v3", _WITH_INSTANCE), ("_v2", _WITH_INSTANCE), ("", _WITHOUT_INSTANCE))
-_WORK = struct.Struct("=I4xQI12x")  # pid, microseconds, percent
-_NO_MEMORY = (1 << 64) - 1
-_HIGHEST_PID = 1 << 22
-
-
-class ListedProcess(NamedTuple):
-    pid: int
-    memory_bytes: int | None
-    instance_id: int | None
-
-
-class ProcessList:
-    """One of NVML's lists, by the newest call that this driver has. Give it to a Caller."""
-
-    def __init__(self, kind: str) -> None:
-        self._name = f"nvmlDeviceGet{kind}RunningProcesses"
-        self._versions = list(_VERSIONS)
-        self._rows = Rows(_EARLY_535.size, 16)
-        self._last_rows: list[tuple[int, ...]] = []
-        self._last: list[ListedProcess] = []
-
-    def __call__(self, handle: Handle) -> list[ListedProcess]:
-        suffix, layout = self._versions[0]
-        try:
-            function, rows = raw(self._name + suffix), self._rows
-        except pynvml.NVMLError as error:
-            if error.value != pynvml.NVML_ERROR_FUNCTION_NOT_FOUND or len(self._versions) == 1:
-                raise
-            del self._versions[0]
-            return self(handle)
-        count = rows.fill(lambda: function(handle, rows.count, rows.buffer))
-        found = rows.unpack(layout, count)
-        if count > 1 and layout is _WITH_INSTANCE and found[0][0] and not 0 < found[1][0] <= _HIGHEST_PID:
-            found = rows.unpack(_EARLY_535, count)
-        if found != self._last_rows:
-            self._last_rows = found
-            self._last = [
-                ListedProcess(
-                    pid, None if memory == _NO_MEMORY else memory, instance[0] if instance else None
-                )
-                for pid, memory, *instance in found
-            ]
-        return self._last
 
 
 class Processes:
     def __init__(self, call: Caller) -> None:
         self._call = call
         self._compute, self._graphics, self._mps = map(ProcessList, ("Compute", "Graphics", "MPSCompute"))
-        self._work_rows = Rows(_WORK.size, 128)
         self._work_until = 0
         self._before: tuple[GpuProcess, ...] | None = None
         self._facts: object = None  # what that was made from
@@ -129,13 +79,11 @@ class Processes:
 
     def _work(self, handle: Handle) -> dict[int, float]:
         """The utilisation of each process that did anything since the previous call."""
-        function, rows = raw("nvmlDeviceGetProcessUtilization"), self._work_rows
         since = self._work_until = valid_cursor(self._work_until)
-        stamp = ctypes.c_ulonglong(since)
         work: dict[int, float] = {}
         counts: dict[int, int] = {}
-        count = rows.fill(lambda: function(handle, rows.buffer, rows.count, stamp))
-        for pid, taken, percent in rows.unpack(_WORK, count):
+        for sample in _utilization_samples(handle, since):
+            pid, taken, percent = sample.pid, sample.timeStamp, sample.smUtil
             if pid and 0 < percent <= 100 and taken > since:  # a zombie's entry can be garbage
                 work[pid] = work.get(pid, 0.0) + percent / 100
                 counts[pid] = counts.get(pid, 0) + 1
@@ -146,6 +94,17 @@ class Processes:
     def _name(self, processes: list[ListedProcess]) -> dict[int, str]:
         self._names = {each.pid: self._names.get(each.pid) or _program(each.pid) for each in processes}
         return self._names
+
+
+def _utilization_samples(handle: Handle, since: int) -> list[Any]:
+    try:
+        samples: list[Any] = pynvml.nvmlDeviceGetProcessUtilization(handle, since)
+    except pynvml.NVMLError as error:
+        # Drivers say "no samples" in either way, and pynvml raises even for success.
+        if error.value in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND):
+            return []
+        raise
+    return samples
 
 
 def _program(pid: int) -> str:
