@@ -31,7 +31,7 @@ class Disk(StateFile):
 
 
 class Process:
-    """The book and its keeper, following a source whose position is `events`."""
+    """A store and its saver, following a source whose position is `events`."""
 
     def __init__(self, folder):
         self.disk, self.now, self.events, self.scrapes = Disk(folder), 0.0, 0, []

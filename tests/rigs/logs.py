@@ -32,7 +32,7 @@ def append(path, data):
 
 
 def restarted(store):
-    """The book as it comes back from disk."""
+    """The store as it comes back from disk."""
     return MetricStore(
         lambda: 0.0, msgspec.json.decode(msgspec.json.encode(store.saved_state()), type=SavedState)
     )

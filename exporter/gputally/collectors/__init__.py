@@ -1,6 +1,6 @@
-"""A collector joins one source to the book, on a timer of its own.
+"""A collector reads one source and records it in the store, on its own thread and timer.
 
-Each module in the table has two functions:
+Each module in the table in `expose/plugins.py` has two functions:
 
     create(context: Context) -> Collector
     check(config: Config) -> Iterable[Finding]    for `gputally check`; it touches no state
@@ -17,6 +17,8 @@ from gputally.ledger.store import MetricStore
 
 
 class Collector(Protocol):
+    """What `create` returns."""
+
     @property
     def interval(self) -> float:
         """Seconds from the start of one pass to the start of the next. Read after each pass."""
@@ -26,7 +28,7 @@ class Collector(Protocol):
         """A pass that takes longer than this makes the collector read down until it ends."""
 
     def collect(self) -> Sequence[Finding]:
-        """Make one pass, and say how things stand.
+        """Read the source once, and return its status.
 
         Findings are logged when they change, so keep moving figures out of them. Any FAILED makes the
         collector read down, as an exception does. If all are ABSENT it has no `collector_up` series.
@@ -38,13 +40,15 @@ class Collector(Protocol):
 
 @dataclass(frozen=True)
 class Context:
+    """What the collectors and outputs share."""
+
     config: Config
     store: MetricStore
-    # Called on the GPU collector's thread with every process's share, once for each round of readings.
+    # Each is called on the GPU collector's thread after every round, with every process's share of it.
     share_listeners: list[Callable[[Sequence[ProcessShare]], None]] = field(default_factory=list)
-    # Those made so far, by name, for an output that needs more than the book holds.
+    # The collectors created so far, by name, for an output that needs more than the store holds.
     collectors: dict[str, Collector] = field(default_factory=dict)
-    # "gpu" and "llm", once each has had its first readings. Until then an output would say there is nothing.
+    # "gpu" and "llm", once each has its first readings. Outputs wait for that, or they would report nothing.
     warmed_up: set[str] = field(default_factory=set)
-    # Puts the book on disk, which must come before a counter is shown.
+    # Saves the store now. Call it before publishing a counter anywhere.
     save: Callable[[], None] = lambda: None

@@ -1,6 +1,8 @@
-"""The daily export's series, from the journal that it leaves in the archive."""
+"""Shows the daily export's status as series, from the journal that the export keeps in the archive."""
 
+import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from gputally.collectors import Context
 from gputally.config import Config
@@ -28,7 +30,7 @@ class ArchiveCollector:
             fix = "set archive.directory to the export's folder, and let this user read it"
             finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", fix)
         if journal.succeeded is not None:
-            finding = Finding(Level.OK, "export", f"following {self._path.parent}")
+            finding = Finding(Level.OK, "export", _last_run(journal, self._path.parent))
         self._store.set_gauges("archive", journal.samples(), seconds=self.interval + self.deadline)
         return [finding]
 
@@ -36,10 +38,21 @@ class ArchiveCollector:
         pass
 
 
+def _last_run(journal: Journal, folder: Path) -> str:
+    if not journal.succeeded:
+        return f"the last export to {folder} failed"
+    day = (
+        f" on {time.strftime('%Y-%m-%d', time.localtime(journal.last_success))}"
+        if journal.last_success
+        else ""
+    )
+    return f"the last export to {folder} succeeded{day}"
+
+
 def create(context: Context) -> ArchiveCollector:
     return ArchiveCollector(context)
 
 
 def check(config: Config) -> Iterable[Finding]:
-    """`gputally.archive.check` covers the journal with the rest of the archive."""
+    """Nothing to check here: `gputally.archive.check` covers the journal with the rest of the archive."""
     return ()

@@ -1,4 +1,4 @@
-"""The host's CPU, memory and network."""
+"""The host collector: CPU, memory and network."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,6 +16,8 @@ _CURSOR = "host"
 
 
 class _HostCursor(msgspec.Struct, frozen=True):
+    """The kernel's totals at the last pass. They hold only for the same boot."""
+
     boot: str
     totals: dict[str, float]
 

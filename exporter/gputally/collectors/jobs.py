@@ -1,4 +1,4 @@
-"""Active and recent runs on Hugging Face Jobs."""
+"""The Jobs collector: active and recent runs on Hugging Face Jobs."""
 
 import time
 from collections import Counter
@@ -20,6 +20,7 @@ RECENT_SECONDS = 24 * 3600.0
 
 
 def run_samples(run: Run) -> Iterator[Sample]:
+    """One run's gauges. A figure that is unknown is left out."""
     labels = (clean_label(run.run_id),)
     values = {
         series.ACTIVE: run.active,
@@ -45,7 +46,7 @@ class JobsCollector:
     def __init__(self, context: Context, reader: RunReader, clock: Callable[[], float] = time.time) -> None:
         self._store, self._reader, self._clock = context.store, reader, clock
         self._stale_after = context.config.jobs.stale_after
-        # Runs with no job left, and when they last did anything. They are read again only if one starts.
+        # Each ended run's last activity and samples. It is read again only if a job of it starts.
         self._ended: dict[str, tuple[float, list[Sample]]] = {}
         self._followed: list[str] = []
 
@@ -71,7 +72,8 @@ class JobsCollector:
         for reading in readings:
             run = assess(reading, now, self._stale_after)
             last = _last_activity(reading)
-            # The launcher writes its files first and retries later, so a quiet run may yet go on.
+            # A run with no job has ended only once it is stale, since the launcher may yet start or retry
+            # one.
             if run.active is False and not reading.failed and last < now - self._stale_after:
                 self._ended[run.run_id] = (last, list(run_samples(run)))
             elif run.active or not last or last > now - RECENT_SECONDS:
@@ -81,13 +83,14 @@ class JobsCollector:
         for last, kept in self._ended.values():
             samples += kept if last > now - RECENT_SECONDS else ()
         self._store.set_gauges("jobs", samples, seconds=self.interval + self.deadline)
-        return findings or [Finding(Level.OK, "jobs", f"following the runs in {self._reader.bucket}")]
+        return findings or [Finding(Level.OK, "jobs", f"watching the runs in {self._reader.bucket}")]
 
     def close(self) -> None:
         pass
 
 
 def _listed(call: Callable[[], list[str]], findings: list[Finding]) -> list[str] | None:
+    """The run ids that `call` lists. If it fails, add a finding and return None."""
     try:
         return call()
     except CallFailed as failed:
@@ -96,6 +99,7 @@ def _listed(call: Callable[[], list[str]], findings: list[Finding]) -> list[str]
 
 
 def _last_activity(reading: RunReading) -> float:
+    """The Unix time of the run's latest start, heartbeat or end, or 0."""
     times = [
         reading.manifest.started_at if reading.manifest else None,
         *(beat.updated_at for beat in (reading.heartbeats or {}).values() if beat),

@@ -1,4 +1,4 @@
-"""Counts the requests in nginx's access logs."""
+"""The nginx collector: counts the requests in the access logs."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from gputally.sources.nginx.reader import LogReader
 
 POLL_SECONDS = 1.0
 _CURSOR = "nginx"
-_QUIET_PASSES = 3600  # between entries that only keep a quiet log's counters from expiring
+_QUIET_PASSES = 3600  # how often a quiet log's counters get a 0, so that they do not expire
 
 
 class NginxCollector:
@@ -25,7 +25,7 @@ class NginxCollector:
         self._store = context.store
         self._cursor = self._store.cursor(_CURSOR, LogCursor)
         self._reader = LogReader(context.config.nginx, self._cursor)
-        self._tallies = {path: RequestLedger(log.pool, log.routes) for path, log in self._reader.logs.items()}
+        self._ledgers = {path: RequestLedger(log.pool, log.routes) for path, log in self._reader.logs.items()}
         self._passes = 0
 
     @property
@@ -39,13 +39,14 @@ class NginxCollector:
             lines[path] += parsed.lines
             unparsed[path] += parsed.unparsed
             for requests in parsed.requests:
-                self._tallies[path].add(requests)
+                self._ledgers[path].add(requests)
         cursor = self._reader.cursor()
         if cursor != self._cursor or self._passes % _QUIET_PASSES == 0:
-            # A change with no lines is a first look or a rotation, which a restart could not see again.
+            # A cursor that moved with no lines is a first look or a rotation. Save it now: a restart could
+            # not repeat it.
             with self._store.transaction(urgent=self._reader.unrepeatable or not lines) as transaction:
-                for path, tally in self._tallies.items():
-                    tally.flush(transaction, self._store)
+                for path, ledger in self._ledgers.items():
+                    ledger.flush(transaction, self._store)
                     transaction.add(LOG_LINES, (clean_label(path),), lines[path])
                     transaction.add(LOG_UNPARSED_LINES, (clean_label(path),), unparsed[path])
                 transaction.set_cursor(_CURSOR, cursor)

@@ -23,7 +23,7 @@ class OwnersConfig:
         default=Path("/var/lib/nerdctl"),
     )
     kubelet_socket: Path = setting(
-        "The kubelet's pod-resources socket, which says which pod has booked which GPU.",
+        "The kubelet's pod-resources socket, which says which pod has reserved which GPU.",
         default=Path("/var/lib/kubelet/pod-resources/kubelet.sock"),
     )
     pod_logs: Path = setting(
@@ -35,7 +35,7 @@ class OwnersConfig:
         default=None,
     )
     slurm_prolog_dirs: tuple[Path, ...] = setting(
-        "Folders in which a Slurm prolog writes a file for each booked GPU, "
+        "Folders in which a Slurm prolog writes a file for each reserved GPU, "
         "as for Jobstats, dcgm-exporter or AMD's exporter.",
         default=(Path("/run/gpustat"), Path("/run/exporter")),
     )

@@ -1,1 +1,1 @@
-"""Show the book: the scrape, the web server, the status page and the other outputs."""
+"""Runs the collectors, saves their counters, and serves /metrics and the status page."""

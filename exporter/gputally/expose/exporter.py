@@ -1,4 +1,4 @@
-"""Puts the exporter together."""
+"""Assembles the exporter from its store, collectors, saver and web server, and starts and stops it."""
 
 import logging
 import time
@@ -30,7 +30,7 @@ class Exporter:
     def __init__(
         self, config: Config, collectors: Iterable[tuple[str, Create]], reports: Reports | None
     ) -> None:
-        """The caller holds the state directory's lock."""
+        """Bind the port and load the saved state. The caller must hold the state directory's lock."""
         secured = secure(config.web, self._answer)
         self._server = WebServer(config.web.listen_address, secured.app, secured.tls)
         self.address = self._server.address.from_this_host
@@ -53,7 +53,7 @@ class Exporter:
     def start(self) -> None:
         for runner in self._runners:
             runner.start()
-        # So that the first scrape is a whole one, unless a source is slow.
+        # Wait briefly for every first pass, so that the first scrape is complete.
         until = time.monotonic() + FIRST_PASS_SECONDS
         for runner in self._runners:
             runner.first_pass_done.wait(max(0.0, until - time.monotonic()))
@@ -70,6 +70,7 @@ class Exporter:
         self._saver.stop()
 
     def watches_anything(self) -> bool:
+        """Whether this host has any GPU, LLM server, log or job to watch."""
         watchers = (health for health in self._healths if health.name in ("gpu", "llm", "nginx", "jobs"))
         return any(finding.level is not Level.ABSENT for health in watchers for finding in health.findings())
 
@@ -79,6 +80,7 @@ class Exporter:
         return response
 
     def _families(self, server: str | None) -> Families:
+        """The series for one scrape. `server` is as for `FirstScrapeZeros.view`."""
         counters = self._saver.counters_to_serve(server)
         self._store.set_gauges("health", (sample for health in self._healths for sample in health.samples()))
         return counters | self._store.gauges()
@@ -89,7 +91,7 @@ class Exporter:
         if request.path == "/-/healthy":
             return Response(b"OK\n")
         if request.path == "/":
-            from gputally.expose.status import status_page  # few exporters are ever looked at
+            from gputally.expose.status import status_page  # imported late: it loads Jinja2
 
             return status_page(self.context, self._healths, self._reports.links() if self._reports else [])
         if self._reports and request.path.startswith("/reports/"):
@@ -101,7 +103,7 @@ class Exporter:
 def running_exporter(
     config: Config, reports: Reports | None = None, collectors: Iterable[tuple[str, Create]] | None = None
 ) -> Iterator[Exporter]:
-    """`collectors` takes the place of the table's."""
+    """Run the exporter for the length of a `with` block. `collectors` replaces those in the plugin table."""
     busy = f"Another gputally is using {config.state_dir}: stop it, or give this one another state_dir."
     with ExitStack() as stack:
         stack.enter_context(exclusive(config.state_dir / "lock", busy=busy))

@@ -1,16 +1,19 @@
-"""Every Prometheus must see a new counter's 0, not only the first client to ask.
+"""Shows a new counter as 0 until every Prometheus has scraped it once.
 
-Otherwise an HA pair, or somebody's curl, would cost the others that counter's first growth.
+Prometheus counts only the growth after a series' first sample. If just the first client saw the 0, a second
+Prometheus or somebody's curl would cost the others that counter's first growth.
 """
 
 from gputally.ledger.store import CounterSnapshot, Families, zero_like
 from gputally.series import Labels, Metric
 
-SERVER_GONE_SECONDS = 150.0  # a server that has not scraped for this long has gone
+SERVER_GONE_SECONDS = 150.0  # a server that has not scraped for this long is no longer waited for
 MAX_SERVERS = 16
 
 
 class FirstScrapeZeros:
+    """Remembers which Prometheus servers scrape us, and which of them have yet to see each new counter."""
+
     def __init__(self) -> None:
         self._last_seen: dict[str, float] = {}
         self._held: list[
@@ -18,7 +21,7 @@ class FirstScrapeZeros:
         ] = []  # new counters, and who must see them
 
     def view(self, snapshot: CounterSnapshot, server: str | None, now: float) -> Families:
-        """`server` is a Prometheus' address, and None for any other client.
+        """The counters to serve. `server` is a Prometheus' address, or None for any other client.
 
         The 0 is held for all servers alike, so that one which comes from several addresses sees no fall.
         """

@@ -1,4 +1,4 @@
-"""The table of collectors and outputs. One that is not wanted is never imported."""
+"""The table of collectors and outputs. Each is imported only if the configuration asks for it."""
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +12,8 @@ Create = Callable[[Context], Collector]
 
 
 class Plugin(Protocol):
+    """What a collector's or an output's module provides."""
+
     def create(self, context: Context) -> Collector: ...
 
     def check(self, config: Config) -> Iterable[Finding]: ...
@@ -21,7 +23,7 @@ class _Row(NamedTuple):
     name: str
     module: str
     wanted: Callable[[Config], object] = lambda config: True
-    otherwise: str = ""  # said once, where it is not wanted
+    otherwise: str = ""  # logged at the start if it is off
 
 
 _TABLE = (
@@ -40,12 +42,14 @@ PLUGIN_NAMES = tuple(row.name for row in _TABLE)
 
 
 def wanted_plugins(config: Config) -> Iterator[tuple[str, Plugin]]:
+    """The name and module of each plugin that the configuration turns on."""
     for row in _TABLE:
         if row.wanted(config):
             yield row.name, cast(Plugin, importlib.import_module(f"gputally.{row.module}"))
 
 
 def unwanted_notes(config: Config) -> Iterator[Finding]:
+    """A note for each plugin that is off and that users might expect to be on."""
     for row in _TABLE:
         if row.otherwise and not row.wanted(config):
             yield Finding(Level.ABSENT, row.name, row.otherwise)

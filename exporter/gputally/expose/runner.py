@@ -18,7 +18,7 @@ _LOG_LEVELS = {Level.WARNING: logging.WARNING, Level.FAILED: logging.ERROR}
 
 
 class Health:
-    """How one part of the exporter stands. A finding is logged when it first appears."""
+    """The current findings of one collector, or of the saver. Each is logged when it first appears."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -28,6 +28,10 @@ class Health:
         self._lock = threading.Lock()
 
     def begin(self, deadline: float) -> None:
+        """Note the start of a pass.
+
+        It counts as failed if `report` does not follow within `deadline` seconds.
+        """
         self._due = time.monotonic() + deadline
 
     def report(self, findings: Sequence[Finding]) -> None:
@@ -45,6 +49,7 @@ class Health:
             return self._findings
 
     def samples(self) -> Iterator[Sample]:
+        """The `collector_up` and last-success gauges. There are none for a source that this host lacks."""
         levels = {finding.level for finding in self.findings()} - {Level.ABSENT}
         if levels:
             yield COLLECTOR_UP, (self.name,), float(Level.FAILED not in levels)
@@ -64,6 +69,8 @@ def log_findings(findings: Iterable[Finding]) -> None:
 
 
 class Runner:
+    """Calls one collector's `collect` at its interval, on its own thread."""
+
     def __init__(self, name: str, collector: Collector) -> None:
         self.health = Health(name)
         self.first_pass_done = threading.Event()
@@ -78,6 +85,7 @@ class Runner:
         self._stopping.set()
 
     def join(self, until: float) -> None:
+        """Wait for the thread to end, up to the monotonic time `until`."""
         self._thread.join(max(0.0, until - time.monotonic()))
 
     def _run(self) -> None:

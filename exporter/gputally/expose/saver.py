@@ -1,7 +1,7 @@
-"""Save before you show.
+"""Saves the counters on a timer, and before every scrape.
 
-A counter restored to just under a value that Prometheus has already scraped would read as a reset, and
-all of it would count again. So no value is shown until it is on disk, and the file never goes back.
+A counter restored to just under a value that Prometheus has already scraped would read as a reset, and all of
+it would count again. So no value is served until it is on disk.
 """
 
 import threading
@@ -20,10 +20,12 @@ DISK_TIMEOUT_SECONDS = 3.0
 
 
 class StateSaver:
+    """Writes the store to the state file, on its own thread and for each scrape. Thread-safe."""
+
     def __init__(self, store: MetricStore, file: StateFile) -> None:
         self.health = Health("state")
         self._store, self._file = store, file
-        self._lock = threading.Lock()  # held from a snapshot until it is written, so that they land in order
+        self._lock = threading.Lock()  # held from a snapshot until it is written, so that saves stay in order
         self._zeros = FirstScrapeZeros()
         self._saved_revision = -1
         self._saved_at = time.monotonic()
@@ -41,7 +43,10 @@ class StateSaver:
         self._thread.join(DISK_TIMEOUT_SECONDS)
 
     def counters_to_serve(self, server: str | None = None) -> Families:
-        """Nothing while the disk fails: that is a gap, which the counters fill when they are back."""
+        """Save a snapshot and return its counters.
+
+        It returns none while the disk fails. Prometheus sees a gap, and loses no growth once they are back.
+        """
         if not self._lock.acquire(timeout=DISK_TIMEOUT_SECONDS):
             return {}
         try:
@@ -55,7 +60,7 @@ class StateSaver:
             self._lock.release()
 
     def flush_soon(self) -> None:
-        """A busy disk can take seconds to flush, so the scrape does not wait for it."""
+        """Have the saver's thread call fsync, which can take seconds on a busy disk."""
         self._flush_wanted = True
         self._store.save_requested.set()
 
@@ -71,10 +76,11 @@ class StateSaver:
         self._flush()
 
     def _flush(self) -> None:
-        with suppress(OSError):  # a disk that fails here fails the next save too, which says so
+        with suppress(OSError):  # the next save will fail too, and report it
             self._file.flush()
 
     def save_changes(self) -> None:
+        """Save now, if anything has changed since the last save."""
         with self._lock:
             self._saved_at = time.monotonic()
             if (revision := self._store.revision) != self._saved_revision:
@@ -86,9 +92,9 @@ class StateSaver:
         try:
             self._file.save(state)
         except OSError as error:
-            text = f"cannot write {self._file.path} ({reason(error)}), so counters are kept but not shown"
+            text = f"cannot write {self._file.path} ({reason(error)}), so counters are kept but not served"
             self.health.report(
-                [Finding(Level.FAILED, "state", text, "free some space or mend its permissions")]
+                [Finding(Level.FAILED, "state", text, "free some space or correct its permissions")]
             )
             return False
         self._saved_revision = revision

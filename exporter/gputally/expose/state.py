@@ -1,4 +1,4 @@
-"""The book on disk: `state.json` in the state directory."""
+"""Reads and writes `state.json`, which holds the counters and cursors between runs."""
 
 import logging
 import os
@@ -22,24 +22,29 @@ class _Header(msgspec.Struct):
 
 
 class _File(_Header):
+    """The file's top level. `book` is the released format's key for the SavedState."""
+
     crc32: int  # of `book` as written: one changed digit could make a counter count twice
     book: msgspec.Raw
 
 
 class StateFile:
-    """The caller holds the state directory's lock."""
+    """The state file in one directory. The caller must hold the directory's lock."""
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / "state.json"
 
     def load(self) -> SavedState:
+        """The saved state, or an empty one if the file is missing or damaged. Raises Failure."""
         remove_partials(self.path.parent)
         try:
             data = self.path.read_bytes()
         except FileNotFoundError:
             return SavedState()
         except OSError as error:
-            raise Failure(f"Cannot read {self.path} ({reason(error)}): give it to this user.") from error
+            raise Failure(
+                f"Cannot read {self.path} ({reason(error)}): give this user read access to it."
+            ) from error
         try:
             return self._decode(data)
         except (msgspec.MsgspecError, ValueError, RecursionError):
@@ -64,7 +69,7 @@ class StateFile:
         return msgspec.json.decode(file.book, type=SavedState)
 
     def save(self, state: SavedState) -> None:
-        """Safe against a kill at once, and against a power cut after `flush`."""
+        """Replace the file atomically. That survives a kill at once, and a power cut after `flush`."""
         book = msgspec.json.encode(state)
         data = msgspec.json.encode(_File(FORMAT_VERSION, zlib.crc32(book), msgspec.Raw(book)))
         write_whole(self.path, data, durable=False, mode=0o600)

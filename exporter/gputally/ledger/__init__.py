@@ -1,1 +1,1 @@
-"""Readings in, counters out. Pure: the clock is passed in."""
+"""Turns readings into counters and gauges, and holds them. It does no I/O, and its clocks are passed in."""

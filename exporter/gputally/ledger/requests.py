@@ -1,10 +1,4 @@
-"""From parsed requests to counters. It needs no file:
-
-tally = RequestTally("chat")
-tally.add(Requests(methods=["POST"], targets=["/v1/completions"], statuses=["200"], seconds=[1.5]))
-with book.transaction() as entry:
-    tally.flush(entry, book)
-"""
+"""Turns parsed requests into counters and histograms, with a limit on the number of series."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
@@ -24,7 +18,7 @@ _NOTHING = ("", "-")
 
 
 class _RequestGroup(list[float | None]):
-    """The requests of one method, route and status. The list itself has each one's seconds."""
+    """The requests of one method, route and status. The list itself holds their durations."""
 
     __slots__ = ("first_bytes", "sizes", "unfinished")
 
@@ -35,7 +29,7 @@ class _RequestGroup(list[float | None]):
 
 
 class _RequestGroups(dict[Hashable, _RequestGroup]):
-    """Finds a request's kind by its text in the log. Only text that is new reaches Python code."""
+    """A cache from a request's text in the log to its group, so that only new text is parsed in Python."""
 
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
@@ -58,7 +52,7 @@ class _RequestGroups(dict[Hashable, _RequestGroup]):
 
 
 class RequestLedger:
-    """Holds on to a little of each request until `enter`, so call that every few thousand."""
+    """Counts one log's requests. It keeps a little of each until `flush`, so flush every few thousand."""
 
     def __init__(self, pool: str, routes: Sequence[str] = ()) -> None:
         self._pool = clean_label(pool)
@@ -83,7 +77,7 @@ class RequestLedger:
             _consume(map(list.append, times, requests.backend_seconds or repeat("")))
 
     def flush(self, transaction: Transaction, store: MetricStore) -> None:
-        """Move what was added into `transaction`. `store` tells which series exist, for their limits."""
+        """Move the added requests into `transaction`. `store` tells which series exist, for the limits."""
         groups, self._groups = self._groups.by_labels, _RequestGroups(self._routes)
         upstreams, self._upstreams = self._upstreams, defaultdict(list)
         if groups:
@@ -132,6 +126,8 @@ class RequestLedger:
 
 
 class _SeriesLimit:
+    """Admits new label sets of one metric until it has `limit` of them."""
+
     def __init__(self, store: MetricStore, metric: Metric, limit: int) -> None:
         self._series, self._limit = set(store.values(metric)), limit
 
@@ -144,7 +140,7 @@ class _SeriesLimit:
 def _attempts(
     addresses: str, statuses: str, times: list[str]
 ) -> Iterator[tuple[str, str, int, float | None]]:
-    """Each backend that some like requests tried: its address, status, their number and their seconds."""
+    """For requests that tried the same backends: each backend's address, status, count and total seconds."""
     if " " not in addresses:
         if addresses not in _NOTHING:
             seconds = _known(numbers(times))
@@ -160,11 +156,12 @@ def _attempts(
 
 
 def _consume(calls: Iterable[None]) -> None:
+    """Run an iterator for its effects. Unlike a `for` loop, this does the work for each line in C."""
     deque(calls, maxlen=0)
 
 
 def _known(values: Sequence[Any]) -> Sequence[float]:
-    """A column is nearly always full or empty, and both are found out without a loop of ours."""
+    """A column without its Nones. It is nearly always full or empty, and both cases avoid a Python loop."""
     if not values or (values[0] is None and values.count(None) == len(values)):
         return ()
     try:
@@ -175,6 +172,7 @@ def _known(values: Sequence[Any]) -> Sequence[float]:
 
 
 def _observe(transaction: Transaction, metric: Metric, labels: Labels, values: Sequence[float]) -> None:
+    """Add values to a histogram."""
     if values:
         ordered = sorted(values)
         edges = [0, *(bisect_right(ordered, bound) for bound in metric.buckets), len(ordered)]

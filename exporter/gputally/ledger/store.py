@@ -1,7 +1,8 @@
-"""The exporter's memory: counters with the cursors that they were counted up to, and gauges.
+"""The exporter's series in memory: counters, gauges, and the cursors that say how far each source was
+counted.
 
-A counter and its cursor change in one entry and are saved in one file, so after any restart the
-counter goes on from exactly where its source was last read.
+A counter and its cursor change in one transaction and are saved in one file. So after any restart the counter
+goes on from exactly where its source was last read.
 """
 
 import math
@@ -21,20 +22,22 @@ Sample = tuple[Metric, Labels, float]
 Value = float | tuple[float, ...]  # a histogram's is each bucket's own count, that of +Inf, then the sum
 Families = dict[Metric, dict[Labels, Value]]
 
-# When nothing has ever scraped us, a counter this old is history, not news: to start it from 0 would
+# If the very first scrape comes later than this, counters are served as they are. Starting them from 0 would
 # put days of use into one scrape interval.
 NEW_FOR_SECONDS = 600
 
 
 class StoredCounter(msgspec.Struct, array_like=True, gc=False):
+    """One counter or histogram series."""
+
     labels: Labels
     value: Value
-    touched: float  # on the book's own clock
+    touched: float  # the store's age when it was last added to
     shown: bool = False
 
 
 class SavedState(msgspec.Struct):
-    """What outlives a restart."""
+    """The part of the store that is saved between runs. Its field names are the keys of `state.json`."""
 
     age: float = (
         0.0  # seconds of running time, so that neither a jump of the clock nor down time expires anything
@@ -45,11 +48,11 @@ class SavedState(msgspec.Struct):
 
 
 class CounterSnapshot(NamedTuple):
-    """One instant. `state` must be saved before `counters` are shown."""
+    """The counters at one instant. `state` must be saved before `counters` are served."""
 
     state: SavedState
     counters: Families
-    new: list[tuple[Metric, Labels]]  # those that read 0 this once
+    new: list[tuple[Metric, Labels]]  # the counters that read 0 because they were never served
 
 
 class _GaugeGroup(msgspec.Struct, frozen=True):
@@ -58,31 +61,36 @@ class _GaugeGroup(msgspec.Struct, frozen=True):
 
 
 class Transaction:
-    """Changes that are saved together or not at all. Nothing here may wait."""
+    """Changes to counters and cursors that are applied and saved together, or not at all."""
 
     def __init__(self) -> None:
         self.amounts: list[tuple[Metric, Labels, Value]] = []
         self.cursors: dict[str, object] = {}
 
     def add(self, metric: Metric, labels: Labels, amount: float) -> None:
-        """Adding 0 starts a counter, or keeps it from expiring."""
+        """Add to a counter. Adding 0 creates it, or keeps it from expiring."""
         if not 0 <= amount < math.inf:
             raise ValueError(f"{metric.name} cannot grow by {amount}")
         self.amounts.append((metric, labels, amount))
 
     def observe(self, metric: Metric, labels: Labels, counts: Sequence[float], total: float) -> None:
-        """`counts` has one for each bucket and one for +Inf, and is not cumulative."""
+        """Add to a histogram. `counts` has one for each bucket and one for +Inf, and is not cumulative."""
         amounts = (*counts, total)
         if len(counts) != len(metric.buckets) + 1 or not all(0 <= amount < math.inf for amount in amounts):
             raise ValueError(f"{metric.name} cannot grow by {amounts}")
         self.amounts.append((metric, labels, amounts))
 
     def set_cursor(self, key: str, cursor: object) -> None:
-        """Anything that msgspec encodes, never changed afterwards. None removes it."""
+        """Set a cursor, or remove it with None.
+
+        It must be encodable by msgspec, and never be changed afterwards.
+        """
         self.cursors[key] = cursor
 
 
 class MetricStore:
+    """Holds every series. Thread-safe."""
+
     def __init__(self, clock: Callable[[], float], state: SavedState | None = None) -> None:
         """`clock` is monotonic."""
         state = state or SavedState()
@@ -98,7 +106,10 @@ class MetricStore:
 
     @contextmanager
     def transaction(self, *, urgent: bool = False) -> Iterator[Transaction]:
-        """`urgent` asks for a save now, for what could not be read again after a crash of ours."""
+        """Collect changes in a `with` block, and apply them at its end.
+
+        `urgent` asks for a save at once, for what could not be read again after a crash.
+        """
         transaction = Transaction()
         yield transaction
         with self._lock:
@@ -113,7 +124,7 @@ class MetricStore:
             self.save_requested.set()
 
     def cursor(self, key: str, kind: type[T]) -> T | None:
-        """None for a cursor that is absent, or that is not a `kind`."""
+        """The cursor saved under `key`, or None if it is absent or is not a `kind`."""
         with self._lock:
             stored = self._cursors.get(key)
         try:
@@ -126,7 +137,7 @@ class MetricStore:
             return [key for key in self._cursors if key.startswith(prefix)]
 
     def set_gauges(self, group: str, samples: Iterable[Sample], *, seconds: float = math.inf) -> None:
-        """Replace a group of gauges. They vanish after `seconds`, so a stuck source leaves nothing stale."""
+        """Replace a group of gauges. They expire after `seconds`, so a stuck source leaves none stale."""
         if listed := list(samples):
             self.set_lazy_gauges(group, listed.__iter__, seconds=seconds)
         else:
@@ -143,6 +154,7 @@ class MetricStore:
             self._gauges[group] = gauges
 
     def gauges(self) -> Families:
+        """Every gauge that has not expired."""
         now = self._clock()
         with self._lock:
             groups = [group for group in self._gauges.values() if group.until > now]
@@ -154,16 +166,20 @@ class MetricStore:
         return families
 
     def values(self, metric: Metric) -> dict[Labels, Value]:
-        """A counter's true values, for use inside this process. Only `snapshot` may feed Prometheus."""
+        """A counter's current values, for use in this process. Only `snapshot` may feed Prometheus."""
         with self._lock:
             return {labels: cell.value for labels, cell in self._cells.get(metric.name, {}).items()}
 
     def saved_state(self) -> SavedState:
+        """A copy of everything that is to be saved."""
         with self._lock:
             return self._copy()
 
     def snapshot(self) -> CounterSnapshot:
-        """A counter that no scrape has shown yet reads 0, so that Prometheus sees all of its growth."""
+        """The counters for a scrape.
+
+        One never served before reads 0, so that Prometheus sees all its growth.
+        """
         with self._lock:
             zero_first = self._scraped or self._age() < NEW_FOR_SECONDS
             state = self._copy()
@@ -184,6 +200,9 @@ class MetricStore:
         return snapshot
 
     def mark_served(self, snapshot: CounterSnapshot) -> None:
+        """Record that a snapshot's counters have been served, so that they read their true values from now
+        on.
+        """
         with self._lock:
             self._scraped = True
             for metric, values in snapshot.counters.items():
@@ -211,6 +230,7 @@ class MetricStore:
                 cells[labels] = StoredCounter(labels, amount, age)
 
     def _copy(self) -> SavedState:
+        """Drop the expired counters, and copy the rest. The caller holds the lock."""
         age = self._age()
         counters = {}
         for name, cells in self._cells.items():
@@ -230,6 +250,7 @@ def zero_like(value: Value) -> Value:
 
 
 def _fits(metric: Metric, cell: StoredCounter) -> bool:
+    """Whether a saved counter has the labels and buckets that this release declares for it."""
     size = len(cell.value) if isinstance(cell.value, tuple) else 0
     return len(cell.labels) == len(metric.labels) and size == (
         len(metric.buckets) + 2 if metric.buckets else 0

@@ -31,13 +31,14 @@ TIMEOUT_SECONDS = 5.0
 CPU_ONLY_NOTE = "GPU present but Ollama using CPU-only"
 
 _THIS_HOST = ("127.0.0.1", "localhost", "[::1]")
-# The client passes a URL's unknown options on, and so fails on them in the last two ways.
+# The client raises TypeError or ValueError for an unknown option in the URL.
 _REDIS_ERRORS = (redis.RedisError, OSError, TypeError, ValueError)
 
 
 def message(
     found: Sequence[CurrentGpu], backends: Sequence[BackendStatus], node_id: str, now: float
 ) -> dict[str, Any]:
+    """The message for this node."""
     common = {"timestamp": now, "node_id": node_id}
     if not found:
         return {"vendor": "none", "gpus": [], **common}
@@ -47,7 +48,10 @@ def message(
 
 
 def _runs_on_cpu(backends: Sequence[BackendStatus], node_id: str) -> bool:
-    """Only a loaded model can tell. An Ollama that is idle, slow or stopped says nothing of the GPUs."""
+    """Whether this node's Ollama has models loaded, and none on a GPU.
+
+    An idle or stopped one proves nothing.
+    """
     port = node_id.rpartition(":")[2]
     names = (node_id, *(f"{host}:{port}" for host in _THIS_HOST))
     models = [
@@ -71,7 +75,7 @@ def _describe(card: CurrentGpu) -> dict[str, Any]:
         "utilization_percent": card.whole(gpus.GPU_UTILIZATION, 0.01),
         "temperature_c": card.whole(gpus.GPU_TEMPERATURE),
     }
-    # SOLLOL would compare a null with a number.
+    # Unknown figures are left out, since SOLLOL would fail on comparing a null with a number.
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -85,7 +89,8 @@ class RedisFeed:
         self._client: redis.Redis | None = None
 
     def collect(self) -> Sequence[Finding]:
-        # A driver takes a while to list its cards, and until then "no GPU" would steer work away from them.
+        # Publish nothing until the driver has listed its cards, since "no GPU" would steer work away from
+        # them.
         listed = "gpu" in self._context.warmed_up
         found = current_gpus(self._context.store.gauges())
         if not found and not listed:
@@ -136,7 +141,7 @@ def _failure(settings: RedisConfig, error: Exception) -> Finding:
     elif isinstance(error, redis.ConnectionError | redis.TimeoutError | OSError):
         text, fix = f"cannot be reached ({reason(error)[:200]})", "start it, or correct the url"
     elif isinstance(error, redis.RedisError):
-        # Not the client's own text, which quotes the command and so would differ each time.
+        # Drop the start of the client's message: it quotes the command, so each would be logged as new.
         cause = reason(error).rpartition("caused error: ")[2][:200]
         text, fix = f"refused ({cause})", "check that it is Redis 5 or newer, and that this user may write"
     else:

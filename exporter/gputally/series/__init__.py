@@ -14,6 +14,8 @@ LINGER_SECONDS = 25 * 3600.0
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Metric:
+    """The declaration of one metric family."""
+
     name: str
     kind: Literal["counter", "gauge", "histogram"]
     help: str
@@ -36,10 +38,10 @@ def counter(name: str, help_text: str, labels: Labels = (), *, linger: float = L
 def histogram(
     name: str, help_text: str, labels: Labels, buckets: tuple[float, ...], *, linger: float = LINGER_SECONDS
 ) -> Metric:
-    """`buckets` leaves out +Inf.
+    """Declare a histogram. `buckets` leaves out +Inf.
 
-    With none, the buckets are the source's own: the last label is `le`, and each bound's cumulative count
-    is added to as a counter is, and so is the sum, under `le="sum"`.
+    With none, the buckets are the source's own: the last label is `le`, and each bound's cumulative count is
+    added to as a counter is, and so is the sum, under `le="sum"`.
     """
     return _declare(Metric(f"gputally_{name}", "histogram", help_text, labels, buckets, linger))
 
@@ -51,7 +53,7 @@ def _declare(metric: Metric) -> Metric:
 
 
 def clean_label(text: str) -> str:
-    """Outside text as a label value: valid Unicode, bounded, and distinct where the text was."""
+    """Make outside text fit to be a label value: printable and bounded. Different texts stay different."""
     if len(text) <= MAX_LABEL_LENGTH and text.isprintable():
         return text
     import zlib

@@ -1,1 +1,1 @@
-"""Read the outside world into frozen readings."""
+"""Reads the outside world into immutable readings. Nothing here counts or keeps totals."""

@@ -1,8 +1,8 @@
-"""CPU, memory and network of this machine. Where a container limits one, that one is the container's.
+"""Reads this machine's CPU, memory and network. Where a container limits one, it reads the container's.
 
-A container sees its own cgroup at the top of /sys/fs/cgroup, so a limit found there is a container's. The
-limits of a systemd unit lie deeper, and are rightly ignored. So are those of a container that sees the host's
-processes, such as our DaemonSet's: they bind the exporter alone.
+A container sees its own cgroup at the top of /sys/fs/cgroup, so a limit found there is a container's. A
+systemd unit's limits lie deeper, and are ignored. So are those of a container that sees the host's processes,
+such as our DaemonSet: they bind only the exporter.
 """
 
 import re
@@ -22,7 +22,7 @@ _INTERFACE = re.compile(r"^ *([^\s:]+): *(\d{1,20})(?: +\d+){7} +(\d{1,20})\b", 
 class Cpu(NamedTuple):
     cores: float
     used_seconds: float
-    scope: str  # whose seconds they are
+    scope: str  # machine or container
 
 
 class Memory(NamedTuple):
@@ -45,7 +45,8 @@ class HostReader:
     def read(self) -> HostReading:
         cpu = parse_cpu(text_of(f"{self._procfs}/stat", MAX_TABLE_BYTES))
         memory = parse_memory(text_of(f"{self._procfs}/meminfo"))
-        if text_of(f"{self._procfs}/2/comm", 32) != "kthreadd":  # seen only among the host's processes
+        # Kthreadd is visible only in the host's PID namespace.
+        if text_of(f"{self._procfs}/2/comm", 32) != "kthreadd":
             cpu = cpu and (self._limited_cpu(cpu.cores) or cpu)
             memory = memory and (self._limited_memory(memory.capacity_bytes) or memory)
         return HostReading(cpu, memory, self._traffic())
@@ -89,7 +90,8 @@ class HostReader:
         traffic = parse_traffic(table or text_of(f"{self._procfs}/net/dev", MAX_TABLE_BYTES))
         if list(traffic) != self._interfaces:
             self._interfaces = list(traffic)
-            # Bridges, bonds and tunnels repeat the bytes of the cards under them. A container has no card.
+            # Count physical cards only, since bridges, bonds and tunnels repeat their bytes. A container has
+            # none, so there every interface counts.
             outward = [name for name in traffic if name != "lo"]
             cards = [name for name in outward if (self._cards / name / "device").exists()] or outward
             self._counted = {
@@ -119,7 +121,7 @@ def parse_traffic(text: str) -> dict[str, tuple[int, int]]:
 
 
 def count_cpus(text: str) -> int:
-    """From a list such as `0-3,8`."""
+    """The number of CPUs in a list such as `0-3,8`."""
     spans = re.findall(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", text)
     return sum(max(0, int(last or first) - int(first) + 1) for first, last in spans)
 

@@ -1,4 +1,6 @@
-"""The kernel's files and other programs' records, which may vanish or be anything at any time."""
+"""Bounded reads of the kernel's files and other programs' records, which may vanish or be invalid at any
+time.
+"""
 
 import errno
 import os
@@ -15,7 +17,7 @@ MAX_FOLDER_ENTRIES = 1 << 17
 
 
 def read_start(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
-    """Up to `limit` bytes. A pipe in the file's place does not make it wait. Raises OSError."""
+    """The first `limit` bytes of a file. It does not wait if the file is a pipe. Raises OSError."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except ValueError as error:  # a NUL in a name that came from outside
@@ -30,7 +32,10 @@ def read_start(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_users_file(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
-    """For a path that another user controls: merely opening a device can act on it. Raises OSError."""
+    """Like `read_start`, for a path that another user controls. Raises OSError.
+
+    Only a regular file is opened, since merely opening a device can act on it.
+    """
     if not os.path.isfile(path):
         raise OSError(errno.ENOENT, "No such file")
     handle = os.open(path, os.O_PATH)
@@ -42,7 +47,7 @@ def read_users_file(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def text_of(path: AnyPath, limit: int = MAX_FILE_BYTES) -> str:
-    """Stripped, and empty where it cannot be read."""
+    """A file's text, stripped, or "" if it cannot be read."""
     try:
         return read_start(path, limit).decode(errors="replace").strip()
     except OSError:
@@ -50,16 +55,17 @@ def text_of(path: AnyPath, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def integer_of(path: AnyPath) -> int | None:
+    """The number that a file holds, or None."""
     return whole_number(text_of(path, 64))
 
 
 def whole_number(text: str) -> int | None:
-    """Plain digits that fit 64 bits or so, with no sign."""
+    """Parse up to 20 plain digits with no sign, or return None."""
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 20 else None
 
 
 def parse_json(data: bytes | str, kind: type[T]) -> T | None:
-    """None for anything that is not a `kind`."""
+    """Decode JSON as a `kind`, or return None."""
     try:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.MsgspecError, ValueError, RecursionError):
@@ -67,13 +73,13 @@ def parse_json(data: bytes | str, kind: type[T]) -> T | None:
 
 
 def list_folder(folder: AnyPath) -> list[str]:
-    """Raises OSError."""
+    """The names in a folder, up to MAX_FOLDER_ENTRIES. Raises OSError."""
     with os.scandir(folder) as entries:
         return [entry.name for entry in islice(entries, MAX_FOLDER_ENTRIES)]
 
 
 def names_in(folder: AnyPath) -> list[str]:
-    """Sorted, and empty where it cannot be listed."""
+    """The sorted names in a folder, or none if it cannot be listed."""
     try:
         return sorted(list_folder(folder))
     except OSError:

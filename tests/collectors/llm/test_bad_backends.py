@@ -89,7 +89,7 @@ def test_a_page_cut_short_is_not_read_as_a_restart(watch, stand_in):
     watcher = watch(server.url)
     watcher.until_state("up")
     server.routes["/metrics"] = (200, "llamacpp:tokens_predicted_total 50", {"Content-Length": 36})
-    assert "no whole HTTP reply" in problem_of(watcher)
+    assert "not send a complete HTTP reply" in problem_of(watcher)
     server.routes |= llama_routes(0, 5001, marker="")
     watcher.until_state("up")
     assert watcher.tokens().generated == 1
@@ -127,7 +127,7 @@ def test_https_is_verified_against_the_ca_file(watch, stand_in, tmp_path):
     (tmp_path / "empty.pem").write_text("")
     server = stand_in(llama_routes(), tls=context)
     for file in (None, tmp_path / "other.pem"):
-        assert "name its authority in ca_file" in problem_of(watch(backend(server.url, ca_file=file)))
+        assert "its issuer's certificate in ca_file" in problem_of(watch(backend(server.url, ca_file=file)))
     for file in (tmp_path / "empty.pem", tmp_path / "absent.pem"):
         assert "name a readable PEM file" in problem_of(watch(backend(server.url, ca_file=file)))
     assert "needs http:// or https://" in problem_of(watch(server.address))
@@ -175,7 +175,7 @@ def test_a_server_that_left_a_range_a_day_ago_is_a_gap_again(watch, stand_in, mo
             "limit of 256 models",
         ),
         ({"/api/ps": json.dumps({"models": [{"name": "m"}] * (MAX_MODELS + 1)})}, "limit of 256 models"),
-        ({"/props": (200, "[" * 100_000, {"Server": "llama.cpp"})}, "not what its engine writes"),
+        ({"/props": (200, "[" * 100_000, {"Server": "llama.cpp"})}, "not a valid reply for this engine"),
         (llama_routes() | {"/metrics": (500, "", {})}, "/metrics answers 500"),
     ],
     ids=["samples", "models", "ollama's models", "nesting", "error"],

@@ -115,8 +115,8 @@ def test_the_books_balance_after_every_round(seed):
             assert sum(share.allocated_seconds for share in of_processes) <= allocated + SLACK
             assert sum(share.used_seconds for share in of_processes) <= used + SLACK
             if reading and not reading.instances:
-                booked = any(each.gpu_uuid == identity.uuid for each in tally.reservations)
-                if booked or any(not each.display and not each.gone for each in reading.processes or ()):
+                is_reserved = any(each.gpu_uuid == identity.uuid for each in tally.reservations)
+                if is_reserved or any(not each.display and not each.gone for each in reading.processes or ()):
                     assert allocated == pytest.approx(true_time, abs=SLACK)
         answered = {identity for identity, reading in readings.items() if reading}
 

@@ -149,7 +149,7 @@ def test_four_pods_on_a_60_watt_gpu_draw_60_watts_together(tally):
 
 
 def test_a_reservation_and_the_processes_seen_are_kept_as_two_facts(tally):
-    """dcgm-exporter 568: the pod booked GPU 1 and runs on GPU 0."""
+    """dcgm-exporter 568: the pod reserved GPU 1 and runs on GPU 0."""
     tally.holders = {1: pod("a"), 2: pod("b")}
     tally.reservations = [Reservation(pod("a"), card(0).uuid), Reservation(pod("b"), card(1).uuid)]
     tally.steady({card(0): reading(0.7, process(1, 1, 0.4), process(2, 1, 0.3)), card(1): reading(0)})

@@ -99,7 +99,7 @@ def test_slots_and_series_of_llamacpp_are_bounded():
 
 @pytest.mark.parametrize("name", SERVERS)
 @given(st.data())
-def test_any_reply_gives_a_reading_that_the_book_takes_or_a_refusal(name, data):
+def test_any_reply_gives_a_reading_that_the_store_takes_or_a_refusal(name, data):
     class Damaging:
         def request(self, path, **_):
             text = data.draw(damaged(SERVERS[name].get(path.partition("?")[0], "")))

@@ -1,4 +1,4 @@
-"""Cards for the schedulers to book, and a way to wait for what they say."""
+"""Cards for the schedulers to reserve, and a way to wait for what they say."""
 
 from gputally.findings import Level
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance
@@ -20,7 +20,7 @@ MIG = (
 PLAIN = [card(0, A, 0), card(1, B, 1)]
 
 
-def booked(directory, cards):
+def reserved(directory, cards):
     return {
         (each.holder.owner.name, each.holder.workload, each.instance or each.gpu_uuid, each.size)
         for each in directory.reservations(cards)
@@ -37,6 +37,6 @@ def poll_until(directory, clock, cards, condition):
 
     def met():
         clock.now = min(clock.now + 1, limit)
-        return condition(booked(directory, cards))
+        return condition(reserved(directory, cards))
 
     wait_until(met, "the reservations to match", every=0.25)

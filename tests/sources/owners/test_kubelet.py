@@ -19,9 +19,9 @@ from tests.sources.owners.cards import (
     A,
     B,
     C,
-    booked,
     card,
     poll_until,
+    reserved,
     warnings,
 )
 
@@ -37,7 +37,7 @@ CARDS = [
     card(1, "split", 4, "amd", "0000:29:00.0", PARTITIONS),
     card(0, "intel", 1, "intel", "0000:03:00.0"),
 ]
-BOOKED = {("ml", "bert-0", A, 1.0)}
+RESERVED = {("ml", "bert-0", A, 1.0)}
 
 
 def matched(*pods):
@@ -80,7 +80,7 @@ def test_pods_that_share_a_gpu_by_time_slices_each_get_a_reservation_of_their_si
     assert matched(first, second) == ([("one", A, None, 1.0), ("two", A, None, 3.0)], [])
 
 
-def test_devices_that_are_no_gpus_book_nothing():
+def test_devices_that_are_no_gpus_reserve_nothing():
     others = [
         container("0000:19:00.0", resource="nvidia.com/hostdev"),
         container("all", resource="gpu.intel.com/i915_monitoring"),
@@ -95,7 +95,7 @@ def test_an_id_that_does_not_say_which_gpu_is_not_guessed_at(device):
 
 
 @pytest.mark.usefixtures("capped")
-def test_a_reply_that_is_cut_short_or_books_without_end_is_refused():
+def test_a_reply_that_is_cut_short_or_reserves_without_end_is_refused():
     reply = pod("ml", "p", container(A))
     for length in range(1, len(reply)):
         with pytest.raises(ValueError, match="cut short"):
@@ -110,7 +110,7 @@ def test_a_five_megabyte_reply_is_accepted(open_directory, clock):
     with Kubelet(*pods, pod("ml", "bert-0", container(A))) as kubelet:
         assert len(kubelet.reply) > 5 << 20
         directory = open_directory(kubelet_socket=kubelet.socket)
-        wait_until(lambda: booked(directory, PLAIN) == BOOKED)
+        wait_until(lambda: reserved(directory, PLAIN) == RESERVED)
         assert [str(finding) for finding in directory.findings()] == [
             f"kubelet: pods' reservations come from {kubelet.socket}"
         ]
@@ -119,15 +119,15 @@ def test_a_five_megabyte_reply_is_accepted(open_directory, clock):
 def test_reservations_outlast_a_short_outage_but_not_a_long_one_and_come_back(open_directory, clock):
     with Kubelet(pod("ml", "bert-0", container(A))) as kubelet:
         directory = open_directory(kubelet_socket=kubelet.socket)
-        wait_until(lambda: booked(directory, PLAIN) == BOOKED)
+        wait_until(lambda: reserved(directory, PLAIN) == RESERVED)
         kubelet.stop()
         poll_until(directory, clock, PLAIN, lambda _: warnings(directory))
         clock.now += OUTAGE_SECONDS - 20
-        assert booked(directory, PLAIN) == BOOKED
+        assert reserved(directory, PLAIN) == RESERVED
         assert "is gone, so its last reservations are kept" in warnings(directory)[0]
 
         clock.now += 21
-        assert booked(directory, PLAIN) == set()
+        assert reserved(directory, PLAIN) == set()
         assert "may count as free" in warnings(directory)[0]
 
         kubelet.reply = pod("ml", "bert-1", container(B))
@@ -139,12 +139,12 @@ def test_reservations_outlast_a_short_outage_but_not_a_long_one_and_come_back(op
 def test_a_kubelet_that_hangs_is_asked_once_and_holds_up_nobody(open_directory, clock):
     with Kubelet(pod("ml", "bert-0", container(A))) as kubelet:
         directory = open_directory(kubelet_socket=kubelet.socket)
-        wait_until(lambda: booked(directory, PLAIN) == BOOKED)
+        wait_until(lambda: reserved(directory, PLAIN) == RESERVED)
         kubelet.answering.clear()
         poll_until(directory, clock, PLAIN, lambda _: kubelet.calls == 2)
         for _ in range(5):
             clock.now += STUCK_SECONDS
-            assert booked(directory, PLAIN) == BOOKED
+            assert reserved(directory, PLAIN) == RESERVED
         assert kubelet.calls == 2
         assert "does not answer in time" in warnings(directory)[0]
 
@@ -159,15 +159,15 @@ def test_a_bad_reply_is_one_warning(open_directory, monkeypatch, reply, words):
     monkeypatch.setattr(kubelet_module, "MAX_REPLY_BYTES", 1 << 20)
     with Kubelet(reply) as kubelet:
         directory = open_directory(kubelet_socket=kubelet.socket)
-        wait_until(lambda: booked(directory, PLAIN) == set() and words in warnings(directory)[0])
+        wait_until(lambda: reserved(directory, PLAIN) == set() and words in warnings(directory)[0])
         assert len(warnings(directory)) == 1
 
 
-def test_a_booking_of_a_gpu_that_is_not_here_is_reported(open_directory):
+def test_a_reservation_of_a_gpu_that_is_not_here_is_reported(open_directory):
     with Kubelet(pod("ml", "bert-0", container(A, C))) as kubelet:
         directory = open_directory(kubelet_socket=kubelet.socket)
-        wait_until(lambda: booked(directory, PLAIN) == BOOKED)
-        assert f"has booked '{C}', which is none of the GPUs read here" in warnings(directory)[0]
+        wait_until(lambda: reserved(directory, PLAIN) == RESERVED)
+        assert f"has reserved '{C}', which is none of the GPUs read here" in warnings(directory)[0]
 
 
 @pytest.mark.parametrize("module", ["grpc", "google.protobuf"])

@@ -44,19 +44,19 @@ def test_each_process_has_its_owner(node, open_directory, pid, kind, name, workl
     wait_until(lambda: directory.holders([pid])[pid] == Holder(Owner(kind, name), workload), timeout=20)
 
 
-def test_the_manuals_prolog_books_every_job_and_an_allocation_with_no_step(node, open_directory, clock):
+def test_the_manuals_prolog_reserves_every_job_and_an_allocation_with_no_step(node, open_directory, clock):
     directory = open_directory()
     poll_until(directory, clock, CARDS, lambda found: found == BATCH_JOBS | {("grace", "job 7", uuid(3), 1)})
     assert warnings(directory) == []
 
 
-def test_environments_book_the_jobs_that_have_run_a_step(node, open_directory, clock):
+def test_environments_reserve_the_jobs_that_have_run_a_step(node, open_directory, clock):
     directory = open_directory(slurm_prolog_dirs=())
     poll_until(directory, clock, CARDS, lambda found: found == BATCH_JOBS)
     assert warnings(directory) == []
 
 
-def test_the_kubelet_books_whole_cards_and_replicas_but_nothing_for_a_finished_pod(open_directory, clock):
+def test_the_kubelet_reserves_whole_cards_and_replicas_but_nothing_for_a_finished_pod(open_directory, clock):
     expected = {
         ("vision", "train-node1", uuid(0), 1),
         ("vision", "train-node1", uuid(1), 1),

@@ -16,7 +16,7 @@ from gputally.sources.owners.slurm import STALE_FILE_SECONDS
 from gputally.sources.small_files import MAX_FILE_BYTES, names_in
 from tests.rigs.machine import write
 from tests.rigs.programs import ROOT
-from tests.sources.owners.cards import BIG, MIG, PLAIN, SMALL, A, B, C, booked, card, poll_until, warnings
+from tests.sources.owners.cards import BIG, MIG, PLAIN, SMALL, A, B, C, card, poll_until, reserved, warnings
 
 V2 = "system.slice/slurmstepd.scope"
 SLUID = "s5K1KKYAYG5D00"
@@ -47,7 +47,7 @@ def expect(clock):
     ],
     ids=["jobstats", "by uuid", "by mig uuid", "dcgm", "dcgm mig", "amd", "no job"],
 )
-def test_the_prolog_files_of_other_exporters_book_gpus(machine, open_directory, expect, files, expected):
+def test_the_prolog_files_of_other_exporters_reserve_gpus(machine, open_directory, expect, files, expected):
     write(machine.prolog, files)
     directory = open_directory()
     expect(directory, expected, [*PLAIN, card(2, C, 2, instances=MIG)])
@@ -62,7 +62,7 @@ def test_the_prolog_files_of_other_exporters_book_gpus(machine, open_directory, 
         f"{V2}/{SLUID}/step_batch/user/task_0",
     ],
 )
-def test_a_job_books_the_gpus_in_its_environment_until_it_ends(machine, open_directory, expect, cgroup):
+def test_a_job_reserves_the_gpus_in_its_environment_until_it_ends(machine, open_directory, expect, cgroup):
     environ = {"SLURM_JOB_ID": 42, "SLURM_JOB_GPUS": "1", "CUDA_VISIBLE_DEVICES": "0", "HF_TOKEN": "hunter2"}
     machine.slurm_task(100, cgroup, environ=environ)
     directory = open_directory()
@@ -89,7 +89,9 @@ def test_a_file_with_only_a_job_id_gets_its_user_from_the_job_named_by_slurmstep
     assert directory.holders([101]) == {101: Holder(Owner("slurm", "grace"), "job 42")}
 
 
-def test_on_a_later_node_the_steps_gpus_count_and_stay_booked_between_steps(machine, open_directory, expect):
+def test_on_a_later_node_the_steps_gpus_count_and_stay_reserved_between_steps(
+    machine, open_directory, expect
+):
     machine.slurm_task(91, f"{V2}/job_42/step_extern/user/task_special", user="root", command="sleep")
     machine.slurm_task(
         100, f"{V2}/job_42/step_0/user/task_0", environ={"SLURM_JOB_GPUS": "0", "SLURM_STEP_GPUS": "1"}
@@ -126,7 +128,7 @@ def test_where_indexes_and_minors_differ_the_setting_says_which_slurm_means(
     assert ["owners.slurm_gpu_order" in warning for warning in warnings(directory)] == [True] * warned
 
 
-def test_a_file_that_a_missed_epilog_left_books_nothing(machine, open_directory, expect):
+def test_a_file_that_a_missed_epilog_left_reserves_nothing(machine, open_directory, expect):
     write(machine.prolog, {"0": "41 1001", "1": "42 1001", "2": "43 1002"})
     machine.slurm_task(100, f"{V2}/job_42/step_batch/user/task_0")
     long_ago = time.time() - STALE_FILE_SECONDS - 1
@@ -159,7 +161,7 @@ def test_without_the_right_to_read_a_job_the_warning_says_what_would_help(
     directory = open_directory()
     poll_until(directory, clock, PLAIN, lambda _: warnings(directory))
     assert "CAP_SYS_PTRACE" in warnings(directory)[0]
-    assert booked(directory, PLAIN) == set()
+    assert reserved(directory, PLAIN) == set()
 
 
 def test_only_slurms_variables_are_kept_of_an_environment():
@@ -167,7 +169,7 @@ def test_only_slurms_variables_are_kept_of_an_environment():
     assert slurm_jobs.parse_environment(data) == {"SLURM_JOB_ID": "42", "SLURM_JOB_GPUS": "0,1"}
 
 
-def test_the_prolog_and_epilog_in_the_docs_book_and_free_a_jobs_gpus(machine, open_directory, expect):
+def test_the_prolog_and_epilog_in_the_docs_reserve_and_free_a_jobs_gpus(machine, open_directory, expect):
     def run(script):
         variables = {"SLURM_JOB_ID": "42", "SLURM_JOB_UID": "1001", "CUDA_VISIBLE_DEVICES": "0,1"}
         script = script.replace("/run/gpustat", str(machine.prolog))

@@ -1,4 +1,7 @@
-"""GPUs: each round reads every card, asks who holds it, and books both in the ledger."""
+"""The GPU collector.
+
+Each round it reads every card, finds out who holds it, and records both in the ledger.
+"""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -16,7 +19,7 @@ from gputally.sources.owners.directory import OwnerDirectory
 
 
 class GpuCollector:
-    deadline = 10.0  # the watchdog keeps a round far shorter, whatever the drivers do
+    deadline = 10.0  # the sampler's timeouts keep a round far shorter, whatever the drivers do
 
     def __init__(self, context: Context, readers: Sequence[GpuReader], owners: OwnerDirectory) -> None:
         self.interval = context.config.gpus.interval
@@ -36,7 +39,7 @@ class GpuCollector:
             listener(shares)
         if sampler.settled and len(observations) == len(sampler.cards):
             self._warmed_up.add("gpu")
-        # The collector is up while any card answers: `gpu_up` speaks for the others.
+        # The collector is up while any card answers. `gpu_up` shows which do not.
         working = any(not card.failure for card in sampler.cards.values())
         return [
             *sampler.summary(),
@@ -47,7 +50,7 @@ class GpuCollector:
     def close(self) -> None:
         try:
             if self._sampler.cards:
-                self.collect()  # the part of an interval since the last round
+                self.collect()  # count the time since the last round
         finally:
             self._sampler.close()
             self._owners.close()

@@ -1,4 +1,4 @@
-"""What `gputally check` says of GPUs: each card, its reader, the readings that it lacks, and who holds it."""
+"""The GPU lines of `gputally check`: each card, its reader, the readings that it lacks, and who holds it."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from gputally.ledger.gpu.split import GpuPart, split
 from gputally.sources.gpu.readings import GpuHealth, GpuReader, GpuReading
 from gputally.sources.owners.directory import OwnerDirectory
 
-# Some readings are differences, and some names come from lookups in the background.
+# Several rounds, since some readings are differences and some names come from background lookups.
 ROUNDS = 4
 ROUND_SECONDS = 0.4
 
@@ -25,6 +25,7 @@ _BASES = {
 def describe(
     readers: Sequence[GpuReader], owners: OwnerDirectory, ignore: Sequence[str]
 ) -> Iterator[Finding]:
+    """Sample the GPUs for a few rounds, and say what was found. It closes `readers` and `owners`."""
     sampler = Sampler(readers, ROUND_SECONDS, ignore)
     holder_cache = HolderCache(sampler, owners)
     try:
@@ -39,8 +40,8 @@ def describe(
         yield from sampler.summary()
         for uuid, card in sampler.cards.items():
             if card.reading and not card.failure:
-                booked = [reservation for reservation in reservations if reservation.gpu_uuid == uuid]
-                yield _describe_card(card, card.reading, split(card.reading, holders, booked))
+                own = [reservation for reservation in reservations if reservation.gpu_uuid == uuid]
+                yield _describe_card(card, card.reading, split(card.reading, holders, own))
         yield from sampler.failures(Level.FAILED)
         for reader in readers:
             yield from (Finding(Level.WARNING, f"gpu ({reader.name})", hint) for hint in reader.hints())
@@ -53,7 +54,7 @@ def describe(
 
 def _describe_card(card: CardState, reading: GpuReading, parts: Sequence[GpuPart]) -> Finding:
     identity = card.device.identity
-    facts = [f"{identity.model} ({identity.uuid}) through {card.source.reader.name}"]
+    facts = [f"{identity.model} ({identity.uuid}) through {card.found_by.reader.name}"]
     if reading.instances:
         kind = "MIG" if identity.vendor == "nvidia" else "partitions"
         facts.append(f"{kind} {', '.join(instance.profile for instance in reading.instances)}")
@@ -72,6 +73,7 @@ def _describe_holding(holding: Holding) -> str:
 
 
 def _lacking(reading: GpuReading) -> list[str]:
+    """The names of the readings that a card does not give."""
     health, processes = reading.health or GpuHealth(), reading.processes or ()
     activity = reading.instances[0] if reading.instances else reading
     readings = {

@@ -1,4 +1,4 @@
-"""Who is on the cards as they were last read, and who has booked them."""
+"""Looks up the holders of the processes on the cards, and the cards' reservations."""
 
 import math
 import time
@@ -8,17 +8,20 @@ from gputally.collectors.gpu.sampler import Sampler
 from gputally.sources.owners.directory import OwnerDirectory
 from gputally.sources.owners.model import Holder, Reservation
 
-# Once the processes and their holders have stood this long, they are checked this often.
+# After the processes and holders have not changed for this long, they are looked up only this often.
 SETTLED_SECONDS = 5.0
 
 
 class HolderCache:
+    """Saves looking up every process in every round, once the set of processes is steady."""
+
     def __init__(self, sampler: Sampler, owners: OwnerDirectory) -> None:
         self._sampler, self._owners = sampler, owners
         self._holders: dict[int, Holder] = {}
         self._changed_at = self._asked_at = -math.inf
 
     def take(self) -> tuple[dict[int, Holder], Sequence[Reservation]]:
+        """The holder of each pid in the cards' latest readings, and the current reservations."""
         cards, now = self._sampler.cards.values(), time.monotonic()
         if not cards:
             return {}, ()

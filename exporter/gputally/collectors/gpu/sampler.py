@@ -1,4 +1,6 @@
-"""Finds this host's GPUs through its readers, and reads them all once a round."""
+"""Discovers this host's GPUs through the readers, and reads each once a round, without waiting for a hung
+one.
+"""
 
 import math
 import time
@@ -22,7 +24,7 @@ from gputally.sources.gpu.readings import (
 
 HUNG_SECONDS = 2.5
 DISCOVERY_HUNG_SECONDS = 20.0  # a driver that is not kept loaded takes seconds to start on many cards
-DISCOVERY_SECONDS = (10.0, 2.5)  # between two searches for cards: when all is well, and when not
+DISCOVERY_SECONDS = (10.0, 2.5)  # between discoveries: when all is well, and while something fails
 FIRST_DISCOVERY_SECONDS = 2.2
 SUSPEND_SECONDS = 0.5
 
@@ -32,7 +34,7 @@ _UNLISTED = Failure("the driver no longer lists it", "see `dmesg`, or restart gp
 
 
 class ReaderState:
-    """A reader, and how it stands."""
+    """A reader, its background calls and its current failure."""
 
     def __init__(self, reader: GpuReader) -> None:
         self.reader = reader
@@ -43,15 +45,19 @@ class ReaderState:
 
 
 class CardState:
-    def __init__(self, source: ReaderState, device: GpuDevice) -> None:
-        self.source, self.device = source, device
+    """A discovered card, its background read and its latest result."""
+
+    def __init__(self, state: ReaderState, device: GpuDevice) -> None:
+        self.found_by, self.device = state, device
         self.read = BlockingCall(device.read)
-        self.reading: GpuReading | None = None  # its last, however old
+        self.reading: GpuReading | None = None  # its latest, however old
         self.failure: Failure | None = None
         self.unlisted_at: float | None = None
 
 
 class Sampler:
+    """Reads all cards of all readers. Not thread-safe."""
+
     def __init__(self, readers: Sequence[GpuReader], interval: float, ignore: Sequence[str]) -> None:
         self.readers = [ReaderState(reader) for reader in readers]
         self.cards: dict[str, CardState] = {}  # by uuid
@@ -62,18 +68,19 @@ class Sampler:
 
     @property
     def settled(self) -> bool:
-        """Has every reader said what it has, or failed to?"""
-        return all(source.answered or source.failure for source in self.readers)
+        """Whether every reader's first discovery has ended, or has timed out."""
+        return all(state.answered or state.failure for state in self.readers)
 
     def sample(self) -> list[Observation]:
-        """A card whose read is slow, and not yet hung, is left out."""
+        """Read every card once. One whose read is still running, and not yet hung, is left out."""
         self._discover()
         listed = [card for card in self.cards.values() if card.unlisted_at is None]
-        xids = [source.xids for source in self.readers if source.xids and listed]
+        xids = [state.xids for state in self.readers if state.xids and listed]
         run_in_turn((*(card.read for card in listed), *xids), self._timeout)
         return [observation for card in self.cards.values() if (observation := _observe(card))]
 
     def xids(self) -> list[tuple[GpuIdentity, int]]:
+        """The card and code of each XID error that the last `sample` found."""
         outcomes = [outcome for each in self.readers if each.xids and (outcome := each.xids.take())]
         return [
             (self.cards[uuid].device.identity, code)
@@ -83,26 +90,28 @@ class Sampler:
         ]
 
     def slept(self) -> bool:
-        """Was the machine suspended since the previous call? The monotonic clock stands still meanwhile."""
+        """Whether the machine was suspended since the previous call, which the monotonic clock hides."""
         before, self._suspended = self._suspended, _seconds_suspended()
         return self._suspended - before > SUSPEND_SECONDS
 
     def summary(self) -> Iterator[Finding]:
-        kinds = [(c.device.identity.model, c.source.reader.name) for c in self.cards.values() if c.reading]
+        """One finding that lists the GPU models, or says that there are none."""
+        kinds = [(c.device.identity.model, c.found_by.reader.name) for c in self.cards.values() if c.reading]
         if kinds:
             found = [f"{kinds.count(kind)} x {kind[0]} through {kind[1]}" for kind in dict.fromkeys(kinds)]
             yield Finding(Level.OK, "gpu", ", ".join(found))
-        elif not self.cards and self.settled and not any(source.failure for source in self.readers):
+        elif not self.cards and self.settled and not any(state.failure for state in self.readers):
             yield Finding(Level.ABSENT, "gpu", "no GPU found")
 
     def failures(self, level: Level) -> Iterator[Finding]:
-        for source in self.readers:
-            if source.failure:
-                yield Finding.from_failure(level, f"gpu ({source.reader.name})", source.failure)
+        """A finding at `level` for each failing reader, and for each group of cards that fail alike."""
+        for state in self.readers:
+            if state.failure:
+                yield Finding.from_failure(level, f"gpu ({state.reader.name})", state.failure)
         down: dict[tuple[str, str], list[CardState]] = {}
         blind = []
         for card in self.cards.values():
-            if card.failure and str(card.failure) != str(card.source.failure):
+            if card.failure and str(card.failure) != str(card.found_by.failure):
                 down.setdefault((card.failure.cause, card.failure.fix), []).append(card)
             elif not card.failure and card.reading and has_no_usage_readings(card.reading):
                 blind.append(card)
@@ -111,11 +120,11 @@ class Sampler:
         if blind:
             text = "it shows no processes, utilisation or memory, so only its reserved time is observed"
             yield Finding(
-                Level.WARNING, _named(blind), text, "see what `gputally check gpu` says would add them"
+                Level.WARNING, _named(blind), text, "run `gputally check gpu` to see what would add them"
             )
 
     def close(self) -> None:
-        run_in_turn([BlockingCall(source.reader.close) for source in self.readers], HUNG_SECONDS)
+        run_in_turn([BlockingCall(state.reader.close) for state in self.readers], HUNG_SECONDS)
 
     def _discover(self) -> None:
         now = time.monotonic()
@@ -123,25 +132,26 @@ class Sampler:
         if now - self._discovered_at >= DISCOVERY_SECONDS[failing]:
             timeout = FIRST_DISCOVERY_SECONDS if self._discovered_at == -math.inf else self._timeout
             self._discovered_at = now
-            run_in_turn([source.discovery for source in self.readers], timeout)
-        for source in self.readers:
-            if outcome := source.discovery.take():
-                source.answered = True
+            run_in_turn([state.discovery for state in self.readers], timeout)
+        for state in self.readers:
+            if outcome := state.discovery.take():
+                state.answered = True
                 missing = isinstance(outcome.error, LibraryMissing)
-                source.failure = (
+                state.failure = (
                     as_failure("a GPU's reader", outcome.error) if outcome.error and not missing else None
                 )
-                if not source.failure:
-                    self._list(source, outcome.value or (), now)
-            elif source.discovery.seconds_pending() > DISCOVERY_HUNG_SECONDS:
-                source.failure = _HUNG
+                if not state.failure:
+                    self._list(state, outcome.value or (), now)
+            elif state.discovery.seconds_pending() > DISCOVERY_HUNG_SECONDS:
+                state.failure = _HUNG
 
-    def _list(self, source: ReaderState, devices: Sequence[GpuDevice], now: float) -> None:
+    def _list(self, state: ReaderState, devices: Sequence[GpuDevice], now: float) -> None:
+        """Bring `cards` up to date with the devices that one reader has just listed."""
         listed = {
             device.identity.uuid: device for device in devices if not _matches(device.identity, self._ignore)
         }
         for uuid, card in list(self.cards.items()):
-            if card.source is source and uuid not in listed:
+            if card.found_by is state and uuid not in listed:
                 card.unlisted_at = now if card.unlisted_at is None else card.unlisted_at
                 if card.reading is None or now - card.unlisted_at > LINGER_SECONDS:
                     del self.cards[uuid]
@@ -149,27 +159,28 @@ class Sampler:
             known = self.cards.get(uuid)
             if known and known.device is device:
                 known.unlisted_at = None
-            elif known is None or known.source is source or known.unlisted_at is not None:
-                # Otherwise another reader has it, and it must not count twice.
-                self.cards[uuid] = CardState(source, device)
+            elif known is None or known.found_by is state or known.unlisted_at is not None:
+                # A card that another reader already has is skipped, so that it does not count twice.
+                self.cards[uuid] = CardState(state, device)
 
 
 def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
     names = (identity.vendor, identity.model, identity.uuid)
-    # Brackets stay text: models have names like "Navi 22 [Radeon RX 6700]".
+    # Brackets are escaped, since models have names like "Navi 22 [Radeon RX 6700]".
     return any(
         fnmatchcase(name.lower(), each.lower().replace("[", "[[]")) for each in patterns for name in names
     )
 
 
 def _observe(card: CardState) -> Observation | None:
+    """Take the outcome of a card's read. None while it is running and not yet hung."""
     outcome = card.read.take()
     if card.unlisted_at is not None:
         card.failure = _UNLISTED
     elif outcome and outcome.error:
         card.failure = as_failure("a GPU's reader", outcome.error)
     elif (outcome.seconds if outcome else card.read.seconds_pending()) > HUNG_SECONDS:
-        card.failure = _HUNG  # what a hung call returns at last belongs to no one instant
+        card.failure = _HUNG  # a reading that took this long cannot be dated, so it is dropped
     elif outcome:
         card.failure, card.reading = None, outcome.value
         return Observation(card.device.identity, outcome.value, outcome.began)
@@ -177,7 +188,7 @@ def _observe(card: CardState) -> Observation | None:
 
 
 def _named(cards: Iterable[CardState]) -> str:
-    """Such as `GPU 0, 2 (nvidia)`."""
+    """A subject for a finding on several cards, such as `GPU 0, 2 (nvidia)`."""
     indices: dict[str, list[str]] = {}
     for card in cards:
         indices.setdefault(card.device.identity.vendor, []).append(str(card.device.identity.index))
@@ -185,7 +196,10 @@ def _named(cards: Iterable[CardState]) -> str:
 
 
 def _seconds_suspended() -> float:
-    """In all, since boot. A pause of ours between the two clocks must not pass for sleep."""
+    """The total time that the machine has been suspended since boot.
+
+    The clocks are read again if this thread was paused between them, which would look like a suspend.
+    """
     while True:
         before, since_boot, after = (
             time.monotonic(),

@@ -1,4 +1,4 @@
-"""LLM servers: finds them, has each one polled, and joins them to the GPUs that they hold."""
+"""The LLM collector: discovers servers, polls each one, and credits GPU time to their models."""
 
 import time
 from collections import deque
@@ -23,10 +23,10 @@ from gputally.sources.llm.targets import PollPlan, Target
 from gputally.sources.owners.processes import ancestors
 from gputally.sources.polled import Polled
 
-SCAN_SECONDS = 1.5 * POLL_SECONDS  # which is at every second poll
-WAIT_SECONDS = 0.9  # for a scan, and then for the polls. What is slower shows in the next pass
+SCAN_SECONDS = 1.5 * POLL_SECONDS  # so processes are scanned at every second poll
+WAIT_SECONDS = 0.9  # for the scan, and again for the polls. A slower result shows in the next pass
 STALE_SECONDS = 30.0
-# For how long a server that nobody named reads down, before it is taken to be gone for good.
+# How long a discovered server, or one in a port range, reads down before it is dropped.
 FORGET_SECONDS = {"discovered": 15 * 60.0, "range": 24 * 3600.0}
 MAX_ROUNDS_WAITING = 1000
 
@@ -41,7 +41,7 @@ class LlmCollector:
         config = context.config
         self._config, self._store = config.llm, context.store
         planner = Planner(config)
-        self._plan = PollPlan(planner.configured)  # until a scan has ended
+        self._plan = PollPlan(planner.configured)  # until the first scan ends
         self._scanned = False
         self._plans = Polled(planner.plan, pause=lambda: SCAN_SECONDS, deadline=STALE_SECONDS)
         self._duplicates = Duplicates(self._store)
@@ -49,7 +49,7 @@ class LlmCollector:
         self._backends = {
             target.name: BackendPoller(target, self._store, self._duplicates) for target in planner.configured
         }
-        if not config.llm.discover:  # a slow first scan must not leave a count with a backend that is gone
+        if not config.llm.discover:  # free a removed backend's duplicates now, not after the first scan
             self._duplicates.keep(self._backends)
         self._latest: Sequence[BackendStatus] = ()
         self._gpu_time = ModelGpuTime(lambda pid: (pid, *ancestors(config.host.procfs, pid)))
@@ -58,11 +58,11 @@ class LlmCollector:
         context.share_listeners.append(self._rounds.append)
 
     def latest(self) -> Sequence[BackendStatus]:
-        """Every backend, in order of pool and name. For any thread."""
+        """Every backend's latest status, in order of pool and name. Thread-safe."""
         return self._latest
 
     def llamacpp_totals(self) -> Mapping[str, float]:
-        """The growth of each llama.cpp counter over all backends, by its own name. No restart lowers it."""
+        """Each llama.cpp counter by its own name, summed over backends. No restart lowers it."""
         names: dict[str, str] = {key: name for name, key in COUNTERS.items()}
         totals = self._store.values(LLAMACPP_TOTALS).items()
         return {names.get(key, key): total for (key,), total in totals if not isinstance(total, tuple)}
@@ -93,6 +93,7 @@ class LlmCollector:
         self._record_gpu_time(_polled(self._backends.values()))
 
     def _apply_plan(self, plan: PollPlan) -> None:
+        """Start, update and stop pollers to match a new plan, and drop the cursors of those that left."""
         self._plan, self._scanned = plan, True
         known = self._store.cursor(_KNOWN_PROCESSES, set[str])
         targets = {target.name: target for target in plan.targets}
@@ -115,7 +116,7 @@ class LlmCollector:
                 )
         self._duplicates.keep(self._backends)
         with self._store.transaction() as transaction:
-            # One that is only out of sight must not pass for newborn when it is seen again.
+            # Hidden servers stay known, or they would count from 0 when they are seen again.
             identities = {server.identity for server in plan.hidden}.intersection(known or ())
             identities.update(server.identity for server in plan.servers)
             transaction.set_cursor(_KNOWN_PROCESSES, sorted(identities) if self._config.discover else None)
@@ -124,6 +125,7 @@ class LlmCollector:
                     transaction.set_cursor(key, None)
 
     def _forget_stopped_servers(self) -> None:
+        """Drop the servers that no entry names singly, once they have been down for long."""
         now = time.monotonic()
         for name, backend in list(self._backends.items()):
             target = backend.target
@@ -138,6 +140,7 @@ class LlmCollector:
                     transaction.set_cursor(CURSOR_PREFIX + name, None)
 
     def _record_gpu_time(self, polled: Sequence[tuple[Target, BackendStatus]]) -> None:
+        """Credit the GPU time that has arrived since the last pass to the servers' models."""
         if not self._rounds:
             return
         now = time.monotonic()
@@ -161,6 +164,7 @@ def _poll(backends: Iterable[BackendPoller], timeout: float) -> None:
 
 
 def _polled(backends: Iterable[BackendPoller]) -> list[tuple[Target, BackendStatus]]:
+    """The backends that have been polled at least once, in order of pool and address."""
     polled = ((backend.target, status) for backend in backends if (status := backend.status))
     return sorted(polled, key=lambda pair: (pair[1].pool, pair[0].endpoint.address, pair[1].name))
 

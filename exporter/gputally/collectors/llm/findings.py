@@ -1,4 +1,4 @@
-"""What there is to say of the backends, in the log and in `check`."""
+"""The backends' status lines, for the log, the status page and `gputally check`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,7 @@ MODELS_NAMED = 5
 
 
 def is_member(target: Target, status: BackendStatus) -> bool:
-    """A port of a range is a gap, not a server that is down, until one has answered on it."""
+    """Whether a backend belongs to its pool. A port of a range does only once a server has answered on it."""
     return target.origin != "range" or status.engine != UNKNOWN or status.reading.state is not State.DOWN
 
 
@@ -24,7 +24,7 @@ def findings(
     *,
     checking: bool = False,
 ) -> Iterator[Finding]:
-    """One server's trouble never makes the collector read down. If it is configured, it fails a check."""
+    """A finding for each backend. A failing one is a warning, except that a configured one fails `check`."""
     for target, status in backends:
         if is_member(target, status) or not status.reading.stopped:
             yield _of_backend(target, status, checking=checking)
@@ -49,7 +49,10 @@ def findings(
 
 
 def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: PollPlan) -> Iterator[Finding]:
-    """For `check` alone, since another user's server also looks like this while it starts."""
+    """Warn of other users' servers whose port was not found.
+
+    Only `check` shows these, since a server that is still starting looks the same.
+    """
     configured = {status.engine for target, status in backends if not target.server}
     for server in plan.hidden:
         if server.engine not in configured:
@@ -69,7 +72,7 @@ def _of_backend(target: Target, status: BackendStatus, *, checking: bool) -> Fin
         broken = reading.state in (State.DOWN, State.UNAUTHORIZED) and is_member(target, status)
         level = Level.FAILED if checking and broken and target.origin != "discovered" else Level.WARNING
         return Finding(level, subject, f"{engine}{reading.state}: {reading.problem}", reading.fix)
-    if not checking:  # busy and sleeping come and go too often for a log
+    if not checking:  # busy and sleeping change too often to be logged
         return Finding(Level.OK, subject, f"{engine}up, in pool {status.pool}")
     names = [clean_label(model.name) for model in reading.models]
     more = f" and {len(names) - MODELS_NAMED} more" if len(names) > MODELS_NAMED else ""

@@ -1,4 +1,4 @@
-"""One LLM server, polled on a thread of its own so that it can hold up no other."""
+"""Polls one LLM server in the background, so that a slow one delays no other, and counts its tokens."""
 
 import logging
 import threading
@@ -22,20 +22,24 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2.0
 CURSOR_PREFIX = "llm/backend/"
-UNKNOWN_ENGINE_SECONDS = 20.0  # between looks at a server that is of no known engine
-TOUCH_SECONDS = 60.0  # an idle backend's counters must not expire
+UNKNOWN_ENGINE_SECONDS = 20.0  # between polls of a server whose engine is not recognised
+TOUCH_SECONDS = 60.0  # how often an idle backend's counters get a 0, so that they do not expire
 
 
 class _SavedBackend(msgspec.Struct, frozen=True):
+    """A backend's cursor in the state file."""
+
     engine: str
     cursor: TokenCursor
 
 
 class BackendPoller:
+    """One backend's polls. `status` has the latest result."""
+
     def __init__(
         self, target: Target, store: MetricStore, duplicates: Duplicates, *, started_after_us: bool = False
     ) -> None:
-        """`started_after_us` says that its process started under our eyes."""
+        """`started_after_us` says that its process started after our first scan, so it is counted from 0."""
         from gputally.sources.llm.client import BackendClient
 
         self.target = target
@@ -69,12 +73,15 @@ class BackendPoller:
         return time.monotonic() >= self._skip_until and self.poll.start()
 
     def close(self) -> None:
-        """A poll that is under way books nothing after this, so another Backend may take the cursor."""
+        """Stop counting.
+
+        A poll that is still running records nothing, so a new poller may take the cursor.
+        """
         with self._recording:
             self._closed.set()
 
     def forget_engine(self) -> None:
-        """Makes a port of a range a gap again."""
+        """Treat this port of a range as unused again, until a server answers on it."""
         self._engine, self.up_at = UNKNOWN, time.monotonic()
 
     def _poll(self) -> None:
@@ -83,7 +90,7 @@ class BackendPoller:
         result = count_growth(self._saved.cursor, reading)
         self._alternates = (self._alternates or result.alternates) and not reading.stopped
         if self._alternates and not reading.problem:
-            problem = "several servers take turns to answer there, so its tokens are wrong"
+            problem = "several servers take turns to answer at this address, so its token counts are wrong"
             reading = replace(reading, problem=problem, fix="name each one, not their balancer")
         with self._recording:
             if not self._closed.is_set():
@@ -99,7 +106,10 @@ class BackendPoller:
     def _without_duplicates(
         self, reading: BackendReading, result: CountResult
     ) -> tuple[BackendReading, CountResult]:
-        """The meters still follow a process that another backend counts, so that this one can take over."""
+        """Remove the figures of models that another backend already counts.
+
+        The cursor still follows them, so that this backend can take over without a gap.
+        """
         rivals = self._rivals(reading, result.cursor)
         if not rivals or not reading.state.is_up:
             return reading, result
@@ -113,6 +123,7 @@ class BackendPoller:
         return replace(reading, problem=problem, fix=fix, models=models), result._replace(growth=growth)
 
     def _rivals(self, reading: BackendReading, cursor: TokenCursor) -> dict[str, str]:
+        """For each model that another backend counts, that backend's name."""
         name, discovered = self.target.name, self.target.origin == "discovered"
         if self._engine == "llama.cpp":
             return self._duplicates.settle(name, cursor.meters, discovered=discovered)
@@ -126,6 +137,7 @@ class BackendPoller:
             self._extra_polls.start()
 
     def _poll_while_due(self) -> None:
+        """Poll between the regular polls, for a model that would otherwise fall asleep unseen."""
         while (pause := self._extra_poll_in()) is not None:
             time.sleep(max(pause, 0.05))  # a Flag would hold two descriptors for each backend
             if self._closed.is_set():
@@ -139,8 +151,9 @@ class BackendPoller:
         return pause if pause < POLL_SECONDS else None
 
     def _read(self) -> BackendReading:
+        """Detect the engine if need be, and read the server. A failure is returned as a reading."""
         server = self.target.server
-        # An entry may cover a range of servers, so one's own command line has the last word.
+        # The server's own command line beats the configuration, whose entry may cover a range of servers.
         sleep_seconds = server.command.sleep_seconds if server else self.target.config.sleep_idle_seconds
         try:
             if self._reader is None:
@@ -151,7 +164,7 @@ class BackendPoller:
             if isinstance(error, Unrecognised) and not server:
                 self._skip_until = time.monotonic() + UNKNOWN_ENGINE_SECONDS
             reading = error.reading
-        except Exception as error:  # noqa: BLE001 - a thread has nobody to raise to
+        except Exception as error:  # noqa: BLE001 - it costs only this backend
             failure = as_failure(self.target.name, error)
             reading = BackendReading(State.DOWN, f"polling {failure.cause}", failure.fix)
         if reading.state is State.DOWN:
@@ -159,9 +172,11 @@ class BackendPoller:
         return reading
 
     def _record(self, status: BackendStatus, result: CountResult, now: float) -> None:
+        """Add the growth to the counters and move the cursor, in one transaction."""
         saved = _SavedBackend(status.engine, result.cursor)
         before = self.status.reading if self.status else None
-        # What was counted of a process that has gone, or where counting began, cannot be found again.
+        # Save at once after a first poll or a process's start or end, since a later poll could not recover
+        # it.
         urgent = result.lost or before is None or _alive(before) != _alive(status.reading)
         if urgent or saved != self._saved or now >= self._touch_at:
             with self._store.transaction(urgent=urgent) as transaction:

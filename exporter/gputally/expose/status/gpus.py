@@ -1,4 +1,4 @@
-"""The book's gauges, gathered by GPU."""
+"""The status page's view of each GPU and its holders, built from the current gauges."""
 
 from typing import NamedTuple, cast
 
@@ -11,7 +11,7 @@ class HolderView(NamedTuple):
     kind: str
     owner: str
     workload: str
-    booked_only: bool
+    reserved_only: bool
     memory: float | None
     utilization: float | None
 
@@ -30,6 +30,7 @@ class GpuView(NamedTuple):
 
     @property
     def state(self) -> str:
+        """The word for the GPU's badge."""
         if not self.up:
             return "down"
         if not self.holders:
@@ -69,6 +70,7 @@ def gpu_views(gauges: Families) -> list[GpuView]:
 
 
 def _troubles(gauges: Families) -> dict[Labels, list[str]]:
+    """The health warnings to show for each GPU."""
     found: dict[Labels, list[str]] = {}
     for metric, wording, only in (
         (gpus.GPU_XID_LAST_SEEN, "XID {}", None),
@@ -82,7 +84,7 @@ def _troubles(gauges: Families) -> dict[Labels, list[str]]:
 
 
 def _sliced_utilization(gauges: Families) -> dict[Labels, float]:
-    """A card in MIG mode has no figure of its own."""
+    """Each MIG card's utilisation, summed from its instances, since it has no figure of its own."""
     found: dict[Labels, float] = {}
     for labels, used in gauges.get(gpus.MIG_UTILIZATION, {}).items():
         weight = gauges.get(gpus.MIG_WEIGHT, {}).get(labels, 0.0)

@@ -1,4 +1,4 @@
-"""TLS and passwords in front of every route."""
+"""TLS and basic authentication, for every route."""
 
 import base64
 import hmac
@@ -18,7 +18,7 @@ from gputally.files import memory_file, read_text
 log = logging.getLogger(__name__)
 
 MAX_WAITING_LOGINS = 16
-_BCRYPT_BYTES = 72  # it reads no further, and the library refuses more
+_BCRYPT_BYTES = 72  # bcrypt ignores the rest of a password, and the library refuses a longer one
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
 _UNAUTHORIZED = Response(
     b"Unauthorized.\n", status=401, headers={"WWW-Authenticate": 'Basic realm="gputally", charset="UTF-8"'}
@@ -26,7 +26,7 @@ _UNAUTHORIZED = Response(
 
 
 class TlsContextLoader:
-    """Gives the TLS context, made again when its files change, since certificates are renewed in place."""
+    """Returns the TLS context when called, and reloads it when a certificate is renewed in place."""
 
     def __init__(self, settings: TlsSettings) -> None:
         self._settings = settings
@@ -79,13 +79,14 @@ def _context(settings: TlsSettings) -> ssl.SSLContext:
 
 
 def _pem(path: Path) -> str:
+    """A PEM file's text without the indentation, blank lines and non-ASCII comments that OpenSSL refuses."""
     return "".join(
         f"{line.strip()}\n" for line in read_text(path).splitlines() if line.strip() and line.isascii()
     )
 
 
 class BasicAuth:
-    """Basic authentication. bcrypt is slow by design, so a login that passed is remembered."""
+    """Wraps an app in basic authentication. bcrypt is slow by design, so a correct login is remembered."""
 
     def __init__(self, hashes: dict[str, bytes], app: App) -> None:
         self._hashes = {name.encode(): hashed for name, hashed in hashes.items()}
@@ -116,7 +117,7 @@ class BasicAuth:
         return self._app(request)
 
     def _matches(self, name: bytes, password: bytes) -> bool:
-        # An unknown name takes as long as a known one.
+        # Check an unknown name against some hash too, so that timing does not reveal which names exist.
         hashed = self._hashes.get(name) or next(iter(self._hashes.values()))
         with self._one_core:
             return bcrypt.checkpw(password[:_BCRYPT_BYTES], hashed) and name in self._hashes

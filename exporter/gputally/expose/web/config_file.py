@@ -1,4 +1,4 @@
-"""`--web.config.file`: the part of the Prometheus exporter toolkit's format that we support."""
+"""Reads `--web.config.file`, in the part of the Prometheus exporter toolkit's format that we support."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What answers each address, and what guards them."""
+"""What the routes share: the interface of /reports/, and the wrapping of an app in TLS and passwords."""
 
 import ipaddress
 from collections.abc import Callable
@@ -20,7 +20,7 @@ class Link(NamedTuple):
 
 
 class Reports(Protocol):
-    """What `up` adds under /reports/."""
+    """The pages that `up` adds under /reports/."""
 
     def links(self) -> list[Link]: ...
 
@@ -28,12 +28,15 @@ class Reports(Protocol):
 
 
 class SecuredApp(NamedTuple):
+    """An app and the TLS to serve it with. `protected` says whether there is TLS or a password."""
+
     app: App
     tls: "Callable[[], ssl.SSLContext] | None"
     protected: bool
 
 
 def secure(config: WebConfig, app: App) -> SecuredApp:
+    """Apply `web.config_file` to an app. Raises UsageFailure."""
     if config.config_file is None:
         return SecuredApp(app, None, protected=False)
     from gputally.expose.web.auth import BasicAuth, TlsContextLoader
@@ -47,6 +50,7 @@ def secure(config: WebConfig, app: App) -> SecuredApp:
 
 
 def exposure_warnings(config: WebConfig, secured: SecuredApp) -> list[Finding]:
+    """A warning if the exporter can be reached from other hosts with no TLS or password."""
     if secured.protected or is_loopback(config.listen_address.host):
         return []
     text = (

@@ -36,7 +36,7 @@ class Response(NamedTuple):
 class Request(NamedTuple):
     path: str
     authorization: str
-    prometheus: str | None  # the client's address, if it is a Prometheus or one of its kin
+    prometheus: str | None  # the client's address, if it sends Prometheus' scrape-timeout header
     accept: str = ""
 
 
@@ -44,7 +44,7 @@ App = Callable[[Request], Response]
 
 
 class _Stage(IntEnum):
-    """Where a connection stands, by how much would be lost if it were closed."""
+    """A connection's state, in order of how much would be lost by closing it."""
 
     ANSWERED = 0
     WAITING_FOR_CLIENT = 1  # for its first request, or to take an answer
@@ -52,6 +52,7 @@ class _Stage(IntEnum):
 
 
 def busy_port(address: Address, error: OSError, flag: str) -> Failure:
+    """The error for an address that cannot be bound. `flag` is the option that sets it."""
     if error.errno == errno.EADDRINUSE:
         return Failure(
             f"{address} is in use: stop what listens there, or choose another address with {flag}."
@@ -64,6 +65,8 @@ def address_family(address: Address) -> socket.AddressFamily:
 
 
 class WebServer(socketserver.ThreadingTCPServer):
+    """Serves an app with a thread for each connection, up to MAX_CONNECTIONS."""
+
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 1024
@@ -103,7 +106,7 @@ class WebServer(socketserver.ThreadingTCPServer):
         return connection, client
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """At the limit, the connection with least to lose makes room: of several, the longest quiet."""
+        """Admit a connection. At the limit, close the one with least to lose, the longest quiet first."""
         with self._lock:
             if len(self._connections) >= MAX_CONNECTIONS:
                 quiet = min(self._connections, key=self._connections.__getitem__)
@@ -116,6 +119,7 @@ class WebServer(socketserver.ThreadingTCPServer):
         return True
 
     def mark(self, connection: socket.socket, stage: _Stage) -> None:
+        """Record a connection's stage, and that it was active just now."""
         with self._lock:
             if self._connections.pop(connection, None) is not None:
                 self._connections[connection] = stage
@@ -132,7 +136,7 @@ class WebServer(socketserver.ThreadingTCPServer):
 
 
 class _BoundedLines:
-    """A request's head may be this long in all. The library's own limit is a hundred times as much."""
+    """Limits the total size of a request's headers. http.server's own limit is a hundred times as much."""
 
     def __init__(self, file: Any) -> None:
         self._file, self.left = file, MAX_HEADER_BYTES
@@ -165,7 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
             authorization, accept = self.headers.get("Authorization", ""), self.headers.get("Accept", "")
             response = self.server.app(Request(path, authorization, server, accept))
         finally:
-            # Before the answer is sent: a client that never reads it must not hold its place.
+            # Marked before the answer is sent, so that a client that never reads it can be dropped.
             self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)
         self._send(response)
         self.server.mark(self.connection, _Stage.ANSWERED)

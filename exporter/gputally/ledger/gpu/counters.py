@@ -1,4 +1,4 @@
-"""The GPU ledger: readings in, counters and gauges out. docs/numbers.md gives its rules."""
+"""Adds each round of GPU readings to the counters of time and energy. docs/numbers.md has the rules."""
 
 import math
 from collections import defaultdict
@@ -24,13 +24,15 @@ OWNER_RECOUNT_SECONDS = 60.0
 
 
 class Observation(NamedTuple):
+    """One read of one card."""
+
     identity: GpuIdentity
     reading: GpuReading | None  # None for a card that does not answer
     at: float  # on a monotonic clock
 
 
 class _Fractions(msgspec.Struct, gc=False):
-    """Parts added up, as fractions of the card."""
+    """A sum of parts, as fractions of the card."""
 
     allocated: float = 0.0
     used: float = 0.0
@@ -45,7 +47,7 @@ class _Fractions(msgspec.Struct, gc=False):
 
 
 class _CardSplit:
-    """How a card is divided. It is worked out again only when its `facts` change."""
+    """A card's parts, added up by owner and by pid. It is reused until the inputs in `facts` change."""
 
     def __init__(self, facts: object, labels: Labels, parts: Sequence[GpuPart]) -> None:
         self.facts, self.labels = facts, labels
@@ -70,7 +72,10 @@ class _Previous(msgspec.Struct, gc=False):
 
 
 class GpuLedger:
-    """The time between two readings of a card is booked as the later one shows it."""
+    """Counts GPU time by card and by owner.
+
+    The time between two readings counts as the later one shows it.
+    """
 
     def __init__(self, store: MetricStore, config: Config) -> None:
         self._store, self._report = store, config.report
@@ -85,10 +90,13 @@ class GpuLedger:
         holders: Mapping[int, Holder],
         reservations: Sequence[Reservation] = (),
     ) -> list[ProcessShare]:
-        """Book one round. A card that is left out is late, and its next reading may still cover the time."""
-        booked: dict[str, list[Reservation]] = {}
+        """Count one round, and return each process's share of it.
+
+        A card that is left out is only late: its next reading may still cover the time.
+        """
+        reserved: dict[str, list[Reservation]] = {}
         for reservation in reservations:
-            booked.setdefault(reservation.gpu_uuid, []).append(reservation)
+            reserved.setdefault(reservation.gpu_uuid, []).append(reservation)
         if observations:
             self._owners.recount(observations[0].at)
         shares: list[ProcessShare] = []
@@ -100,7 +108,7 @@ class GpuLedger:
                 held: Sequence[Sample] = ()
                 if reading:
                     division = _split_card(
-                        identity, reading, previous, holders, booked.get(identity.uuid, ())
+                        identity, reading, previous, holders, reserved.get(identity.uuid, ())
                     )
                     self._previous[identity.uuid] = _Previous(reading, at, holders, division)
                     held = division.samples
@@ -115,13 +123,16 @@ class GpuLedger:
         return shares
 
     def interrupt(self) -> None:
-        """The time since each card's last reading is not observed, as after a suspend."""
+        """Leave the time since each card's last reading unobserved, as after a suspend."""
         self._previous.clear()
 
     def _add(
         self, transaction: Transaction, division: _CardSplit, seconds: float, joules: float | None
     ) -> list[ProcessShare]:
-        """Zeros too, so that a card's or an owner's counters start together and expire together."""
+        """Add `seconds` of one card.
+
+        Zeros are added too, so that related counters start and expire together.
+        """
         labels, total = division.labels, division.total
         gpu, uuid, model = labels
         transaction.add(gpus.GPU_OBSERVED, labels, seconds)
@@ -159,7 +170,7 @@ class GpuLedger:
 
 
 class _OwnerLimit:
-    """Who has counters of their own. The book is the truth, so the cap holds across restarts."""
+    """Limits how many owners have counters of their own. It reads the store, so it holds across restarts."""
 
     def __init__(self, store: MetricStore, limit: int) -> None:
         self._store, self._limit = store, limit
@@ -167,11 +178,12 @@ class _OwnerLimit:
         self._counted_at = -math.inf
 
     def recount(self, now: float) -> None:
-        """Owners whose counters have expired make room."""
+        """Make room by forgetting the owners whose counters have expired."""
         if len(self._admitted) >= self._limit and abs(now - self._counted_at) >= OWNER_RECOUNT_SECONDS:
             self._admitted, self._counted_at = self._in_store(), now
 
     def admit(self, owner: Owner) -> Owner:
+        """The owner to label counters with: this one, or OTHERS past the limit."""
         if owner in self._admitted or owner == UNKNOWN:
             return owner
         owner = Owner(owner.kind, clean_label(owner.name))
@@ -190,6 +202,7 @@ def _split_card(
     holders: Mapping[int, Holder],
     reservations: Sequence[Reservation],
 ) -> _CardSplit:
+    """Split a card, or reuse the previous split if nothing that decides it has changed."""
     if previous and reading.processes != previous.reading.processes:
         reading, holders = _with_exited_processes(reading, previous, holders)
     named = [holders.get(process.pid) for process in reading.processes or ()]
@@ -202,7 +215,10 @@ def _split_card(
 def _with_exited_processes(
     reading: GpuReading, previous: _Previous, holders: Mapping[int, Holder]
 ) -> tuple[GpuReading, Mapping[int, Holder]]:
-    """A job's last work shows in the reading after it has left, when its pid can no longer be looked up."""
+    """Add the processes that exited since the previous reading, with their holders.
+
+    A job's last work shows in the reading after it exits, when its pid can no longer be looked up.
+    """
     processes = reading.processes
     if processes is not None and all(process.display for process in processes):
         processes += tuple(
@@ -217,7 +233,9 @@ def _with_exited_processes(
 
 
 def _joules(before: GpuReading, after: GpuReading, seconds: float) -> float | None:
-    """From the driver's counter, or from power where that is missing, has reset or has jumped."""
+    """The energy between two readings: from the driver's counter, or from power if that is missing or
+    invalid.
+    """
     most = MAX_WATTS * (seconds + ENERGY_LAG_SECONDS)
     if before.energy_joules is not None and after.energy_joules:
         grown = after.energy_joules - before.energy_joules

@@ -1,4 +1,4 @@
-"""One GPU's reading and its holders, as gauges."""
+"""Turns one GPU's reading and its holders into gauges."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -55,7 +55,7 @@ _values_of_reading = attrgetter(*_OF_READING)
 
 
 class Holding(msgspec.Struct, gc=False):
-    """All of one holder's parts of one GPU."""
+    """One holder's total on one GPU, over all its processes and reservations."""
 
     holder: Holder
     basis: str
@@ -69,7 +69,10 @@ def gpu_labels(identity: GpuIdentity) -> Labels:
 
 
 def card_samples(identity: GpuIdentity, reading: GpuReading | None, held: Sequence[Sample]) -> list[Sample]:
-    """With no reading, the card is down. `held` is from `holder_samples`."""
+    """All of a card's gauges.
+
+    `reading` is None for a card that is down, and `held` is from `holder_samples`.
+    """
     samples = [*_steady_samples(identity, reading and (reading.slowed, reading.health)), *held]
     if reading is None:
         return samples
@@ -90,6 +93,7 @@ def card_samples(identity: GpuIdentity, reading: GpuReading | None, held: Sequen
 
 
 def holder_samples(labels: Labels, parts: Sequence[GpuPart]) -> list[Sample]:
+    """The gauges of each holder of one GPU."""
     samples: list[Sample] = []
     for holding in holdings(parts):
         (kind, name), workload = holding.holder
@@ -103,6 +107,7 @@ def holder_samples(labels: Labels, parts: Sequence[GpuPart]) -> list[Sample]:
 
 
 def holdings(parts: Sequence[GpuPart]) -> list[Holding]:
+    """Add up a GPU's parts by holder. Past MAX_HOLDERS_SHOWN, the smallest are merged into one."""
     merged = _merged(parts)
     if len(merged) <= MAX_HOLDERS_SHOWN:
         return merged
@@ -132,7 +137,7 @@ def _merged(parts: Sequence[GpuPart]) -> list[Holding]:
 def _steady_samples(
     identity: GpuIdentity, state: tuple[tuple[tuple[str, bool], ...], GpuHealth | None] | None
 ) -> tuple[Sample, ...]:
-    """Those that seldom change. `state` is a reading's `slowed` and `health`."""
+    """The gauges that seldom change, cached. `state` is a reading's `slowed` and `health`."""
     labels = gpu_labels(identity)
     about = (identity.vendor, clean_label(identity.driver), clean_label(identity.pci_bus_id))
     slowed, health = state or ((), None)

@@ -1,4 +1,4 @@
-"""What the GPU ledger tells others after each reading."""
+"""The share of a GPU that each process had in a round, which the LLM collector credits to models."""
 
 import msgspec
 

@@ -1,4 +1,6 @@
-"""Who gets which part of one GPU, for one reading. Parts are fractions of the whole card."""
+"""Splits one reading of a GPU among its holders, as fractions of the whole card. docs/numbers.md has the
+rules.
+"""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
@@ -18,27 +20,29 @@ HELD_UTILIZATION_BESIDE_DESKTOP = (
 )
 
 UNKNOWN_HOLDER = Holder(UNKNOWN)
-OTHERS = Owner("unknown", "others")  # everyone past a limit
+OTHERS = Owner("unknown", "others")  # stands for all owners past a limit
 
 Basis = Literal["reservation", "process", "activity"]
 
-# All that `split` reads of a reading.
+# The fields of a reading that `split` depends on.
 deciding_fields = attrgetter(
     "utilization", "memory_used_bytes", "memory_reserved_bytes", "processes", "instances"
 )
 
 
 class GpuPart(msgspec.Struct, gc=False):
+    """The fractions of a card that one process or reservation holds and uses."""
+
     holder: Holder
     pid: int | None
     allocated: float
-    used: float | None  # None where all of it is unmeasured
-    basis: Basis | None  # None for a process that has left
+    used: float | None  # None if its use is unmeasured
+    basis: Basis | None  # None for a process that has exited
     memory_bytes: int | None = None
 
 
 class _Unit(msgspec.Struct, gc=False):
-    """What is held as a whole: a card, or one MIG instance."""
+    """The thing that is split: a whole card, or one MIG instance."""
 
     weight: float
     utilization: float | None
@@ -51,7 +55,7 @@ class _Unit(msgspec.Struct, gc=False):
 def split(
     reading: GpuReading, holders: Mapping[int, Holder], reservations: Sequence[Reservation]
 ) -> list[GpuPart]:
-    """`reservations` are this card's. The parts' allocations add up to 1 at most."""
+    """Split a card among its processes and its own `reservations`. The allocations add up to 1 at most."""
     if reading.instances:
         return [part for unit in _mig_units(reading, reservations) for part in _split_unit(unit, holders)]
     whole = _Unit(
@@ -66,7 +70,7 @@ def split(
 
 
 def has_no_usage_readings(reading: GpuReading) -> bool:
-    """Nothing in it could tell a held card from a free one."""
+    """Whether a reading lacks processes, utilisation and memory, and so cannot tell held from free."""
     if reading.processes is not None:
         return False
     units: Sequence[GpuReading | GpuInstance] = (reading, *reading.instances)
@@ -99,6 +103,7 @@ def _mig_units(reading: GpuReading, reservations: Sequence[Reservation]) -> list
 
 
 def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[GpuPart]:
+    """Divide the used time by each process's work, and the idle time by reservation or else by memory."""
     present = [process for process in unit.processes if not process.display and not process.gone]
     used = None if unit.utilization is None else unit.weight * unit.utilization
     if len(present) == len(unit.processes):
@@ -130,7 +135,10 @@ def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[GpuPart]:
 
 
 def _split_reserved(unit: _Unit, work: list[GpuPart], used: float | None, rest: float) -> list[GpuPart]:
-    """Work stays with who did it. Work that nobody can be named for is that of those who booked the unit."""
+    """Split a reserved unit. Work stays with whoever did it, and the rest goes to the reservations.
+
+    Work whose owner is unknown also goes to the reservations.
+    """
     shares = list(zip(unit.reservations, _shares([each.size for each in unit.reservations]), strict=True))
     alone = len(shares) == 1
     if not work and used:
@@ -148,7 +156,7 @@ def _split_reserved(unit: _Unit, work: list[GpuPart], used: float | None, rest: 
     running = [part for part in parts if part.basis == "process"]
     nothing = None if used is None else 0.0
     for reservation, share in shares:
-        # Named by pid where possible, so that an LLM server's cost includes the idle time that it booked.
+        # Give idle time to the holder's pids if it has any, so that an LLM server's cost includes it.
         own = [part for part in running if part.holder == reservation.holder] or [
             part for part in running if alone and part.holder.owner == reservation.holder.owner
         ]
@@ -159,6 +167,7 @@ def _split_reserved(unit: _Unit, work: list[GpuPart], used: float | None, rest: 
 
 
 def _work_shares(runners: Sequence[GpuProcess]) -> list[float]:
+    """Each process's share of the work: by its utilisation, or by its memory where none is measured."""
     measured = [_ratio(process.utilization) or 0.0 for process in runners]
     if any(measured):
         return _shares(measured)
@@ -166,12 +175,13 @@ def _work_shares(runners: Sequence[GpuProcess]) -> list[float]:
 
 
 def _desktop_work(unit: _Unit) -> float | None:
+    """The utilisation of the desktop's processes, or None if it is unknown."""
     work = [_ratio(process.utilization) for process in unit.processes if process.display]
     return None if None in work else sum(each or 0.0 for each in work)
 
 
 def _has_hidden_holder(unit: _Unit) -> bool:
-    """Does it hold memory or do work that no listed process explains?"""
+    """Whether a unit holds memory or does work that no listed process explains."""
     if (_hidden_memory(unit) or 0) >= unit.held_memory_bytes:
         return True
     desktop = _desktop_work(unit)
@@ -183,6 +193,7 @@ def _has_hidden_holder(unit: _Unit) -> bool:
 
 
 def _hidden_memory(unit: _Unit) -> int | None:
+    """The memory in use beyond the desktop's, or None if it is unknown."""
     desktop = [process.memory_bytes for process in unit.processes if process.display and not process.gone]
     if unit.memory_bytes is None or None in desktop:
         return None
@@ -190,7 +201,7 @@ def _hidden_memory(unit: _Unit) -> int | None:
 
 
 def _shares(sizes: Sequence[float | None]) -> list[float]:
-    """In proportion, or equal where a size is unknown or all are 0."""
+    """Fractions in proportion to `sizes`. They are equal if a size is unknown or all are 0."""
     known = [size for size in sizes if size is not None and size >= 0]
     total = sum(known)
     if total > 0 and len(known) == len(sizes):

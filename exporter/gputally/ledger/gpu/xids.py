@@ -1,4 +1,4 @@
-"""XID errors: a count, and the time of the latest, which an alert can see even for a first one."""
+"""Counts XID errors, and keeps the time of the latest, so that an alert can fire on a card's first error."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from gputally.series import LINGER_SECONDS, Labels
 from gputally.series.gpus import GPU_XID_ERRORS, GPU_XID_LAST_SEEN
 from gputally.sources.gpu.readings import GpuIdentity
 
-UNKNOWN_XID = 999  # the driver's own word for it, and the highest code that labels a series
+UNKNOWN_XID = 999  # the driver's code for an unknown error. Higher codes are counted as this one
 _CURSOR = "gpu xids"
 
 

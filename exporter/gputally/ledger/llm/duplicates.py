@@ -1,7 +1,8 @@
-"""Which backend counts a process that answers at two addresses.
+"""Makes sure that a server which answers at two addresses is counted by one backend only.
 
-A configured proxy or tunnel may lead to a server that is also discovered. llama.cpp shows that by the marker
-that it sends, its start to the microsecond. The backend that reads it first counts it for life.
+A configured proxy or tunnel may lead to a server that is also discovered. llama.cpp reveals that by its
+restart marker, which is its start time to the microsecond. The backend that sees a marker first counts that
+process until it ends.
 """
 
 import threading
@@ -16,12 +17,14 @@ _CURSOR = "llm/claims"
 
 
 class _Claim(NamedTuple):
+    """The processes that one backend counts."""
+
     discovered: bool
     markers: dict[str, str]  # by model
 
 
 class Duplicates:
-    """For any thread."""
+    """Decides which backend counts each llama.cpp process. Thread-safe."""
 
     def __init__(self, store: MetricStore) -> None:
         self.by_signature = SignatureDuplicates(store)  # for the other engines
@@ -30,7 +33,7 @@ class Duplicates:
         self._lock = threading.Lock()
 
     def settle(self, backend: str, meters: Mapping[str, ModelCursor], *, discovered: bool) -> dict[str, str]:
-        """Claim the processes that are free. For each model whose process is not, the backend that has it."""
+        """Claim a backend's unclaimed processes. Returns, for each of its other models, who counts it."""
         markers = {model: meter.marker for model, meter in meters.items() if meter.marker}
         with self._lock:
             held = self._claims.get(backend, _Claim(discovered, {}))
@@ -46,7 +49,7 @@ class Duplicates:
         return rivals
 
     def keep(self, backends: Container[str]) -> None:
-        """What the others had is free again."""
+        """Forget all backends but these, so that others can count their servers."""
         self.by_signature.keep(backends)
         with self._lock:
             self._save({name: claim for name, claim in self._claims.items() if name in backends})

@@ -1,7 +1,7 @@
-"""Which backend counts a vLLM, SGLang or TGI that answers at a configured address and a discovered one.
+"""Finds a vLLM, SGLang or TGI server that answers at both a configured address and a discovered one.
 
-Their pages have no lifelong marker that can be relied on, so a pair is found by a signature that both
-show. Under traffic it may change between their polls, so a pair is remembered until it is proved wrong.
+These engines have no reliable restart marker, so a pair is found when both show the same signature. Under
+traffic the signature may change between their two polls, so a pair is remembered until it is proved wrong.
 """
 
 import threading
@@ -21,17 +21,21 @@ class _SeenSignature(NamedTuple):
 
 
 class SignatureDuplicates:
-    """For any thread."""
+    """Decides which backend of such a pair counts the server. Thread-safe."""
 
     def __init__(self, store: MetricStore) -> None:
         self._store = store
-        self._rivals = store.cursor(_CURSOR, dict[str, str]) or {}  # by the backend that does not count
+        # From each duplicate to the backend that counts.
+        self._rivals = store.cursor(_CURSOR, dict[str, str]) or {}
         self._seen: dict[str, _SeenSignature] = {}
         self._polls = 0
         self._lock = threading.Lock()
 
     def rival(self, backend: str, signature: str | None, *, discovered: bool) -> str | None:
-        """The backend that counts this one's server, if another does. `signature` is None without a reply."""
+        """The other backend that counts this one's server, if any.
+
+        `signature` is None after a failed poll.
+        """
         with self._lock:
             before = self._seen.pop(backend, None)
             rival = self._rivals.get(backend)
@@ -47,7 +51,7 @@ class SignatureDuplicates:
             return self._rivals.get(backend)
 
     def keep(self, backends: Container[str]) -> None:
-        """What the others had is free again."""
+        """Forget all backends but these, so that others can count their servers."""
         with self._lock:
             self._seen = {name: seen for name, seen in self._seen.items() if name in backends}
             pairs = self._rivals.items()
@@ -66,5 +70,5 @@ class SignatureDuplicates:
 
 
 def _are_different_servers(one: _SeenSignature, other: _SeenSignature) -> bool:
-    """One server cannot keep two signatures over the same spell."""
+    """Different signatures at overlapping times mean different servers."""
     return one.signature != other.signature and max(one.first, other.first) < min(one.last, other.last)

@@ -1,4 +1,4 @@
-"""From processes' shares of GPUs to the models that those processes serve."""
+"""Credits each process's GPU time and energy to the model that it serves."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,11 +12,13 @@ from gputally.series import Labels, clean_label, llm
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.readings import UNKNOWN
 
-# A process holds its GPUs while it loads, before its server can name the model. Its time waits this long.
+# A process holds GPUs while it loads, before its server names the model. After this long it is `unknown`.
 UNNAMED_MODEL_SECONDS = 600.0
 
 
 class Serving(NamedTuple):
+    """A server's processes, and its latest poll."""
+
     server: Server
     status: BackendStatus
 
@@ -45,21 +47,27 @@ class _Amounts:
 
 @dataclass
 class _GpuProcess:
+    """A process on a GPU, and its time that has not been credited yet."""
+
     since: float
     lineage: Sequence[int] | None = None  # its pid, then those of its ancestors
     backend: Labels | None = None
     model: str | None = None
-    # By GPU model, not yet booked.
+    # By GPU model.
     amounts: dict[str, _Amounts] = field(default_factory=lambda: defaultdict(_Amounts))
 
 
 class ModelGpuTime:
+    """Holds processes' GPU time until their model is known."""
+
     def __init__(self, lineage_of: Callable[[int], Sequence[int]]) -> None:
+        """`lineage_of` gives a pid followed by its ancestors."""
         self._lineage_of = lineage_of
         self._processes: dict[int, _GpuProcess] = {}
         self._last_round: Sequence[ProcessShare] = ()
 
     def add(self, shares: Sequence[ProcessShare], now: float) -> None:
+        """Take one round of shares from the GPU ledger."""
         self._last_round = shares
         for share in shares:
             process = self._processes.get(share.pid) or self._processes.setdefault(
@@ -68,7 +76,7 @@ class ModelGpuTime:
             process.amounts[share.gpu_model].add(share)
 
     def settle(self, serving: Mapping[int, Serving], now: float) -> list[Sample]:
-        """The growth of the models' counters. `serving` is by each server's root pid."""
+        """Return the amounts to add to the models' counters. `serving` is keyed by each server's root pid."""
         present = {share.pid for share in self._last_round}
         growth: list[Sample] = []
         for pid, process in list(self._processes.items()):
@@ -86,6 +94,7 @@ class ModelGpuTime:
         return growth
 
     def held_gpus(self) -> Iterator[Sample]:
+        """An `llm_gpu_info` gauge for each GPU that a backend holds."""
         for share in self._last_round:
             if backend := self._processes[share.pid].backend:
                 yield llm.GPU_INFO, (*backend, share.gpu, share.uuid), 1
@@ -99,6 +108,7 @@ class ModelGpuTime:
 
 
 def _model_of(lineage: Sequence[int], serving: Serving) -> str | None:
+    """The one model that a process serves, or None if that cannot be told."""
     models, workers = serving.status.reading.models, serving.server.workers
     if any(model.worker_key for model in models):
         keys = {workers[pid].worker_key for pid in lineage if pid in workers} - {""}

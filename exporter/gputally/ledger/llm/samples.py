@@ -1,4 +1,4 @@
-"""Which series each of a backend's figures goes to."""
+"""Maps a backend's figures to our series."""
 
 import math
 from collections import Counter
@@ -32,7 +32,7 @@ _POOL_COUNTERS: Mapping[str, Metric] = {
 
 
 class BackendStatus(NamedTuple):
-    """A backend after its last poll."""
+    """The result of a backend's latest poll."""
 
     pool: str
     name: str
@@ -47,6 +47,7 @@ class BackendStatus(NamedTuple):
 
 
 def counter_samples(backend: BackendStatus, growth: Mapping[str, Mapping[str, float]]) -> Iterator[Sample]:
+    """The amounts to add to the counters, from each model's growth."""
     for model, amounts in growth.items():
         labels = (*backend.labels, clean_label(model))
         for key, amount in amounts.items():
@@ -60,7 +61,7 @@ def counter_samples(backend: BackendStatus, growth: Mapping[str, Mapping[str, fl
 
 
 def gauge_samples(backends: Sequence[BackendStatus], pools: Sequence[str]) -> Iterator[Sample]:
-    """`pools` are shown even when they have no backend."""
+    """The gauges of each backend and pool. A pool in `pools` is shown even if it has no backend."""
     totals: Counter[tuple[Metric, str]] = Counter()
     for pool in pools:
         totals[llm.POOL_BACKENDS, pool] = totals[llm.POOL_BACKENDS_UP, pool] = 0

@@ -1,6 +1,6 @@
-"""From a backend's own counters to their growth, exactly once across its restarts and ours.
+"""Turns a backend's own counters into growth, counted exactly once across its restarts and ours.
 
-The cursor is saved with the counters that it fed, so a new run of the exporter goes on from it.
+The cursor is saved with the counters that it fed, so the next run of the exporter goes on from it.
 """
 
 from collections.abc import Mapping
@@ -25,25 +25,28 @@ class ModelCursor(msgspec.Struct, frozen=True, omit_defaults=True):
     counted: dict[str, float] = {}
     progress: SlotProgress = SlotProgress()
     former_markers: tuple[str, ...] = ()
-    unread: bool = False  # it was there at our first look, and its counters have not been read yet
-    asleep: bool = False  # and it has been asleep since
+    unread: bool = False  # it was running at our first poll, and its counters have not been read yet
+    asleep: bool = False  # while unread, it was seen asleep
 
 
 class TokenCursor(msgspec.Struct, frozen=True):
-    watched: bool = False  # whatever appears from now on was born under our eyes
+    """How far each of a backend's models has been counted."""
+
+    watched: bool = False  # a process that appears now started after our first poll, so count it from 0
     meters: dict[str, ModelCursor] = {}
 
 
 class CountResult(NamedTuple):
     cursor: TokenCursor
     growth: dict[str, Growth]  # by model
-    lost: bool  # a process has gone, so what was counted of it cannot be read again
-    alternates: bool  # a process that had gone is back: several answer at this address
+    lost: bool  # a process has ended, so its counters cannot be read again
+    alternates: bool  # an earlier process is back, so several servers answer at this address
 
 
 def count_growth(cursor: TokenCursor, reading: BackendReading) -> CountResult:
+    """Compare a poll with the cursor, and return the growth and the new cursor."""
     if reading.stopped:
-        # The meters stay, for the port may be a tunnel's and the same process come back.
+        # Keep the cursors: the port may be a tunnel's, and the same process may come back.
         meters = {name: meter for name, meter in cursor.meters.items() if not meter.unread}
         return CountResult(TokenCursor(True, meters), {}, False, False)
     meters, growth = dict(cursor.meters), {}
@@ -69,6 +72,7 @@ def count_growth(cursor: TokenCursor, reading: BackendReading) -> CountResult:
 
 
 def _restarted(meter: ModelCursor, model: ModelReading) -> bool:
+    """Whether a model's process is a new one: by its marker, or else by a token counter that fell."""
     if meter.marker and model.marker:
         return meter.marker != model.marker
     counters = model.counters or {}
@@ -81,6 +85,7 @@ def _restarted(meter: ModelCursor, model: ModelReading) -> bool:
 def _count(
     meter: ModelCursor, model: ModelReading, counters: Mapping[str, float]
 ) -> tuple[ModelCursor, Growth]:
+    """One model's new cursor, and how much each of its counters grew."""
     counted = dict(meter.counted)
     growth = {}
     for key, value in counters.items():
@@ -98,7 +103,11 @@ def _count(
 
 
 def _since_first_look(lifetime: Growth, model: ModelReading, *, asleep: bool) -> Growth:
-    """Waking empties llama.cpp's slots, so what they show is new. If that is all, nothing came before."""
+    """The part of a process's lifetime counts that came after we first saw it.
+
+    Usually none did. But waking empties llama.cpp's slots, so if it has slept since, the slots' tokens are
+    new. If those are all its tokens, everything is new.
+    """
     new = sum(slot.tokens for slot in model.tasks or ()) if asleep else 0
     if new and new >= lifetime.get(Count.GENERATED_TOKENS, 0):
         return lifetime
@@ -106,13 +115,15 @@ def _since_first_look(lifetime: Growth, model: ModelReading, *, asleep: bool) ->
 
 
 class TokenRates:
+    """Works out one backend's current token rates, for the status page and the live files."""
+
     def __init__(self) -> None:
         self._counted_at: dict[str, float] = {}  # by model
 
     def rates(
         self, reading: BackendReading, growth: Mapping[str, Growth], now: float
     ) -> tuple[float | None, ...]:
-        """Prompt and generated tokens a second since each model was last read. None if none says."""
+        """Prompt and generated tokens a second since the previous poll. None where no model has a figure."""
         before, self._counted_at = self._counted_at, {}
         intervals: list[tuple[Growth, float]] = []
         for model in reading.models:

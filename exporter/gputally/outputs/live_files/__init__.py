@@ -1,4 +1,4 @@
-"""Live files for a page or a script to read, with no Prometheus."""
+"""Writes JSON and text files of current figures, for a page or a script to read without Prometheus."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -34,6 +34,8 @@ _FIX = "free some space, or set outputs.files.directory to a folder that this us
 
 
 class LiveFiles:
+    """Rewrites each file at its own interval."""
+
     deadline = 60.0
 
     def __init__(
@@ -44,7 +46,8 @@ class LiveFiles:
         self._warmed_up, self._save = context.warmed_up, context.save
         self._totals: Mapping[str, float] = {}
         self._llm = cast(LlmCollector, context.collectors["llm"])
-        # A reader of its own: the analytics take in an existing log, and the counters do not.
+        # A second reader of the logs, since the analytics include their existing lines and the counters do
+        # not.
         self._log_cursor = self._store.cursor(_LOG_CURSOR, LogCursor)
         self._logs = LogReader(context.config.nginx, self._log_cursor, history=True)
         self._analytics = Analytics(self._store.cursor(_COUNTS_CURSOR, Counts))
@@ -86,7 +89,10 @@ class LiveFiles:
             self._mirror.close()
 
     def _attempt(self, task: Callable[[], float | None]) -> float | None:
-        """A task that has to come back before its interval returns the seconds until then."""
+        """Run one file's task, and note an error.
+
+        Returns the seconds until it must run again, if that is early.
+        """
         self._errors.pop(task, None)
         try:
             self._settings.directory.mkdir(parents=True, exist_ok=True)
@@ -108,7 +114,7 @@ class LiveFiles:
             return _WARM_UP_STEP
         up = [backend for backend in self._llm.latest() if _is_up(backend)]
         if (totals := self._llm.llamacpp_totals()) != self._totals:
-            self._save()  # or a kill could lower them, which a reader would take for a reset
+            self._save()  # saved first, or a kill could lower them and look like a reset
             self._totals = totals
         series, pool = figures.llama_series(up, totals), figures.pool_figures(up)
         self._write(LLAMA_FILE, figures.llama_text(series, pool).encode())
@@ -142,7 +148,7 @@ class LiveFiles:
         write_whole(self._settings.directory / name, data, durable=False)
 
     def _remove_partials(self) -> None:
-        """Ours alone: the directory may be /tmp."""
+        """Remove the partial files that a kill left. Only ours match, since the directory may be /tmp."""
         for name in (GPU_FILE, LLAMA_FILE, ANALYTICS_FILE, "metrics-*.jsonl"):
             with suppress(OSError):
                 for partial in self._settings.directory.glob(f".{name}.*{PARTIAL_SUFFIX}"):

@@ -1,4 +1,4 @@
-"""analytics.json: successful POSTs under /v1/, over windows that are exact to the second."""
+"""Builds analytics.json: the successful POSTs under /v1/, over windows that are exact to the second."""
 
 import heapq
 import math
@@ -23,6 +23,8 @@ MAX_LATENCY_SAMPLES = 20_000  # past this, the latest are kept
 
 
 class Hour(msgspec.Struct, frozen=True, array_like=True):
+    """One hour's requests."""
+
     start: int  # Unix time
     requests: int
     by_second: bytes  # 3,600 counts, compressed
@@ -32,7 +34,7 @@ class Hour(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Counts(msgspec.Struct, frozen=True):
-    """What outlives a restart."""
+    """The analytics' state, saved between runs."""
 
     total: int = 0
     hours: tuple[Hour, ...] = ()  # in order
@@ -40,13 +42,15 @@ class Counts(msgspec.Struct, frozen=True):
 
 
 class Analytics:
+    """Accumulates requests into `counts`."""
+
     def __init__(self, counts: Counts | None) -> None:
         self.counts = counts or Counts()
         self._new: Counter[int] = Counter()
         self._new_latencies: list[tuple[int, float]] = []
 
     def add(self, requests: Requests, now: float) -> None:
-        """It shows in `counts` after `settle`."""
+        """Take in requests. They show in `counts` after the next `settle`."""
         counted = {key for key in set(requests.keys()) if _is_counted(*requests.describe(key))}
         times, durations = requests.times or repeat(""), requests.seconds or repeat(None)
         for key, text, seconds in zip(requests.keys(), times, durations, strict=False):
@@ -57,6 +61,7 @@ class Analytics:
                     self._new_latencies.append((second, seconds))
 
     def settle(self, now: float) -> None:
+        """Move the added requests into `counts`, and drop those over a week old."""
         if not self._new:
             return
         hours = {hour.start: hour for hour in self.counts.hours if hour.start + HOUR > now - WEEK}
@@ -80,7 +85,10 @@ class Analytics:
 
 
 def summarise(counts: Counts | None, now: float) -> dict[str, Any]:
-    """Without `counts` no log could be read, so the requests are unknown."""
+    """The content of analytics.json.
+
+    `counts` is None if no log could be read, and then the totals are null.
+    """
     by_hour = dict(_window(counts or Counts(), now, DAY))
     by_day: Counter[int] = Counter()
     for start, requests in _window(counts or Counts(), now, WEEK):
@@ -134,7 +142,7 @@ def _latency(counts: Counts, now: float) -> dict[str, float | None]:
 
 @lru_cache(64)
 def _unix_time(text: str) -> int | None:
-    """From $time_iso8601, $time_local or $msec. A time with no zone is UTC."""
+    """Parse $time_iso8601, $time_local or $msec. A time with no zone is UTC."""
     try:
         if text[2:3] == "/":
             return int(datetime.strptime(text, "%d/%b/%Y:%H:%M:%S %z").timestamp())

@@ -1,4 +1,7 @@
-"""The dataset card. Days whose columns differ load together only if a card declares every column."""
+"""The Hub dataset card for the day files.
+
+Days with different columns load together only if it declares them all.
+"""
 
 import re
 
@@ -13,6 +16,7 @@ _PLAIN = r"[\w.-]{1,100}"
 
 
 def card_text(columns: Columns, folder: str) -> str:
+    """The card that declares these columns."""
     features = "".join(
         f'  - {{name: "{name}", dtype: "{_type(name, numeric)}"}}\n'
         for name, numeric in columns.items()

@@ -1,4 +1,4 @@
-"""The files metrics-YYYY-MM-DD.jsonl: adding a row, and merging two copies of a day."""
+"""The files metrics-YYYY-MM-DD.jsonl: appending a row, and merging two copies of a day."""
 
 import hashlib
 import json
@@ -26,11 +26,11 @@ _ROOM_TO_GROW = 64
 
 _decode_row = msgspec.json.Decoder(dict[str, Any]).decode
 
-Columns = dict[str, bool]  # whether each has held nothing but numbers
+Columns = dict[str, bool]  # by name: whether it has held only numbers
 
 
 class DayFiles:
-    """Its methods raise OSError."""
+    """The day files in one directory. Thread-safe. Its methods raise OSError."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -42,7 +42,7 @@ class DayFiles:
             return sorted(filter(NAME.fullmatch, files))
 
     def append(self, row: dict[str, Any]) -> str:
-        """Returns the name of the file that took it."""
+        """Append a row to its day's file, and return the file's name."""
         path = self.directory / f"metrics-{row['ts'][:10]}.jsonl"
         line = msgspec.json.encode(row) + b"\n"
         with self._lock:
@@ -54,14 +54,14 @@ class DayFiles:
         return path.name
 
     def merge(self, name: str, other: Path, columns: Columns) -> os.stat_result:
-        """Leave every row of the day's file and of `other` in both, once and in order of time.
+        """Merge a day's file and `other`, so that both hold every row once, in order of time.
 
-        Adds to `columns`, and returns the status of the day's file as it was left.
+        It adds the rows' columns to `columns`, and returns the `stat` of the day's file after the merge.
         """
         path = self.directory / name
         places: list[tuple[float, int]] = []
         seen: set[bytes] = set()
-        # The rows wait on disk, since a day of them is as large as all our memory.
+        # The rows are spooled to disk, since a day of them would double the exporter's memory.
         with self._lock, tempfile.TemporaryFile(dir=other.parent) as spool:
             for source in (other, path):
                 with suppress(FileNotFoundError), open(source, "rb", opener=_no_link) as file:
@@ -80,12 +80,13 @@ class DayFiles:
 
 
 def _append(path: Path, descriptor: int, line: bytes) -> None:
+    """Append a line so that no reader sees half of it: within one page, or else by replacing the file."""
     size = os.fstat(descriptor).st_size
     room = _PAGE - size % _PAGE
     ends_well = not size or os.pread(descriptor, 1, size - 1) == b"\n"
     if ends_well and len(line) <= room:
         if room < 2 * len(line) + _ROOM_TO_GROW:
-            line = line[:-1].ljust(room - 1) + b"\n"  # the next row gets a new page, and needs no copy
+            line = line[:-1].ljust(room - 1) + b"\n"  # pad the page, so that the next row fits in a new one
         os.pwrite(descriptor, line, size)
         return
     with replacing(path, durable=False) as copy, open(descriptor, "rb", closefd=False) as old:
@@ -97,12 +98,15 @@ def _append(path: Path, descriptor: int, line: bytes) -> None:
 
 
 def _no_link(path: str, flags: int) -> int:
-    """The directory may be /tmp, where anyone can leave a link or a pipe under our name."""
+    """Open without following a link or waiting on a pipe.
+
+    The directory may be /tmp, where anyone can plant one.
+    """
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _rows(file: BinaryIO) -> Iterator[tuple[bytes, dict[str, Any]]]:
-    """Each row as valid JSON, with its line end. A line that was cut short is no row."""
+    """Each row as a line of valid JSON, and decoded. A line that was cut short is skipped."""
     while line := file.readline(MAX_ROW_BYTES):
         line = line.strip()
         try:
@@ -117,6 +121,7 @@ def _rows(file: BinaryIO) -> Iterator[tuple[bytes, dict[str, Any]]]:
 
 
 def _moment(stamp: object) -> float:
+    """A row's `ts` as Unix time, for sorting. An invalid one sorts first."""
     try:
         if isinstance(stamp, int | float):
             return float(stamp)

@@ -1,4 +1,4 @@
-"""What the GPU file, the llama.cpp file and a day's row say. An unknown figure is None."""
+"""Works out the content of the GPU file, the llama.cpp file and a day's row. An unknown figure is None."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ Figures = dict[str, float | None]
 
 
 def _mean_of_nonzero(values: Sequence[float]) -> float:
-    """A server that has had no request yet reads 0, which is no speed and no load."""
+    """The mean over the servers that have worked. One that has had no request yet reads 0."""
     return fmean([value for value in values if value] or [0])
 
 
@@ -53,7 +53,7 @@ def gpu_stats(cards: Sequence[CurrentGpu], now: float) -> dict[str, Any]:
 
 
 def llama_series(up: Sequence[BackendStatus], totals: Mapping[str, float]) -> Figures:
-    """The gauges of the servers that are up, and counters that no restart lowers."""
+    """llama.cpp's own series for the whole pool: the gauges of the servers that are up, and `totals`."""
     gauges: dict[str, list[float]] = {}
     for model in (model for backend in up for model in backend.reading.models):
         for name, value in model.raw.items():
@@ -96,7 +96,7 @@ def _lines(prefix: str, figures: Figures) -> Iterable[str]:
 
 
 def _total(rates: Sequence[float | None]) -> float | None:
-    """With no server up nothing is served, but servers that give no figure may be at work."""
+    """The sum of the known values. It is 0 with no servers, and None if there are some and none is known."""
     known = [rate for rate in rates if rate is not None]
     return sum(known) if known or not rates else None
 

@@ -1,4 +1,4 @@
-"""Keeps the days' rows on the Hub. A day is only ever pushed after it was merged with the Hub's copy."""
+"""Keeps a copy of the day files on the Hub. Each day is merged with the Hub's copy before it is pushed."""
 
 import logging
 import threading
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 FOLDER = "metrics"
 PUSH_SECONDS = 600.0
-LAST_PUSH_SECONDS = 15.0  # the exporter waits 20 for us
+LAST_PUSH_SECONDS = 15.0  # within the 20 that the exporter allows for stopping
 FIRST_RETRY_SECONDS = 15.0  # doubled after each failure, up to the interval
 MAX_PULLED_DAYS = 400
 MAX_DAY_BYTES = 200 << 20
@@ -26,7 +26,7 @@ _TRIES = 3
 
 
 class HubMirror:
-    """It works on a thread of its own, so that a slow Hub delays no file."""
+    """Pushes on its own thread, so that a slow Hub delays no file."""
 
     def __init__(self, days: DayFiles, repo: str, interval: float, scratch: Path) -> None:
         self.findings: Sequence[Finding] = ()
@@ -40,22 +40,25 @@ class HubMirror:
         self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
 
     def push_soon(self) -> None:
+        """Ask for a push now. The first call starts the thread."""
         self._wanted.set()
         if not self._thread.ident:
             self._thread.start()
 
     def close(self) -> None:
+        """Stop the thread, and make one last short push."""
         self._stopping.set()
         self._wanted.set()
         if self._hub:
             self._hub.cancel()
         if self._thread.ident:
             self._thread.join()
-        self._pulled = True  # there is no time left for that
+        self._pulled = True  # skip pulling old days, for lack of time
         if not self.push(Dataset(self._repo, LAST_PUSH_SECONDS)):
             log.error("%s", self.findings[0])
 
     def push(self, hub: Dataset) -> bool:
+        """Merge and push the days that differ, and update `findings`. Returns whether it worked."""
         subject = f"rows for {self._repo}"
         merged: dict[str, tuple[int, int]] = {}
         try:
@@ -80,7 +83,7 @@ class HubMirror:
         while True:
             self._wanted.clear()
             self._hub = Dataset(self._repo, PUSH_SECONDS, tries=_TRIES)
-            if self._stopping.is_set():  # looked at after `_hub` is set, so that `close` cannot miss it
+            if self._stopping.is_set():  # checked after `_hub` is set, so that `close` cannot miss a push
                 return
             if self.push(self._hub):
                 pause, retry = self._interval, FIRST_RETRY_SECONDS
@@ -91,7 +94,7 @@ class HubMirror:
                 self._wanted.wait(pause)
 
     def _plan(self, hub: Dataset, listing: Listing, merged: dict[str, tuple[int, int]]) -> Iterator[Commit]:
-        """Our own days go first, the newest at their head: they are what a wiped disk would lose."""
+        """The commits to make. Local days go first, newest first, since a wiped disk would lose them."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         columns = self._declared_columns(hub, listing)
         # A new card must know every day's columns.
@@ -114,7 +117,7 @@ class HubMirror:
                 yield Commit("Add metrics", files)
 
     def _declared_columns(self, hub: Dataset, listing: Listing) -> Columns | None:
-        """None where the repo has a card that is not ours to change."""
+        """The columns in the repo's card. None if somebody else wrote it, so that it is left alone."""
         if CARD not in listing.files:
             return {}
         if listing.files[CARD].size > MAX_CARD_BYTES:
@@ -123,6 +126,7 @@ class HubMirror:
         return columns_of((self._scratch / CARD).read_text(errors="replace"), FOLDER)
 
     def _differs(self, name: str, listing: Listing) -> bool:
+        """Whether a day's file differs from the Hub's copy."""
         path, remote = self._days.directory / name, listing.files.get(f"{FOLDER}/{name}")
         status = path.stat()
         if not remote or remote.size != status.st_size:
@@ -130,7 +134,10 @@ class HubMirror:
         return self._merged.get(name) != (status.st_size, status.st_mtime_ns) and not remote.equals(path)
 
     def _fetch(self, hub: Dataset, listing: Listing, name: str) -> bool:
-        """Put the Hub's copy of a day, if it has one, in the scratch folder."""
+        """Download the Hub's copy of a day, if any, to the scratch folder.
+
+        Returns False if it is too large.
+        """
         if self._stopping.is_set() and hub is self._hub:
             raise Failure("The exporter is stopping.")
         remote = listing.files.get(f"{FOLDER}/{name}")
@@ -144,7 +151,7 @@ class HubMirror:
         return True
 
     def _tidy(self) -> None:
-        """The latest day stays, which saves downloading it for the next push."""
+        """Empty the scratch folder, but for the card and the latest day, which the next push needs again."""
         kept = (CARD, max(self._merged, default=""))
         for path in self._scratch.iterdir():
             if path.name not in kept:

@@ -1,1 +1,1 @@
-"""GPU readers, one file for each way of reading."""
+"""The GPU readers. `readings.py` has their interface, and `readers.py` their table."""

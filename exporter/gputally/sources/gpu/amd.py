@@ -1,4 +1,4 @@
-"""AMD cards, through the amdgpu driver's files."""
+"""Reads AMD cards through the amdgpu driver's files."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -90,7 +90,7 @@ class AmdCard(DrmCard):
         )
 
     def _measured(self, partitions: dict[kfd.KfdNode, GpuInstance]) -> tuple[GpuInstance, ...]:
-        """Only amd-smi tells partitions apart."""
+        """The partitions with their own readings, which only amd-smi gives."""
         cards = (self.fallbacks[0].cards() if self.host.may_run_tools() else None) or []
         measured = []
         for node, instance in partitions.items():

@@ -1,4 +1,4 @@
-"""What amd-smi and rocm-smi print. Each parser raises ValueError for what it cannot read."""
+"""Runs amd-smi and rocm-smi, and parses their output. Each parser raises ValueError for invalid output."""
 
 import re
 
@@ -14,7 +14,7 @@ _ROCM_FLAGS = ("--showbus", "--showproductname", "--showuse", "--showtemp", "--s
 
 
 def ask_amd_smi(tool: Tool) -> list[ToolCard]:
-    # Both each time: a change of partitions renumbers the GPUs, and their numbers join the two answers.
+    # Both are run each time: they are joined by GPU number, and a change of partitions renumbers the GPUs.
     return parse_amd_smi(tool.run("static", "--json"), tool.run("metric", "--json"))
 
 
@@ -23,7 +23,7 @@ def ask_rocm_smi(tool: Tool) -> list[ToolCard]:
 
 
 def parse_amd_smi(static: str, metric: str) -> list[ToolCard]:
-    """Names and addresses are in the first answer, and readings in the second. A partition is a card here."""
+    """Join `static`, which has names and addresses, with `metric`. Each partition is listed as a card."""
     facts, readings = _amd_smi_gpus(static), _amd_smi_gpus(metric)
     cards = []
     for gpu in facts | readings:
@@ -92,5 +92,5 @@ def _amd_smi_reading(gpu: object) -> GpuReading:
 
 
 def _word(cell: object) -> str:
-    """Some versions put a PCI id where they know no name."""
+    """A text cell, or "" if it is missing. Some versions put a PCI id where they know no name."""
     return cell.strip() if isinstance(cell, str) and not cell.startswith(("N/A", "0x")) else ""

@@ -1,6 +1,6 @@
-"""Telling a desktop's processes, which hold nothing, from work."""
+"""Tells a desktop's processes, which do not count as holding a GPU, from real work."""
 
-# A process that only draws holds the card all the same when it is this large or this busy: a renderer.
+# A graphics process this large or this busy is a renderer, and does hold the card.
 RENDERER_MEMORY_BYTES = 2 << 30
 RENDERER_UTILIZATION = 0.5
 
@@ -20,5 +20,6 @@ def is_display_server(command: str) -> bool:
 
 
 def only_draws(command: str, *, computes: bool, memory_bytes: int | None, utilization: float | None) -> bool:
+    """Whether a process is a display server, or a light graphics program."""
     light = (memory_bytes or 0) < RENDERER_MEMORY_BYTES and (utilization or 0) < RENDERER_UTILIZATION
     return is_display_server(command) or (light and not computes)

@@ -1,4 +1,6 @@
-"""What AMD's and Intel's cards have in common: sysfs, fdinfo, tools for the gaps, and sleep."""
+"""The base of the AMD and Intel readers: sysfs, fdinfo, vendors' tools as a fallback, and letting cards
+sleep.
+"""
 
 import time
 from abc import ABC, abstractmethod
@@ -29,7 +31,7 @@ MAX_REST_SECONDS = 15.0
 
 @dataclass
 class DrmHost:
-    """What a vendor's cards share."""
+    """The state that all of one vendor's cards share."""
 
     config: Config
     clock: Callable[[], float] = time.monotonic
@@ -42,11 +44,13 @@ class DrmHost:
         return ToolFallback(tool, ask, interval=self.config.gpus.interval, clock=self.clock)
 
     def may_run_tools(self) -> bool:
-        """A tool opens every card of its vendor, and would wake one that sleeps."""
+        """Whether no card is asleep. A tool opens every card of its vendor, and would wake it."""
         return not any(card.must_not_be_woken() for card in list(self.cards.values()))
 
 
 class DrmCard(ABC):
+    """One card of a DRM driver. A vendor's subclass gives its readings."""
+
     vendor: str
     brand: str
 
@@ -72,17 +76,19 @@ class DrmCard(ABC):
         )
 
     @abstractmethod
-    def read_awake(self, now: float) -> GpuReading: ...
+    def read_awake(self, now: float) -> GpuReading:
+        """The card's readings. It is called only while the card is awake."""
 
     def read_without_waking(self) -> GpuReading:
-        """What the kernel knows without asking the card."""
+        """The readings that the kernel has without asking the card."""
         return GpuReading()
 
     def own_name(self) -> str:
+        """The model name that the vendor's driver gives, if any."""
         return ""
 
     def find_sensors(self) -> None:
-        """Called at each discovery, as a driver that is reloaded numbers them anew."""
+        """Locate the card's files. It is called at each discovery, since a reloaded driver renumbers them."""
         self.nodes = names_in(self.device / "drm")
 
     def read(self) -> GpuReading:
@@ -105,7 +111,7 @@ class DrmCard(ABC):
         return reading
 
     def warm_up(self) -> None:
-        """So that the first reading that counts has something to compare with, and the tools' answers."""
+        """Read once and wait for the tools, so that the first counted reading is complete."""
         with suppress(Failure):
             self.read()
         if self.lacks_readings and self.host.may_run_tools():
@@ -116,7 +122,7 @@ class DrmCard(ABC):
         return self.host.clock() < self._resting_until or is_asleep(self.device)
 
     def name(self) -> str:
-        """It labels counters, so a tool, which may fail at the next start, is the last to be asked."""
+        """The model name. It labels counters, so a tool, which may fail at the next start, is asked last."""
         name = self.own_name() or model_names.name_in_pci_ids(
             model_names.lines_of(model_names.PCI_IDS), self.pci.pci_id
         )
@@ -129,7 +135,7 @@ class DrmCard(ABC):
         return clean_label(name if self.brand.lower() in name.lower() else f"{self.brand} {name}")
 
     def _consider_rest(self, reading: GpuReading, now: float) -> None:
-        """Each reading restarts the timer that would put the card to sleep. So we pause now and then."""
+        """Pause reading an idle card now and then, since each reading restarts its sleep timer."""
         if reading.utilization:
             self._idle_since = None
         elif self._idle_since is None:
@@ -140,7 +146,7 @@ class DrmCard(ABC):
 
 
 def _rest_seconds(power: Path) -> float:
-    """None at all for a card that has never slept, such as one that drives a screen."""
+    """How long a card needs to fall asleep. It is 0 for one that never has, such as one with a screen."""
     delay_ms = integer_of(power / "autosuspend_delay_ms")
     if (
         delay_ms is None
@@ -152,6 +158,8 @@ def _rest_seconds(power: Path) -> float:
 
 
 class DrmReader:
+    """The GpuReader for the cards of some DRM drivers."""
+
     name = "sysfs"
 
     def __init__(
@@ -193,4 +201,4 @@ class DrmReader:
         return list(dict.fromkeys(hints))
 
     def close(self) -> None:
-        """A tool's call under way ends by itself, or with us."""
+        """Nothing to close: a running tool ends by itself, or when we exit."""

@@ -1,4 +1,4 @@
-"""One card's DRM clients, as the processes that hold it."""
+"""Finds the processes on an AMD or Intel card, and their use of it, from the kernel's DRM clients."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from gputally.sources.gpu.fdinfo import DrmClient, busiest_engine, busy_shares, 
 from gputally.sources.gpu.readings import GpuProcess
 from gputally.sources.small_files import text_of
 
-# Runtimes open every card to see what it is. That takes a little memory, and holds nothing.
+# Runtimes open every card to identify it. That takes up to this much memory, and does not count as holding.
 OPENING_BYTES = 16 << 20
 
 _SEAT_MANAGERS = (
@@ -19,18 +19,22 @@ _SEAT_MANAGERS = (
     "systemd-logind",
     "elogind",
     "seatd",
-)  # they keep a copy of the display's descriptor
+)  # they hold a copy of the display's descriptor
 
 Key = int | Descriptor  # the client's id, where the kernel gives one
 
 
 class ClientUsage(NamedTuple):
+    """A card's processes, and their totals."""
+
     processes: tuple[GpuProcess, ...]
-    utilization: float | None  # these two are None unless every process could be seen
+    utilization: float | None  # this and `card_bytes` are None unless every process could be seen
     card_bytes: int | None
 
 
 class DrmClients:
+    """Reads one card's clients, and remembers their counters for the next reading."""
+
     def __init__(self, address: str, descriptors: Descriptors) -> None:
         self._address, self._descriptors = address, descriptors
         self._before: dict[Key, DrmClient] = {}
@@ -40,7 +44,11 @@ class DrmClients:
     def read(
         self, nodes: Collection[str], now: float, compute: Mapping[tuple[int, str | None], int]
     ) -> ClientUsage:
-        """`compute` has what the driver knows outside fdinfo: memory, by pid and partition."""
+        """The card's use since the previous call.
+
+        `nodes` are its names in /dev/dri. `compute` is the memory that fdinfo does not show, by pid and
+        partition.
+        """
         found = self._find(nodes)
         seconds = 0.0 if self._read_at is None else now - self._read_at
         shares = {
@@ -61,13 +69,14 @@ class DrmClients:
         if not self._descriptors.complete:
             return ClientUsage(self._last, None, None)
         sizes = [client.card_bytes for client in self._before.values() if client.card_bytes is not None]
-        counted = all(client.engines for client in self._before.values())  # older kernels count none
+        # Older kernels have no engine counters.
+        counted = all(client.engines for client in self._before.values())
         return ClientUsage(
             self._last, busiest_engine(shares.values()) if counted else None, sum(sizes) if sizes else None
         )
 
     def remembered(self, nodes: Collection[str], utilization: float | None) -> tuple[GpuProcess, ...]:
-        """Those that still have the card open, without reading fdinfo, which would wake it."""
+        """The last reading's processes that still have the card open. Reading fdinfo would wake it."""
         pids = {each.pid for each in self._open(nodes)}
         self._last = tuple(replace(each, utilization=utilization) for each in self._last if each.pid in pids)
         return self._last
@@ -99,7 +108,7 @@ class DrmClients:
         ]
 
     def _find(self, nodes: Collection[str]) -> dict[Key, tuple[int, DrmClient]]:
-        """Each client once, with its pid, though forks and `dup` copy its descriptor."""
+        """Each client and its pid, once, although forks and `dup` copy its descriptor."""
         found: dict[Key, tuple[int, DrmClient]] = {}
         for descriptor in sorted(self._open(nodes)):
             text = text_of(f"{self._descriptors.procfs}/{descriptor.pid}/fdinfo/{descriptor.number}")
@@ -115,7 +124,7 @@ class DrmClients:
 
 
 def _memory(clients: list[DrmClient]) -> int | None:
-    """On the card, or for integrated graphics in the host's memory."""
+    """A process's memory on the card or, for integrated graphics, in the host's memory."""
     sizes = [
         part for client in clients for part in (client.card_bytes, client.host_bytes) if part is not None
     ]

@@ -1,4 +1,4 @@
-"""Which processes have /dev/dri open. Only a walk over every process's descriptors can tell."""
+"""Finds the processes that have /dev/dri open, by walking every process's file descriptors."""
 
 import os
 import threading
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gputally.sources.small_files import names_in
 
-MAX_DESCRIPTORS = 20_000  # looked at in one process
+MAX_DESCRIPTORS = 20_000  # checked in one process
 MAX_RESCAN_SECONDS = 30.0
 MAX_WALK_SECONDS = 0.5  # what is left waits for the next reading
 
@@ -27,11 +27,14 @@ class Descriptor(NamedTuple):
 class _Process(NamedTuple):
     first_seen: float
     due: float
-    descriptors: tuple[Descriptor, ...] | None  # None where we may not look
+    descriptors: tuple[Descriptor, ...] | None  # None without permission
 
 
 class Descriptors:
-    """Shared by a reader's cards. Young processes are walked often, as most open their GPU early."""
+    """The open /dev/dri descriptors, cached for all of a reader's cards. Thread-safe.
+
+    Young processes are checked more often than old ones, since most open their GPU early.
+    """
 
     def __init__(self, procfs: Path, clock: Callable[[], float]) -> None:
         self.procfs, self._clock = procfs, clock
@@ -56,7 +59,7 @@ class Descriptors:
         for pid in pids:
             process = self._processes.get(pid)
             if (process is None or now >= process.due) and time.monotonic() < until:
-                # Those that were there before us are spread over the interval.
+                # Stagger the processes of the first walk, so that they do not all fall due at once.
                 first_seen = (
                     process.first_seen if process else now - (int(pid) % 30 if self._walked is None else 0)
                 )
@@ -86,6 +89,7 @@ class Descriptors:
             return ()
 
     def _shows_the_host(self) -> bool:
+        """Whether this /proc lists all of the host's processes."""
         try:
             return os.readlink(f"{self.procfs}/1/ns/pid") == _HOST_PID_NAMESPACE
         except FileNotFoundError:  # hidepid hides it, though a kernel may also have no namespaces
@@ -104,7 +108,7 @@ class Descriptors:
 
 
 def _link_target(path: str) -> str:
-    """Empty for a descriptor that has been closed. Raises PermissionError."""
+    """Where a descriptor points, or "" if it has been closed. Raises PermissionError."""
     try:
         return os.readlink(path)
     except PermissionError:

@@ -1,4 +1,4 @@
-"""A DRM client's use of a card, from /proc/PID/fdinfo/FD, and busy shares from two such readings."""
+"""Parses a DRM client's counters in /proc/PID/fdinfo/FD, and works out its utilisation from two readings."""
 
 import re
 from collections import defaultdict
@@ -14,17 +14,21 @@ _COMPUTE_ENGINES = ("compute", "ccs")
 
 
 class EngineTime(NamedTuple):
+    """A client's cumulative time on one of the card's engines."""
+
     busy: int  # in nanoseconds, or in cycles where there is a total
     capacity: int = 1
     total: int | None = None
 
 
 class DrmClient(NamedTuple):
+    """One open handle on a card."""
+
     id: int | None  # shared by every copy of the descriptor; old kernels give none
     address: str
     engines: dict[str, EngineTime]
     card_bytes: int | None
-    host_bytes: int | None  # all that integrated graphics have
+    host_bytes: int | None  # in the host's memory, which is all that integrated graphics use
 
     @property
     def has_worked(self) -> bool:
@@ -72,7 +76,7 @@ def _memory(amounts: dict[str, int], regions: re.Pattern[str]) -> int | None:
 
 
 def busy_shares(before: DrmClient | None, now: DrmClient, seconds: float) -> dict[str, float] | None:
-    """For each engine, or None where it cannot be known."""
+    """The share of `seconds` for which a client kept each engine busy, or None if that is unknown."""
     if now.id is None or seconds <= 0:
         return None
     if before is None:
@@ -89,7 +93,10 @@ def busy_shares(before: DrmClient | None, now: DrmClient, seconds: float) -> dic
 
 
 def never_backwards(before: DrmClient | None, now: DrmClient) -> DrmClient:
-    """A counter may step back for a while, and must not be counted again as it catches up."""
+    """Keep each counter at its highest value.
+
+    One may step back, and must not count again as it catches up.
+    """
     if before is None:
         return now
     engines = {
@@ -100,7 +107,7 @@ def never_backwards(before: DrmClient | None, now: DrmClient) -> DrmClient:
 
 
 def busiest_engine(shares: Iterable[dict[str, float] | None]) -> float | None:
-    """The utilisation that these clients make together."""
+    """The utilisation of several clients together, which is that of their busiest engine."""
     totals: dict[str, float] = defaultdict(float)
     for client in shares:
         if client is None:

@@ -1,4 +1,4 @@
-"""A card's hwmon sensors. Their numbers vary between cards, so they are chosen by label."""
+"""Finds and reads a card's hwmon sensors. Their numbers vary between cards, so they are chosen by label."""
 
 from pathlib import Path
 
@@ -10,14 +10,14 @@ class Sensors:
         self._files = {
             name: device / "hwmon" / folder / name
             for folder in reversed(names_in(device / "hwmon"))
-            if "_gt" not in text_of(device / "hwmon" / folder / "name")  # one tile of a card
+            if "_gt" not in text_of(device / "hwmon" / folder / "name")  # skip the sensors of a single tile
             for name in names_in(device / "hwmon" / folder)
         }
 
     def find(
         self, kind: str, *, labels: tuple[str, ...] = (), files: tuple[str, ...] = ("input",)
     ) -> list[Path]:
-        """The best first: by `labels`, then a first channel that has no label."""
+        """The files for a reading, best first: those with `labels`, then channel 1 if it has no label."""
         labelled = {
             text_of(path): name.removesuffix("_label")
             for name, path in self._files.items()
@@ -31,7 +31,7 @@ class Sensors:
 
 
 def first_value(paths: list[Path], per_unit: float) -> float | None:
-    """A file may be there and still refuse to be read."""
+    """The value of the first file that can be read, divided by `per_unit`."""
     for path in paths:
         if (value := integer_of(path)) is not None:
             return value / per_unit

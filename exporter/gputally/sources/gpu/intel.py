@@ -1,4 +1,4 @@
-"""Intel cards, through the files of the i915 and xe drivers. Utilisation and power need two readings."""
+"""Reads Intel cards through the i915 and xe drivers' files. Utilisation and power need two readings."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from gputally.sources.gpu.tool_fallback import ToolFallback
 from gputally.sources.gpu.tools import Tool
 
 MIN_SPAN_SECONDS = 0.3  # the counters move in steps
-IDLE_SHARE = 0.99  # of the time spent in the card's lightest sleep, from which we know that nothing ran
+IDLE_SHARE = 0.99  # a card that spends this share of the time in its lightest sleep is idle
 
 
 def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> DrmReader:
@@ -22,7 +22,7 @@ def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> 
     xpu_smi = host.fallback(Tool("xpu-smi"), XpuSmi().ask)
 
     def open_card(pci: PciCard) -> IntelCard:
-        if pci.driver == "xe":  # which intel_gpu_top does not know
+        if pci.driver == "xe":  # intel_gpu_top does not support this driver
             return IntelCard(pci, host, [xpu_smi])
         return IntelCard(
             pci, host, [xpu_smi, host.fallback(Tool("intel_gpu_top"), partial(ask_gpu_top, pci))]
@@ -32,7 +32,7 @@ def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> 
 
 
 class _Rate:
-    """A counter's growth for each second since its previous reading."""
+    """Turns a counter's readings into its growth per second."""
 
     def __init__(self) -> None:
         self._before: tuple[float, float] | None = None

@@ -1,4 +1,7 @@
-"""What xpu-smi and intel_gpu_top print. Each parser raises ValueError for what it cannot read."""
+"""Runs xpu-smi and intel_gpu_top, and parses their output.
+
+Each parser raises ValueError for invalid output.
+"""
 
 import json
 from collections.abc import Iterator
@@ -18,6 +21,8 @@ _XPU_METRICS = "0,1,2,3,18"  # utilisation, power, clock, temperature, memory us
 
 
 class XpuSmi:
+    """Asks xpu-smi for readings, and remembers each card's memory capacity."""
+
     def __init__(self) -> None:
         self._capacities: dict[str, int | None] = {}
 
@@ -25,7 +30,7 @@ class XpuSmi:
         cards = parse_xpu_discovery(tool.run("discovery", "-j"))
         if not cards:
             return []
-        # Its first round often lacks what needs two readings.
+        # Two rounds, since the first often lacks the figures that need two readings.
         readings = parse_xpu_dump(tool.run("dump", "-d", "-1", "-m", _XPU_METRICS, "-i", "1", "-n", "2"))
         found = []
         for device, card in cards.items():
@@ -62,7 +67,7 @@ def parse_xpu_discovery(text: str) -> dict[int, ToolCard]:
 
 
 def parse_xpu_dump(text: str) -> dict[int, GpuReading]:
-    """Each device's last row."""
+    """Each device's reading, from its last row in `xpu-smi dump`."""
     rows = [[cell.strip() for cell in line.split(",")] for line in text.splitlines()]
     header = next((row for row in rows if "DeviceId" in row), None)
     if header is None or not text.endswith("\n"):
@@ -89,7 +94,7 @@ def ask_gpu_top(card: PciCard, tool: Tool) -> list[ToolCard]:
 
 
 def parse_gpu_top(text: str) -> GpuReading:
-    """Its last full sample. Utilisation is the busiest engine's."""
+    """The reading in intel_gpu_top's last full sample. Utilisation is the busiest engine's."""
     samples = list(_full_samples(text))
     if not samples:
         raise ValueError("no full sample")
@@ -106,7 +111,7 @@ def parse_gpu_top(text: str) -> GpuReading:
 
 
 def _full_samples(text: str) -> Iterator[object]:
-    """Object by object, since the brackets and commas between them come and go."""
+    """The samples that cover a full period. Each is decoded alone, since the separators vary by version."""
     decoder, position = json.JSONDecoder(), 0
     while (position := text.find("{", position)) >= 0:
         try:

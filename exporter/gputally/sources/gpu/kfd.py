@@ -1,4 +1,4 @@
-"""ROCm's side of an AMD card, which fdinfo does not show and any user may read."""
+"""Reads an AMD card's ROCm processes and partitions, which fdinfo lacks, from KFD. Any user may read it."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ class KfdNode(NamedTuple):
 
 
 def nodes_of(sysfs: Path, address: str) -> list[KfdNode]:
+    """The KFD nodes of the card at a PCI address: one, or one for each partition."""
     domain, bus, slot = (int(part, 16) for part in address.partition(".")[0].split(":"))
     topology = sysfs / "class/kfd/kfd/topology/nodes"
     nodes: list[KfdNode] = []

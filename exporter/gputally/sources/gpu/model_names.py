@@ -1,4 +1,4 @@
-"""A card's name from its PCI id, by the tables that distributions install."""
+"""Looks up a card's model name by its PCI id, in the tables that distributions install."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,13 +8,14 @@ PCI_IDS = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids")
 
 
 def lines_of(paths: Iterable[str]) -> Iterator[str]:
+    """The lines of each of the files that exists."""
     for path in paths:
         with suppress(OSError), open(path, encoding="utf-8", errors="replace") as table:
             yield from table
 
 
 def name_in_amdgpu_ids(lines: Iterable[str], pci_id: str, revision: str) -> str:
-    """Unlike pci.ids, it tells apart the cards that share a chip."""
+    """The name in amdgpu.ids, or "". Unlike pci.ids, it tells apart the cards that share a chip."""
     wanted = [pci_id.partition(":")[2].upper(), revision.removeprefix("0x").upper()]
     for line in lines:
         cells = [cell.strip() for cell in line.split(",", 2)]

@@ -1,4 +1,4 @@
-"""NVIDIA cards: through NVML, and through nvidia-smi only while that library is of no use to us."""
+"""The reader for NVIDIA cards. It uses NVML, and falls back to nvidia-smi while that library is unusable."""
 
 from collections.abc import Sequence
 

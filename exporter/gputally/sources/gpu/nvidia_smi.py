@@ -1,6 +1,6 @@
-"""NVIDIA cards through nvidia-smi, for a host whose NVML library we cannot use.
+"""Reads NVIDIA cards through nvidia-smi, on a host whose NVML library we cannot use.
 
-A call takes too long for each second, so one answer stands for the seconds until the next.
+A call is too slow to make every second, so each answer is reused until the next.
 """
 
 import random
@@ -20,7 +20,7 @@ from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.gpu.tools import Tool, ToolExited, unreadable
 from gputally.sources.polled import Polled
 
-PAUSE_SECONDS = (3.0, 6.0)  # at random within this, so as not to keep step with a load that repeats
+PAUSE_SECONDS = (3.0, 6.0)  # a random pause in this range, so as not to keep step with a periodic load
 STUCK_SECONDS = 10.0
 REPORT_SECONDS = 60.0
 MAX_CARDS = 256
@@ -60,7 +60,7 @@ class NvidiaSmiReader:
         return [f"a libnvidia-ml.so.1 that matches the driver (restart gputally to load it) would add {gain}"]
 
     def close(self) -> None:
-        """A call under way ends by itself, or with us."""
+        """Nothing to close: a running nvidia-smi ends by itself, or when we exit."""
 
     def _cards(self, wait: float = 0.0) -> dict[str, SmiCard]:
         answer = self._polled.latest(wait=wait)
@@ -71,6 +71,7 @@ class NvidiaSmiReader:
         return answer.value
 
     def _fetch(self) -> dict[str, SmiCard]:
+        """Ask nvidia-smi for every card, unless all are asleep."""
         known = [device.identity for device in list(self._devices.values())]
         if known and all(
             is_asleep(self._sysfs / "bus/pci/devices" / card.pci_bus_id[-12:].lower()) for card in known
@@ -86,7 +87,7 @@ class NvidiaSmiReader:
             raise unreadable(self._tool) from None
 
     def _report(self) -> dict[str, SmiCard]:
-        """Slow, but only this has minor numbers, MIG and a desktop's processes."""
+        """Read the XML report. It is slow, but only it has minor numbers, MIG and a desktop's processes."""
         text = self._tool.run("-q", "-x")
         listing = output.parse_listing(self._tool.run("-L")) if "<mig_device>" in text else {}
         cards = _by_uuid(output.parse_report(text, listing))
@@ -98,9 +99,10 @@ class NvidiaSmiReader:
         return cards
 
     def _queries(self) -> dict[str, SmiCard]:
+        """Read the two quick CSV queries."""
         try:
             text = self._tool.run(f"--query-gpu={output.GPU_FIELDS}", "--format=csv")
-        except ToolExited as exited:  # as it does for one lost card, after listing the others
+        except ToolExited as exited:  # it also fails for one lost card, after listing the others
             if exited.output.startswith("No devices were found"):
                 return {}
             if ", GPU-" not in (text := exited.output):

@@ -1,4 +1,4 @@
-"""What nvidia-smi prints, as cards and readings. Each parser raises ValueError for what it cannot read."""
+"""Parses nvidia-smi's output. Each parser raises ValueError for invalid output."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class MigDevice(NamedTuple):
 
 
 def parse_gpus(text: str) -> list[SmiCard]:
-    """`--query-gpu=... --format=csv`. Columns are found by name, and unknown ones are ignored."""
+    """Parse `--query-gpu=... --format=csv`. Columns are found by name, and unknown ones are ignored."""
     cards = []
     for position, row in enumerate(_rows(text)):
         index = whole_number(row.get("index", ""))
@@ -65,7 +65,7 @@ def parse_gpus(text: str) -> list[SmiCard]:
 
 
 def parse_processes(text: str) -> dict[str, tuple[GpuProcess, ...]]:
-    """`--query-compute-apps=... --format=csv`, by the card's uuid."""
+    """Parse `--query-compute-apps=... --format=csv` into processes by the card's uuid."""
     processes: dict[str, list[GpuProcess]] = {}
     for row in _rows(text):
         if (pid := whole_number(row.get("pid", ""))) is not None:
@@ -75,7 +75,7 @@ def parse_processes(text: str) -> dict[str, tuple[GpuProcess, ...]]:
 
 
 def parse_listing(text: str) -> dict[tuple[str, int], MigDevice]:
-    """`-L`, the only place with MIG uuids: by the card's uuid and the device's index."""
+    """Parse `-L`, the only output with MIG uuids, into devices by the card's uuid and their index."""
     devices, card = {}, ""
     for line in text.splitlines():
         if gpu := _LISTED_GPU.match(line):
@@ -86,7 +86,7 @@ def parse_listing(text: str) -> dict[tuple[str, int], MigDevice]:
 
 
 def parse_report(text: str, listing: dict[tuple[str, int], MigDevice]) -> list[SmiCard]:
-    """`-q -x`. Elements move between drivers, so each is looked for wherever it has been."""
+    """Parse `-q -x`. Drivers move its elements, so each is looked for in every known place."""
     if "<!ENTITY" in text:
         raise ValueError("entities could expand without bound")
     try:
@@ -170,7 +170,10 @@ def _instances(
 
 
 def _rows(text: str) -> Iterator[dict[str, str]]:
-    """Nothing is quoted. A line with another number of cells is a warning, or a lost card's error."""
+    """The rows of its CSV, which quotes nothing.
+
+    A line of another length is a warning or an error, and is skipped.
+    """
     if not text.endswith("\n"):
         raise ValueError("cut short")
     header, *lines = text.strip().splitlines() or [""]

@@ -1,4 +1,4 @@
-"""The graphics cards that sysfs lists. Nothing here touches a card, so none is woken."""
+"""Lists the graphics cards in sysfs, without waking any."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,7 @@ class PciCard(NamedTuple):
 
 
 def list_cards(sysfs: Path) -> list[PciCard]:
-    """In the order of their addresses. Partitions and virtual functions are left to their card."""
+    """The cards in order of PCI address, without partitions and virtual functions."""
     cards: dict[str, PciCard] = {}
     for name in names_in(sysfs / "class/drm"):
         if found := _CARD.fullmatch(name):

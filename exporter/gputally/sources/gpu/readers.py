@@ -10,7 +10,7 @@ from gputally.sources.gpu.readings import GpuDevice, GpuReader
 
 
 class _WhenPresent:
-    """Stands in for a reader until sysfs shows one of its cards. Its module has `open_reader(config)`."""
+    """Imports a reader only once sysfs shows one of its cards. Its module must have `open_reader(config)`."""
 
     name = "sysfs"
 
@@ -41,5 +41,5 @@ READERS: tuple[Callable[[Config], GpuReader], ...] = (
 
 
 def open_readers(config: Config) -> list[GpuReader]:
-    """Reads nothing yet: a driver may arrive later, and each `discover` looks again."""
+    """Create every reader. None reads yet: a driver may be loaded later, so each `discover` looks again."""
     return [reader(config) for reader in READERS]

@@ -1,4 +1,7 @@
-"""What every GPU reader gives. None always means that the reading is unknown."""
+"""The interface of a GPU reader, and the readings that it gives.
+
+None always means that a reading is unknown.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
@@ -9,6 +12,8 @@ from gputally.errors import Failure
 
 
 class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):
+    """What identifies a card, and labels its series."""
+
     index: int  # in the vendor's own order
     uuid: str  # stable across reboots; made from the PCI address where the card has none
     model: str
@@ -19,12 +24,14 @@ class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class GpuProcess(msgspec.Struct, frozen=True, kw_only=True):
+    """A process on a card."""
+
     pid: int
     memory_bytes: int | None = None
     utilization: float | None = None  # 0-1, the mean since the previous reading
-    display: bool = False  # it only draws a desktop, and so holds nothing
+    display: bool = False  # it only draws a desktop, so it does not count as holding the card
     instance: str | None = None  # the uuid of the MIG instance that it runs on
-    gone: bool = False  # it worked since the previous reading and has left
+    gone: bool = False  # it has exited, but did work since the previous reading
 
 
 class GpuInstance(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,7 +55,7 @@ class ErrorCounts(msgspec.Struct, frozen=True):
 
 
 class GpuHealth(msgspec.Struct, frozen=True, kw_only=True):
-    """What moves slowly. A reader may hand over the same object for many readings."""
+    """The readings that change slowly. A reader may reuse one object for many rounds."""
 
     ecc_errors: ErrorCounts | None = None  # since the driver was loaded
     remapped_rows: ErrorCounts | None = None
@@ -62,6 +69,8 @@ class GpuHealth(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class GpuReading(msgspec.Struct, frozen=True, kw_only=True):
+    """One card at one moment. Leave out what the card does not give."""
+
     utilization: float | None = None  # 0-1, the mean since the previous reading where the driver can say
     memory_activity: float | None = None  # 0-1
     memory_used_bytes: int | None = None  # without the driver's reserve
@@ -92,33 +101,40 @@ class LibraryMismatch(Failure):
 
 
 class GpuDevice(Protocol):
+    """One card, as a reader gives it."""
+
     @property
     def identity(self) -> GpuIdentity: ...
 
     def read(self) -> GpuReading:
-        """Called once each interval. May block for ever. Raises Failure."""
+        """Read the card.
+
+        It is called once each interval, and may block for ever. Raises Failure if the card is down.
+        """
 
 
 class GpuReader(Protocol):
+    """Finds one vendor's cards."""
+
     @property
     def name(self) -> str:
-        """Such as `NVML` or `sysfs`."""
+        """How it reads, for messages: such as `NVML` or `sysfs`."""
 
     def discover(self) -> Sequence[GpuDevice]:
-        """Called now and then. Empty where this host has none. Raises Failure.
+        """List the cards, or none if this host has none. It is called every few seconds, and may block.
 
-        A card that was found before keeps its device object.
+        A card that was found before must keep its device object. Raises Failure.
         """
 
     def hints(self) -> Sequence[str]:
-        """For `check`: what privilege or a tool would add."""
+        """Advice for `gputally check`: which readings more privilege or a tool would add."""
 
     def close(self) -> None: ...
 
 
 @runtime_checkable
 class XidSource(Protocol):
-    """A reader that also hears of errors, even from a card that no longer answers."""
+    """A reader that also reports XID errors, even from a card that is down."""
 
     def xids(self) -> Sequence[tuple[str, int]]:
         """The uuid and code of each XID error since the previous call. May block for ever."""

@@ -1,4 +1,4 @@
-"""Readings that sysfs lacks, filled in from a vendor's tool."""
+"""Fills in the readings that sysfs lacks from a vendor's command-line tool."""
 
 import logging
 import random
@@ -14,7 +14,7 @@ from gputally.sources.polled import Polled
 
 log = logging.getLogger(__name__)
 
-PAUSE_SECONDS = (6.0, 12.0)  # at random within this, so as not to keep step with a load that repeats
+PAUSE_SECONDS = (6.0, 12.0)  # a random pause in this range, so as not to keep step with a periodic load
 FAILED_PAUSE_SECONDS = 60.0
 FIRST_WAIT_SECONDS = 3.0
 STALE_SECONDS = 25.0
@@ -25,13 +25,15 @@ _ALSO = ("memory_activity", "power_limit_watts", "sm_clock_hertz", "fan_ratio")
 
 
 class ToolCard(NamedTuple):
+    """One card in a tool's output."""
+
     address: str  # empty where the tool gives none
     model: str
     reading: GpuReading
 
 
 class ToolFallback:
-    """A tool runs only while some card lacks a reading, and the tool has one to give."""
+    """Runs one tool in the background, but only while a card lacks a reading that the tool can give."""
 
     def __init__(
         self,
@@ -50,7 +52,10 @@ class ToolFallback:
         self.problem = ""
 
     def cards(self, *, patient: bool = False) -> list[ToolCard] | None:
-        """None until there is a fresh answer. A `patient` caller waits a little for the very first."""
+        """The tool's latest cards, or None if there is no fresh answer.
+
+        `patient` waits briefly for the first.
+        """
         self._first_asked = self._first_asked or time.monotonic()
         wait = self._first_asked + FIRST_WAIT_SECONDS - time.monotonic() if patient else 0.0
         answer = self._polled.latest(wait=wait)
@@ -62,7 +67,7 @@ class ToolFallback:
         return None if answer.failure or self._clock() - answer.taken > self._stale else answer.value
 
     def fill(self, reading: GpuReading, address: str, *, alone: bool) -> GpuReading:
-        """`alone` says that the host has no other card of this vendor, so that the tool need not name it."""
+        """Add the tool's figures to a reading's gaps. `alone` is as for `find_card`."""
         wanted = lacking(reading)
         if not wanted or self._clock() < self._resting_until.get((address, *wanted), 0.0):
             return reading
@@ -88,10 +93,15 @@ class ToolFallback:
 
 
 def lacking(reading: GpuReading) -> list[str]:
+    """The names of the main readings that are missing."""
     return [name for name in _WANTED if getattr(reading, name) is None]
 
 
 def find_card(cards: list[ToolCard], address: str, *, alone: bool) -> ToolCard | None:
+    """The card at a PCI address.
+
+    If it is `alone`, the vendor's only card, the tool need not give its address.
+    """
     if alone and len(cards) == 1 and not cards[0].address:
         return cards[0]
     return next((card for card in cards if card.address == address), None)

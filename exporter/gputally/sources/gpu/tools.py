@@ -1,4 +1,4 @@
-"""Running a vendor's tool within limits, and reading the numbers in what it prints."""
+"""Runs a vendor's command-line tool within limits of time and output, and parses the numbers it prints."""
 
 import os
 import re
@@ -34,17 +34,20 @@ class ToolExited(ToolFailed):
 
 
 class Tool:
-    """Call it from one thread that may block: see `Polled`."""
+    """A vendor's tool. `run` may block, so call it through `Polled`."""
 
     def __init__(self, name: str, *folders: str, timeout: float = TIMEOUT_SECONDS) -> None:
-        """`folders` are where it is installed without being on PATH."""
+        """`folders` are searched after PATH."""
         self.name, self._folders, self._timeout = name, folders, timeout
 
     def path(self) -> str | None:
         return shutil.which(self.name, path=os.pathsep.join([*os.get_exec_path(), *self._folders]))
 
     def run(self, *arguments: str, enough: Callable[[str], bool] | None = None) -> str:
-        """Its output. `enough` ends a tool that prints for ever. Raises Failure."""
+        """Run it and return its output.
+
+        A tool that prints for ever is stopped once `enough` is true. Raises Failure.
+        """
         command = tethered([self.path() or self.name, *arguments])
         try:
             process = subprocess.Popen(
@@ -57,7 +60,8 @@ class Tool:
             )
         except OSError as error:
             raise Failure(f"cannot be started ({reason(error)})") from None
-        # Leaving waits for its end. One that is stuck in the driver so keeps the next from starting.
+        # Leaving the block waits for the process, so one that is stuck in the driver keeps another from
+        # starting.
         with process:
             try:
                 return self._output(process, enough)
@@ -95,12 +99,12 @@ class Tool:
 
 
 def unreadable(tool: Tool) -> Failure:
-    """The same words whatever it printed, so that they are logged once."""
+    """The error for output that cannot be parsed. It quotes none of the output, so it is logged only once."""
     return ToolFailed(tool.name, "prints something that cannot be read")
 
 
 def number(cell: object, scale: float = 1.0, *, most: float = 1e18) -> float | None:
-    """From `12`, `"12.5 W"` or `{"value": 12}`. None for `N/A` in all its forms, and above `most`."""
+    """Parse `12`, `"12.5 W"` or `{"value": 12}`. None for any form of `N/A`, and for a value above `most`."""
     if isinstance(cell, dict):
         cell = cell.get("value")
     found = _QUANTITY.fullmatch(str(cell).strip())
@@ -108,11 +112,13 @@ def number(cell: object, scale: float = 1.0, *, most: float = 1e18) -> float | N
 
 
 def ratio(percent: object) -> float | None:
+    """Parse a percentage into a ratio."""
     value = number(percent, most=100)
     return None if value is None else value / 100
 
 
 def size(cell: object, unit_bytes: int = 1 << 20) -> int | None:
+    """Parse a size into bytes."""
     value = number(cell, unit_bytes)
     return None if value is None else round(value)
 
@@ -122,7 +128,7 @@ def first_known(*values: float | None) -> float | None:
 
 
 def decode_json(text: str) -> Any:
-    """Skips the lines of warnings that tools print first. Raises ValueError."""
+    """Decode a tool's JSON, after any lines of warnings. Raises ValueError."""
     start = re.search(r"^[ \t]*(?:\{|\[\s*[{\]])", text, re.MULTILINE)
     try:
         return msgspec.json.decode(text[start.start() if start else 0 :])
@@ -131,7 +137,7 @@ def decode_json(text: str) -> Any:
 
 
 def nested(value: object, *keys: str) -> object:
-    """A nested value, or None: a tool may put `N/A` in place of any object."""
+    """The value under `keys`, or None: a tool may put `N/A` in place of any object."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

@@ -1,1 +1,1 @@
-"""Sharded runs on Hugging Face Jobs, from their bucket and the Jobs API."""
+"""Reads sharded runs on Hugging Face Jobs, from their bucket and the Jobs API."""

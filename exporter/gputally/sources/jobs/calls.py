@@ -1,4 +1,4 @@
-"""What the Hub's worker process does for `reader.RunReader`."""
+"""The Hub calls behind `reader.RunReader`. They run in the Hub's worker process."""
 
 import datetime
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""From a reading to a run's progress, cost and ETA. Pure. A sum with an unknown part is unknown."""
+"""Works out a run's progress, cost and ETA from a reading. A sum with an unknown part is unknown."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ _HEALTHY = ("starting", "running", "writing")
 
 
 class Worker(msgspec.Struct, kw_only=True):
-    """A rank, judged on its latest attempt. Only its cost covers them all."""
+    """One rank of a run. Its figures are from its latest attempt, but its cost covers them all."""
 
     rank: int
     job_id: str | None
@@ -34,13 +34,15 @@ class Worker(msgspec.Struct, kw_only=True):
 
 
 class Consolidator(msgspec.Struct):
+    """The job that merges the shards at the end of a run."""
+
     job_id: str
     stage: str
     cost_usd: float | None
 
 
 class Run(msgspec.Struct, kw_only=True):
-    """`gputally jobs RUN --json` prints this, so its names are public."""
+    """A run's progress. `gputally jobs RUN --json` prints this, so its field names are public."""
 
     run_id: str
     num_shards: int | None
@@ -63,6 +65,7 @@ class Run(msgspec.Struct, kw_only=True):
 
 
 def assess(reading: RunReading, now: float, stale_after: float) -> Run:
+    """Work out a run's progress. A worker with no heartbeat for `stale_after` seconds is stale."""
     manifest, jobs = reading.manifest, reading.jobs
     attempts: dict[int | None, list[Job]] = defaultdict(list)
     for job in sorted(jobs or (), key=lambda job: job.created_at or 0):
@@ -114,7 +117,7 @@ def _worker(reading: RunReading, rank: int, attempts: list[Job], now: float, sta
     beat = (reading.heartbeats or {}).get(rank)
     job = attempts[-1] if attempts else None
     unreadable = reading.heartbeats is None or (rank in reading.heartbeats and not beat)
-    # A heartbeat of a job that the listing lacks: it ran, and what it cost is unknown.
+    # A heartbeat from a job that the listing lacks: it ran, but its cost is unknown.
     unlisted = bool(beat and not any(beat.job_id in (attempt.id, None) for attempt in attempts))
     if beat and job and beat.job_id != job.id:
         newer = (beat.started_at or beat.updated_at) >= (job.created_at or 0)
@@ -149,7 +152,7 @@ def _worker(reading: RunReading, rank: int, attempts: list[Job], now: float, sta
 
 
 def _state(job: Job | None, beat: Heartbeat | None, stale_before: float, *, told: bool) -> State:
-    """`told`: both the Jobs API and the bucket answered."""
+    """A worker's state. `told` says that both the Jobs API and the bucket answered."""
     stage, said = job.stage if job else None, beat.state if beat else None
     # A worker says `done` after its shard is written, so a job that fails later has lost nothing.
     if said == "done" or (stage == "COMPLETED" and said != "error"):
@@ -182,6 +185,7 @@ def _cost(reading: RunReading, job: Job, now: float) -> float | None:
 
 
 def _planned_cost(reading: RunReading) -> float | None:
+    """What the run costs if every shard runs to its timeout."""
     manifest = reading.manifest
     if not manifest or (price := reading.prices.get(manifest.flavor or "")) is None:
         return None
@@ -192,7 +196,7 @@ def _planned_cost(reading: RunReading) -> float | None:
 
 
 def _eta(workers: Sequence[Worker], closing: Sequence[Job]) -> float | None:
-    """Shards are fixed, so the slowest decides, and one that is not moving leaves the end unknown."""
+    """Seconds until the slowest shard is done, or None if one is not moving. Shards do not share work."""
     if all(worker.state == "done" for worker in workers):
         return 0.0 if not closing or closing[-1].stage == "COMPLETED" else None
     slowest = 0.0
@@ -206,6 +210,7 @@ def _eta(workers: Sequence[Worker], closing: Sequence[Job]) -> float | None:
 
 
 def _gaps(reading: RunReading) -> Iterator[str]:
+    """A sentence for each missing or invalid part of a reading."""
     if not reading.manifest and not reading.failed:
         yield "run.json is missing or not valid"
     if unreadable := [str(rank) for rank, beat in sorted((reading.heartbeats or {}).items()) if not beat]:

@@ -1,4 +1,4 @@
-"""Reads runs from the Hub. A call that fails costs only what it would have told."""
+"""Reads runs from the Hub. A call that fails leaves only its own figures unknown."""
 
 import math
 import time
@@ -37,7 +37,7 @@ class CallFailed(Failure):
 
 
 class RunReader:
-    """Call its methods inside `with reader.one_pass()`. Between passes it keeps what has not changed."""
+    """Reads runs, and caches the files that have not changed. Call it inside `with reader.one_pass()`."""
 
     def __init__(self, config: JobsConfig, clock: Callable[[], float] = time.monotonic) -> None:
         self.namespace = config.namespace or (config.bucket or "").partition("/")[0]
@@ -55,7 +55,7 @@ class RunReader:
 
     @property
     def pause(self) -> float:
-        """The least time until the next pass that keeps us within the Hub's rate limits."""
+        """The seconds to wait before the next pass, to stay within the Hub's rate limits."""
         return max(self._spent, self._limited_until - self._clock())
 
     @contextmanager
@@ -113,7 +113,7 @@ class RunReader:
         known = self._heartbeats.setdefault(run_id, {})
         changed = [path for path in ranks if path not in known or known[path][0] != hashes[path]]
         for path, beat in zip(changed, self._files("heartbeats", Heartbeat, changed), strict=True):
-            # The last whole one stands in for one that is half written, until it goes stale.
+            # If a heartbeat is half written, keep the last valid one until it goes stale.
             known[path] = (hashes[path], beat) if beat else ("", known.get(path, ("", None))[1])
         return {rank: known[path][1] for path, rank in ranks.items()}
 
@@ -147,6 +147,7 @@ class RunReader:
         return samples
 
     def _ask(self, call: str, function: str, kind: type[T], /, **arguments: Any) -> T:
+        """Make one call, and count it against the rate limit. `call` describes it for the error."""
         try:
             answer = self._call(function, kind, arguments)
         except Refused as refused:
@@ -168,11 +169,13 @@ class RunReader:
             raise
 
     def _heed(self, trouble: Trouble) -> None:
+        """Stop calling for as long as a rate-limit answer asks."""
         if trouble.wait:
             self._limited_until = self._clock() + trouble.wait
 
 
 def _attempt(call: Callable[[], T], problems: list[str]) -> T | None:
+    """The result of `call`. If it fails, add to `problems` and return None."""
     try:
         return call()
     except CallFailed as failed:
@@ -186,6 +189,7 @@ def _completed(
     samples: dict[str, list[float] | Trouble],
     problems: list[str],
 ) -> RunReading:
+    """A reading with its prices, GPU samples and further problems added."""
     own = {job.id: samples[job.id] for job in reading.jobs or () if job.id in samples}
     failed = {f"reading GPU metrics failed ({bad.text})" for bad in own.values() if isinstance(bad, Trouble)}
     return msgspec.structs.replace(

@@ -1,4 +1,4 @@
-"""What the bucket and the Jobs API say about a run. None means that they did not tell."""
+"""What the bucket and the Jobs API say about a run. None means unknown."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _Time = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    """`runs/ID/run.json`."""
+    """A run's plan, from `runs/ID/run.json`."""
 
     num_shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)]
     rows_total: _Count | None = None
@@ -30,7 +30,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 class Heartbeat(msgspec.Struct, frozen=True):
-    """`runs/ID/status/NNNNN.json`. Each attempt of a rank starts it again from zero."""
+    """A worker's progress, from `runs/ID/status/NNNNN.json`. Each attempt starts it again from zero."""
 
     state: str
     updated_at: _Time
@@ -43,7 +43,10 @@ class Heartbeat(msgspec.Struct, frozen=True):
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
-    """No more of a job than this leaves the worker process: it also has an environment and secrets."""
+    """The fields of a job that we use.
+
+    The rest, which includes its secrets, never leaves the worker process.
+    """
 
     id: str
     stage: str
@@ -67,7 +70,7 @@ class RunReading(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def parse(data: bytes, kind: type[T]) -> T | None:
-    """None for a file that is half written, or not of this kind."""
+    """Decode a file, or return None if it is half written or is not a `kind`."""
     try:
         return msgspec.json.decode(data, type=kind) if len(data) <= MAX_FILE_BYTES else None
     except (ValueError, RecursionError):
@@ -80,5 +83,5 @@ def parse_rank(text: object) -> int | None:
 
 
 def newest_first(run_ids: Iterable[str]) -> list[str]:
-    """The launcher's ids begin with their time, and come before any others."""
+    """Sort run ids. The launcher's begin with their time, and come before any others."""
     return sorted(run_ids, key=lambda name: (bool(re.match(r"\d{8}-\d{6}", name)), name), reverse=True)

@@ -1,1 +1,1 @@
-"""LLM servers: finding them, and one file for each engine."""
+"""Discovers and reads LLM servers. `engine.py` has an engine's interface, and `engines.py` their table."""

@@ -1,6 +1,6 @@
-"""HTTP to one backend. No redirect is followed and no proxy used, so its key reaches nobody else.
+"""The HTTP client for one backend. It follows no redirect and uses no proxy, so the key reaches nobody else.
 
-Each request has a connection of its own: a kept one would hold one of llama-server's few threads for ever.
+Each request has its own connection, since a kept one would hold one of llama-server's few threads for ever.
 """
 
 import functools
@@ -27,7 +27,10 @@ class BackendClient:
         self._endpoint, self._key_file, self._ca_file = endpoint, key_file, ca_file
 
     def request(self, path: str, *, post: bytes | None = None, timeout_factor: float = 1) -> HttpReply:
-        """The whole reply must come within `timeout_factor` times REPLY_SECONDS. Raises BackendFailure."""
+        """GET a path, or POST to it. Raises BackendFailure.
+
+        The whole reply must arrive within `timeout_factor` times REPLY_SECONDS.
+        """
         seconds = REPLY_SECONDS * timeout_factor
         try:
             return self._exchange(path, post, time.monotonic() + seconds)
@@ -39,11 +42,11 @@ class BackendClient:
             fix = "see whether it is frozen or a firewall is in the way"
             raise NoAnswer(f"it does not answer within {seconds:g} s", fix) from None
         except ssl.SSLCertVerificationError as error:
-            fix = "use a host name that it is made for, and name its authority in ca_file"
+            fix = "use a host name that the certificate covers, and put its issuer's certificate in ca_file"
             raise BackendFailure(f"its certificate is refused ({error.verify_message})", fix) from None
         except (ssl.SSLError, http.client.HTTPException, ConnectionResetError):
             fix = "see whether it is stopping, and whether its url needs http:// or https://"
-            raise BackendFailure("it gives no whole HTTP reply", fix) from None
+            raise BackendFailure("it does not send a complete HTTP reply", fix) from None
         except (OSError, ValueError) as error:
             raise BackendFailure(f"it cannot be reached ({reason(error)})", "check its url") from None
 
@@ -51,7 +54,8 @@ class BackendClient:
         scheme, address, prefix = self._endpoint
         with socket.create_connection(address, _left(deadline)) as plain:
             if plain.getsockname() == plain.getpeername():
-                raise ConnectionRefusedError  # TCP lets a closed port in the ephemeral range meet itself
+                # Connecting to a closed ephemeral port can connect a socket to itself.
+                raise ConnectionRefusedError
             with self._secured(plain, deadline) if scheme == "https" else plain as stream:
                 connection = http.client.HTTPConnection(*address)
                 connection.sock = cast(socket.socket, _DeadlineSocket(stream, deadline))
@@ -82,7 +86,7 @@ class BackendClient:
 
 
 class _DeadlineSocket(io.RawIOBase):
-    """A socket for http.client, whose own time-out is for each read and lets a drip go on for ever."""
+    """Gives http.client one deadline and a size limit for the whole reply. Its own timeout is per read."""
 
     def __init__(self, stream: socket.socket, deadline: float) -> None:
         self._stream, self._deadline = stream, deadline
@@ -109,7 +113,7 @@ class _DeadlineSocket(io.RawIOBase):
 
 
 def _body(response: http.client.HTTPResponse) -> bytes:
-    # Asked for the whole, http.client would allocate whatever length the server claims.
+    # Read in pieces, or http.client would allocate whatever length the server claims.
     body = io.BytesIO()
     while piece := response.read1(1 << 16):
         body.write(piece)
@@ -119,6 +123,7 @@ def _body(response: http.client.HTTPResponse) -> bytes:
 
 
 def _left(deadline: float) -> float:
+    """The seconds until `deadline`. Raises TimeoutError once it has passed."""
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError
     return seconds

@@ -1,4 +1,4 @@
-"""This host's LLM servers, from its processes and the sockets that they listen on."""
+"""Discovers this host's LLM servers, from its processes and the sockets that they listen on."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +22,9 @@ from gputally.values import Address
 
 
 class Server(NamedTuple):
-    identity: str  # of its process, for ever
+    """An LLM server that runs on this host."""
+
+    identity: str  # of its process, unique across reboots
     engine: str
     command: Command
     root: int  # the pid at the top of its processes
@@ -32,6 +34,8 @@ class Server(NamedTuple):
 
 
 class _Location(NamedTuple):
+    """Where a server listens. The fields are those of `Server`."""
+
     root: int
     sockets: tuple[Address, ...]
     inside: tuple[Address, ...]
@@ -47,7 +51,7 @@ class Discovery:
         self.hidden: list[Server] = []
 
     def servers(self) -> list[Server]:
-        """Those that listen. May block. Raises OSError."""
+        """Scan the processes, and return the servers that listen. May block. Raises OSError."""
         found = self._table.scan()
         programs = {item.pid: item for item in found if isinstance(item, Program)}
         forwards = [item for item in found if isinstance(item, Forward)]
@@ -80,6 +84,7 @@ class Discovery:
         return Server(identity, program.engine.name, program.command, *location, workers)
 
     def _locate(self, program: Program, ours: Callable[[], list[Listener]]) -> _Location | None:
+        """Where a program listens, or None if it does not yet."""
         command = program.command
         if command.port is None:
             return None
@@ -89,7 +94,7 @@ class Discovery:
         root = self._launcher(program) or program.pid
         if listeners[0] in ours():
             return _Location(root, _sockets(listeners, ours()), ())
-        # The same port in our own network is another server's, or nobody's.
+        # It is in another network namespace, where its port number means nothing in ours.
         hosts = own_addresses(self._procfs / str(program.pid) / "net")
         inside = {
             Address(host, listener.address.port)
@@ -104,7 +109,7 @@ class Discovery:
     ) -> list[Listener]:
         process = self._procfs / str(pid)
         inodes = socket_inodes(process)
-        if inodes is None:  # we may not see its files, so its user and its command line's port must do
+        if inodes is None:  # we may not see its descriptors, so match by user and port
             status = read_status(self._procfs, pid)
             theirs = read_listeners(process / "net")
             return [item for item in theirs if status and (item.uid, item.address.port) == (status.uid, port)]
@@ -119,18 +124,21 @@ class Discovery:
     def _published(
         self, inside: Sequence[Address], forwards: Sequence[Forward], ours: Callable[[], list[Listener]]
     ) -> Iterator[Address]:
+        """The host's addresses that Docker forwards to a server in a container."""
         for forward in forwards:
             if forward.to in inside:
                 listeners = self._listeners(forward.pid, forward.port, ours)
                 yield from _sockets([listener for listener in listeners if listener in ours()], ours())
 
     def _launcher(self, program: Program) -> int | None:
+        """The pid of the program's launcher, for an engine that has one."""
         parent = next(ancestors(self._procfs, program.pid), None) if program.command.launcher else None
         stat = read_stat(self._procfs, parent) if parent else None
         return parent if stat and stat.name == program.command.launcher else None
 
 
 def _sockets(listeners: Sequence[Listener], ours: Sequence[Listener]) -> tuple[Address, ...]:
+    """The listeners' addresses, with IPv4 first if a listener on `::` takes that too."""
     sockets = [listener.address for listener in listeners]
     if sockets and sockets[0].host == "::":
         port = sockets[0].port

@@ -1,4 +1,4 @@
-"""What each engine's file provides."""
+"""The interface of an LLM engine, and helpers for reading its command line."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -13,6 +13,8 @@ _LISTEN_OPTIONS = ("--port", "--ssl-certfile")
 
 
 class Http(Protocol):
+    """The client that an engine's reader gets."""
+
     def request(self, path: str, *, post: bytes | None = None, timeout_factor: float = 1) -> HttpReply: ...
 
 
@@ -24,15 +26,17 @@ class Hints(NamedTuple):
 
 
 class EngineReader(Protocol):
+    """Polls one server."""
+
     def read(self, hints: Hints) -> BackendReading:
-        """One poll, which must not load, wake or evict a model. Raises BackendFailure."""
+        """Poll once, without loading, waking or evicting a model. Raises BackendFailure."""
 
 
 class Command(NamedTuple):
     """What a server's command line and environment say."""
 
     port: int | None
-    any_port: bool = False  # it listens on nothing but its API, so a lone socket is that
+    any_port: bool = False  # it listens only for its API, so a lone socket on any port is that
     scheme: str = "http"
     prefix: str = ""
     sleep_seconds: float | None = None
@@ -42,6 +46,8 @@ class Command(NamedTuple):
 
 
 class Engine(NamedTuple):
+    """How to discover, recognise and read one kind of server."""
+
     name: str
     programs: tuple[str, ...]  # how its processes' names begin
     command: Callable[[Sequence[str], Mapping[str, str]], Command | None]  # None if it is no server
@@ -50,7 +56,7 @@ class Engine(NamedTuple):
 
 
 def option(words: Sequence[str], *names: str) -> str:
-    """The last value of an option, or nothing. These engines all read `_` in its name as `-`."""
+    """The last value of an option, or "". `_` in its name counts as `-`, as it does for these engines."""
     value = ""
     for index, word in enumerate(words):
         name, equals, attached = word.partition("=")
@@ -75,7 +81,7 @@ def with_settings(words: Sequence[str], config: bytes) -> list[str]:
 
 
 def python_server(words: Sequence[str], default_port: int) -> Command:
-    """vLLM and SGLang share these options."""
+    """Read the options that vLLM and SGLang share."""
     return Command(
         whole_number(option(words, "--port")) or default_port,
         scheme="https" if option(words, "--ssl-certfile") else "http",
@@ -84,7 +90,7 @@ def python_server(words: Sequence[str], default_port: int) -> Command:
 
 
 def runs(words: Sequence[str], *programs: str) -> Sequence[str] | None:
-    """The arguments of one of `programs`, run by itself, as a Python script or with `python -m`."""
+    """The arguments of a command line that runs one of `programs`, directly or through Python. Else None."""
     names = [word.rpartition("/")[2] for word in words[:8]]
     start = 0
     if names and names[0].startswith("python"):

@@ -11,11 +11,11 @@ ENGINES = (llamacpp.ENGINE, vllm.ENGINE, sglang.ENGINE, tgi.ENGINE, ollama.ENGIN
 
 
 class Unrecognised(BackendFailure):
-    """Something else answers there."""
+    """A server answers at the address, but it is of no engine that we know."""
 
 
 def detect(http: Http) -> Engine:
-    """Raises BackendFailure."""
+    """The engine that answers at an address. Raises BackendFailure."""
     get = functools.cache(http.request)
     for engine in ENGINES:
         if engine.recognise(get):

@@ -1,4 +1,4 @@
-"""llama.cpp's llama-server, alone or as a router. Only /props and /v1/models are safe to ask at any time."""
+"""Reads llama.cpp's llama-server, alone or as a router. Only /props and /v1/models never wake a model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -29,8 +29,8 @@ from gputally.sources.llm.readings import (
 from gputally.sources.llm.sleep import SleepGuard
 from gputally.sources.small_files import whole_number
 
-PREFILL_TIMEOUT_FACTOR = 2  # /metrics and /slots wait for the batch in hand
-FRESH_SECONDS = 0.1  # for how long a router's word that a model is awake is trusted
+PREFILL_TIMEOUT_FACTOR = 2  # /metrics and /slots wait for the current batch
+FRESH_SECONDS = 0.1  # a router's list of loaded models is read again once it is this old
 
 
 def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | None:
@@ -57,7 +57,7 @@ def _file_name(path: str) -> str:
 
 def _recognise(get: Callable[[str], HttpReply]) -> bool:
     props = get("/props")
-    if props.status == 404:  # an old build, or a proxy that passes little on
+    if props.status == 404:  # an old build, or a proxy that forwards few paths
         return b"llamacpp:" in get("/metrics").body
     return props.headers.get("server") == "llama.cpp" or any(
         sign in props.body
@@ -66,7 +66,7 @@ def _recognise(get: Callable[[str], HttpReply]) -> bool:
 
 
 class _Model:
-    """Reads one model's process, as far as its sleep allows."""
+    """Reads one model's process, without keeping it awake."""
 
     def __init__(self, http: Http, clock: Callable[[], float], name: str, *, routed: bool) -> None:
         self.guard = SleepGuard()
@@ -80,11 +80,13 @@ class _Model:
         return not self._last.loaded
 
     def asleep(self, limit: float | None) -> tuple[State, ModelReading]:
+        """The reading of a model that sleeps. `limit` is the idle time after which it does."""
         self.guard.note_asleep(limit)
         self._last = ModelReading(name=self._name, loaded=False, running=0, waiting=0, raw=self._last.raw)
         return State.SLEEPING, self._last
 
     def awake(self, limit: float | None, *, has_slots: bool = True) -> tuple[State, ModelReading]:
+        """Read a model that is awake, unless that would keep it from falling asleep."""
         unread = ModelReading(name=self._name, raw=self._last.raw)
         if not self.guard.may_read(self._clock(), limit):
             return State.UP, unread
@@ -102,7 +104,7 @@ class _Model:
             (reading.marker, reading.counters) != (last.marker, last.counters)
         )
         if active and has_slots:
-            with suppress(BackendFailure):  # the counters are good without
+            with suppress(BackendFailure):  # the counters are valid without the slots
                 slots = self._http.request(f"/slots{self._query}", timeout_factor=PREFILL_TIMEOUT_FACTOR)
                 reading = replace(reading, tasks=parse_slots(slots))
         self.guard.note_read(self._clock(), active=active)
@@ -173,6 +175,7 @@ class LlamaReader:
         return self._reading(state, tuple(readings), min(filter(None, moments), default=None))
 
     def _read_child(self, name: str, status: ModelStatus, limit: float | None) -> tuple[State, ModelReading]:
+        """Read one of a router's models."""
         if status.value == "loaded":
             return self._model(name, routed=True).awake(limit)
         if status.value == "sleeping":

@@ -1,4 +1,4 @@
-"""What llama-server writes, in old builds and new."""
+"""Parses llama-server's replies, of old builds and new."""
 
 from typing import Annotated
 
@@ -29,6 +29,8 @@ class _Settings(msgspec.Struct):
 
 
 class Props(msgspec.Struct):
+    """The reply to /props."""
+
     role: str = ""
     model_alias: str = ""
     model_path: str = ""
@@ -55,6 +57,8 @@ class ListedModel(msgspec.Struct):
 
 
 class ModelList(msgspec.Struct):
+    """The reply to /v1/models."""
+
     data: list[ListedModel]
 
 
@@ -67,12 +71,12 @@ class _SlotReply(msgspec.Struct):
     id: _Number
     id_task: _Number = -1
     is_processing: bool = False
-    state: _Number = 0  # before `is_processing`
+    state: _Number = 0  # in builds that lack `is_processing`
     next_token: _NextToken | list[_NextToken] = []
 
 
 def parse_metrics(page: bytes) -> dict[str, float]:
-    """The unlabelled values, without their prefix."""
+    """The unlabelled values on /metrics, without their prefix."""
     values: dict[str, float] = {}
     for name, labels, value in _PAGE.samples(page):
         if not labels and len(values) < MAX_SERIES:
@@ -81,11 +85,12 @@ def parse_metrics(page: bytes) -> dict[str, float]:
 
 
 def counters_of(values: dict[str, float]) -> dict[str, float]:
-    """A counter that has no key of ours keeps its own name."""
+    """The counters among `values`, under our keys. One that has no key of ours keeps its own name."""
     return {COUNTERS.get(name, name): value for name, value in values.items() if name.endswith("_total")}
 
 
 def parse_slots(reply: HttpReply) -> tuple[Slot, ...] | None:
+    """The slots that have had a task, or None if the reply is invalid."""
     slots = reply.parse(list[_SlotReply])
     if slots is None or len(slots) > MAX_SLOTS:
         return None

@@ -1,4 +1,4 @@
-"""The engines whose whole story is a /metrics page, each in its own words."""
+"""Reads an engine that has all its figures on a /metrics page, by mapping its metric names to ours."""
 
 import re
 from collections import defaultdict
@@ -17,10 +17,12 @@ from gputally.sources.llm.readings import (
 MAX_BUCKETS = 100
 START_TIME = "process_start_time_seconds"
 
-Names = tuple[str, ...]  # newest first. Some releases have two of them, so the first found is taken alone
+Names = tuple[str, ...]  # newest first. Some releases write two, so only the first found is used
 
 
 class MetricMap:
+    """One engine's names for each of our figures."""
+
     def __init__(
         self,
         prefix: str,
@@ -31,7 +33,7 @@ class MetricMap:
         waiting: Names,
         kv_cache_usage: Names = (),
     ) -> None:
-        """`prefix` is a regular expression."""
+        """`prefix` is a regular expression for the start of the engine's names. The other names follow it."""
         self._prefix = re.compile(prefix)
         self._counters, self._histograms = counters, histograms
         self._running, self._waiting, self._kv_cache_usage = running, waiting, kv_cache_usage
@@ -43,10 +45,11 @@ class MetricMap:
         self._sign = re.compile(f"^(?:# TYPE )?{prefix}".encode(), re.MULTILINE)
 
     def wrote(self, page: bytes) -> bool:
+        """Whether a page is this engine's."""
         return self._sign.search(page) is not None
 
     def read(self, page: bytes, model: str = UNKNOWN) -> BackendReading:
-        """`model` is for samples that name none."""
+        """Read a page. `model` is the name for samples that have no `model_name` label."""
         marker = ""
         models: dict[str, dict[str, list[PageSample]]] = defaultdict(lambda: defaultdict(list))
         for sample in self._filter.samples(page):
@@ -95,7 +98,10 @@ class MetricMap:
 
 
 def _signature(creation_times: Iterable[float], models: Iterable[ModelReading]) -> str:
-    """A time to the microsecond. The process's start will not do: replicas can share its 10 ms tick."""
+    """A value that no other server would show: a creation time, or a sum of latencies, to the microsecond.
+
+    The process's start time will not do, since replicas can start in the same 10 ms tick.
+    """
     counters = [model.counters or {} for model in models]
     waits = (
         each.get(f"{key}:sum", 0) for key in (Count.FIRST_TOKEN, Count.REQUEST_DURATION) for each in counters
@@ -105,7 +111,10 @@ def _signature(creation_times: Iterable[float], models: Iterable[ModelReading]) 
 
 
 def _without_copies(samples: Iterable[PageSample]) -> list[float]:
-    """The ranks of one replica all work on the same requests. Data-parallel replicas have their own."""
+    """One value for each replica.
+
+    A replica's ranks all report the same requests, unless they are data-parallel.
+    """
     replicas: dict[frozenset[tuple[str, str]], float] = {}
     for _, labels, value in samples:
         replica = frozenset(
@@ -116,12 +125,12 @@ def _without_copies(samples: Iterable[PageSample]) -> list[float]:
 
 
 def _queue_totals(samples: list[PageSample]) -> list[float]:
-    """With priorities, SGLang writes each total and then the same requests again by priority."""
+    """A queue's length for each replica, without SGLang's repeats of it by priority."""
     return _without_copies([sample for sample in samples if not sample.labels.get("priority")] or samples)
 
 
 def _buckets(samples: Iterable[PageSample]) -> dict[str, float]:
-    """Empty for a histogram that is malformed or has too many."""
+    """A histogram's cumulative counts by bound. Empty if it is malformed or has too many."""
     by_bound = defaultdict(list)
     for sample in samples:
         try:

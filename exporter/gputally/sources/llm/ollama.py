@@ -1,4 +1,4 @@
-"""Ollama. It lists its loaded models, and gives token counts only inside each reply."""
+"""Reads Ollama's loaded models. It has no token counters: it gives counts only inside each reply."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -75,7 +75,10 @@ class OllamaReader:
         return BackendReading(State.UP, models=models)
 
     def _weights_file(self, name: str) -> str:
-        """A runner's command line names only this file. Asking loads nothing."""
+        """The name of a model's weights file, which is all that its runner's command line has.
+
+        Asking loads nothing.
+        """
         with suppress(BackendFailure):
             shown = self._http.request("/api/show", post=msgspec.json.encode({"model": name})).parse(_Shown)
             found = shown and re.search(r"^FROM .*/([^/\n]+)$", shown.modelfile[:10_000], re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Keeps the plan of what to poll in step with this host's processes."""
+"""Keeps the list of backends to poll up to date with this host's processes."""
 
 import functools
 import time
@@ -21,7 +21,10 @@ class Planner:
         self._plan = PollPlan(self.configured)
 
     def plan(self) -> PollPlan:
-        """Processes are read with `discover: false` too, for sleep limits and GPUs. May block."""
+        """Scan the processes and return the current plan. May block. Raises Failure.
+
+        They are scanned with `discover: false` too, to find configured servers' sleep limits and GPUs.
+        """
         try:
             servers = self._discovery.servers() if self._discover or self.configured else []
         except OSError as error:
@@ -33,7 +36,7 @@ class Planner:
             self._plan = make_plan(
                 self.configured, servers, functools.cache(resolve), discover=self._discover
             )
-            # A second name for a server stays out, or both would count its next process from 0.
+            # A server's second name is dropped for good, or both would count its next process from 0.
             self.configured = [target for target in self.configured if target.name not in self._plan.repeats]
             self._repeats += self._plan.repeats
             self._plan = self._plan._replace(repeats=tuple(self._repeats), hidden=hidden)

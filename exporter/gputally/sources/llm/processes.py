@@ -1,4 +1,4 @@
-"""The processes that matter to discovery, at little cost on a host that has thousands."""
+"""Finds the processes of LLM servers and of docker-proxy, cheaply even among thousands."""
 
 import os
 import re
@@ -14,8 +14,8 @@ from gputally.sources.llm.engines import ENGINES
 from gputally.sources.small_files import read_users_file, text_of, whole_number
 from gputally.values import Address
 
-# A process can become a server by exec at any time, but an old one seldom does. One that is 10 minutes old
-# is looked at every 20 seconds.
+# A process can become a server by exec at any time, but an old one seldom does. So it is inspected again
+# after a thirtieth of its age: every 20 seconds when it is 10 minutes old.
 INSPECTIONS_PER_AGE = 30
 MAX_SECONDS_UNSEEN = 300.0
 
@@ -33,7 +33,7 @@ class Stat(NamedTuple):
 
 
 class Program(NamedTuple):
-    """A server, or one of its workers."""
+    """The process of a server, or of one of its workers."""
 
     pid: int
     started: int
@@ -50,6 +50,8 @@ class Forward(NamedTuple):
 
 
 class _Inspection(msgspec.Struct, gc=False):
+    """What a process was found to be, and when to inspect it again."""
+
     again: float
     started: int
     found: Program | Forward | None
@@ -61,7 +63,7 @@ class ProcessTable:
         self._inspections: dict[str, _Inspection] = {}
 
     def scan(self) -> list[Program | Forward]:
-        """May block on a process that is stuck in the kernel. Raises OSError."""
+        """The matching processes. May block on a process that is stuck in the kernel. Raises OSError."""
         now = time.clock_gettime(time.CLOCK_BOOTTIME)
         before, inspections = self._inspections, {}
         for name in os.listdir(self._procfs):
@@ -100,7 +102,7 @@ class ProcessTable:
         return _Inspection(again, stat.started, None)
 
     def _file_of(self, pid: int, path: str) -> bytes:
-        """As that process sees it, which may be from inside a container."""
+        """Read a file by the path that a process has for it, which may be inside a container."""
         try:
             return read_users_file(f"{self._procfs}/{pid}/{'root' if path.startswith('/') else 'cwd'}/{path}")
         except OSError:
@@ -112,7 +114,7 @@ def _next_inspection(started: int, now: float) -> float:
 
 
 def parse_stat(text: str) -> Stat | None:
-    """None for a process that has ended, too."""
+    """Parse /proc/PID/stat. None if it is invalid, or the process has ended."""
     head, _, tail = text.rpartition(") ")
     fields = tail.split(" ", 20)
     started = whole_number(fields[19]) if len(fields) > 19 and fields[0] not in ("Z", "X") else None
@@ -124,6 +126,7 @@ def read_stat(procfs: Path, pid: int) -> Stat | None:
 
 
 def parse_forward(pid: int, words: Sequence[str]) -> Forward | None:
+    """Parse docker-proxy's command line."""
     port, inner = whole_number(option(words, "-host-port")), whole_number(option(words, "-container-port"))
     if option(words, "-proto") != "tcp" or not port or not inner:
         return None

@@ -1,4 +1,4 @@
-"""What every engine's reader gives. None always means that the reading is unknown."""
+"""The readings that every engine's reader gives. None always means that a reading is unknown."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -17,7 +17,7 @@ UNKNOWN = "unknown"
 
 class State(StrEnum):
     UP = "up"
-    BUSY = "busy"  # it answers, but its figures wait behind its work
+    BUSY = "busy"  # it answers, but its /metrics timed out behind its work
     SLEEPING = "sleeping"
     NO_METRICS = "no_metrics"
     LOADING = "loading"
@@ -55,6 +55,8 @@ class Slot(NamedTuple):
 
 
 class ModelReading(msgspec.Struct, frozen=True, kw_only=True):
+    """One model's figures in one poll."""
+
     name: str
     loaded: bool = True
     stopped: bool = False  # no process serves it yet, so its counters will start from 0
@@ -72,13 +74,16 @@ class ModelReading(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class BackendReading(msgspec.Struct, frozen=True):
+    """The result of one poll of a server."""
+
     state: State
     problem: str = ""
     fix: str = ""
     models: tuple[ModelReading, ...] = ()
     stopped: bool = False  # nothing serves there yet, so what comes next starts from 0
-    signature: str = ""  # what no other server could show just now; empty where there is no such thing
-    look_again: float | None = None  # on the reader's clock, where the next poll could be too late
+    signature: str = ""  # a value that no other server shows just now, to find duplicates; or empty
+    # When to poll again on the reader's clock, if the regular poll may be late.
+    look_again: float | None = None
 
 
 class BackendFailure(Failure):
@@ -100,6 +105,7 @@ class HttpReply(NamedTuple):
     body: bytes
 
     def expect_ok(self) -> "HttpReply":
+        """Return this reply if its status is 200. Raises BackendFailure otherwise."""
         if self.status == 200:
             return self
         if self.status in (401, 403):
@@ -114,12 +120,16 @@ class HttpReply(NamedTuple):
         )
 
     def parse(self, kind: type[T]) -> T | None:
+        """The body as a `kind`, or None."""
         return parse_json(self.body, kind)
 
     def json(self, kind: type[T]) -> T:
+        """The body of a 200 reply as a `kind`. Raises BackendFailure otherwise."""
         parsed = self.expect_ok().parse(kind)
         if parsed is None:
-            raise BackendFailure(f"{self.path} is not what its engine writes", "check the url and its prefix")
+            raise BackendFailure(
+                f"{self.path} is not a valid reply for this engine", "check the url and its prefix"
+            )
         return parsed
 
 

@@ -1,4 +1,4 @@
-"""SGLang. Its router writes `sglang_` for the workers' `sglang:`."""
+"""Reads SGLang. Its router writes `sglang_` for the workers' `sglang:`."""
 
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,18 +1,20 @@
-"""When a llama-server that sleeps may be read.
+"""Decides when a llama-server with a sleep limit may be read, so that we do not keep it awake.
 
-/metrics and /slots wake a model and restart its idle timer. So after a read that shows no work we stay
-silent for its whole limit. If it is still awake then, someone has used it, and we read again.
+/metrics and /slots wake a model and restart its idle timer. So after a read that shows no work, we make none
+for its whole limit. If it is still awake then, someone has used it, and we read again.
 """
 
-MARGIN_SECONDS = 0.25  # for it to say that it sleeps
+MARGIN_SECONDS = 0.25  # time for the server to report that it sleeps
 FIRST_GUESS_SECONDS = 60.0
 LAST_GUESS_SECONDS = 3840.0
 
 
 class SleepGuard:
+    """The timing for one model. `limit` is its idle time before sleep, or None if that is unknown."""
+
     def __init__(self) -> None:
         self._quiet_since: float | None = None
-        self._guess: float | None = None  # of a limit that it has, but that we were not told
+        self._guess: float | None = None  # our guess at the limit, if it sleeps and we were not told when
 
     @property
     def guessing(self) -> bool:
@@ -32,7 +34,10 @@ class SleepGuard:
         self._guess = None if limit else self._guess or FIRST_GUESS_SECONDS
 
     def look_again(self, now: float, limit: float | None) -> float | None:
-        """A model that was used must be seen before it sleeps again, or its tokens wait for its next use."""
+        """When to poll next.
+
+        A model that was used must be read before it sleeps, or its tokens count late.
+        """
         moments = (self._end_of_silence(limit), limit and now + max(limit / 2, MARGIN_SECONDS))
         return min((moment for moment in moments if moment), default=None)
 

@@ -1,4 +1,4 @@
-"""Listening TCP sockets, from /proc."""
+"""Reads listening TCP sockets from /proc."""
 
 import os
 import re
@@ -25,11 +25,14 @@ _OWN_ADDRESS = re.compile(r"\|-- ([0-9.]{7,15})\n\s+/32 host LOCAL")
 class Listener(NamedTuple):
     address: Address
     uid: int
-    inode: int  # the same in no two network namespaces
+    inode: int  # unique across network namespaces
 
 
 def parse_listeners(rows: Iterable[str]) -> list[Listener]:
-    """The kernel lists them first, so the connections that follow are never read."""
+    """Parse the listeners in /proc/net/tcp.
+
+    The kernel lists them first, so the connections are never read.
+    """
     listeners = []
     for row in rows:
         if not (found := _LISTENER.match(row)):
@@ -43,7 +46,7 @@ def parse_listeners(rows: Iterable[str]) -> list[Listener]:
 
 
 def read_listeners(network: Path) -> list[Listener]:
-    """`network` is a process's `net` folder. IPv4 comes first."""
+    """The listeners in a process's `net` folder, IPv4 first."""
     listeners = []
     for table in ("tcp", "tcp6"):
         with suppress(OSError), (network / table).open(errors="replace") as rows:
@@ -53,7 +56,7 @@ def read_listeners(network: Path) -> list[Listener]:
 
 
 def socket_inodes(process: Path) -> set[int] | None:
-    """None for another user's process."""
+    """The inodes of a process's sockets, or None if we may not see its descriptors."""
     links = []
     for name in names_in(process / "fd"):
         with suppress(OSError):
@@ -68,7 +71,10 @@ def own_addresses(network: Path) -> set[str]:
 
 
 def is_this_host(ip: str) -> bool:
-    """Connecting a UDP socket only chooses a route, and sends nothing."""
+    """Whether an IP address is one of ours.
+
+    Connecting a UDP socket only chooses a route, and sends nothing.
+    """
     if ip.startswith("127.") or ip in WILDCARDS:
         return True
     family = socket.AF_INET6 if ":" in ip else socket.AF_INET
@@ -79,7 +85,7 @@ def is_this_host(ip: str) -> bool:
 
 
 def takes_ipv4(port: int) -> bool:
-    """Whether a listener on `::` does, which /proc does not say."""
+    """Whether a listener on `::` also takes IPv4, which /proc does not say."""
     with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
         return True
     return False

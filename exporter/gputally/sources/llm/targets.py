@@ -1,4 +1,4 @@
-"""What to poll: the configured backends, with their processes, and the other servers found. Each once."""
+"""Merges the configured backends and the discovered servers into one list to poll, with each server once."""
 
 import socket
 from collections import Counter
@@ -13,6 +13,8 @@ from gputally.values import Address
 
 
 class Target(NamedTuple):
+    """One backend to poll."""
+
     name: str  # the `backend` label
     endpoint: Endpoint
     config: BackendConfig
@@ -21,6 +23,8 @@ class Target(NamedTuple):
 
 
 class PollPlan(NamedTuple):
+    """The backends to poll, and the servers that are left out."""
+
     targets: Sequence[Target]
     servers: Sequence[Server] = ()
     out_of_reach: Sequence[Server] = ()  # in another network namespace, and not configured
@@ -29,14 +33,14 @@ class PollPlan(NamedTuple):
 
 
 class ResolvedAddress(NamedTuple):
-    """One address of a configured name."""
+    """One IP address of a configured host name."""
 
     ip: str
     is_ours: bool
 
 
 def configured_targets(config: LlmConfig) -> list[Target]:
-    """Where entries overlap, the narrower one holds, so that a port of a range can have a key of its own."""
+    """A target for each configured port. Where entries overlap, the narrower one wins."""
     chosen: dict[tuple[Address, str], tuple[Endpoint, BackendConfig]] = {}
     for backend in sorted(config.backends, key=lambda backend: len(backend.url)):
         for endpoint in backend.url:
@@ -55,7 +59,7 @@ def configured_targets(config: LlmConfig) -> list[Target]:
 
 
 def resolve(name: str) -> list[ResolvedAddress]:
-    """May block."""
+    """The addresses of a host name, or none if it does not resolve. May block."""
     try:
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError):
@@ -70,7 +74,10 @@ def make_plan(
     *,
     discover: bool,
 ) -> PollPlan:
-    """A name is looked up only if some server here has its port."""
+    """Match configured targets to servers, and add the other servers if `discover` is set.
+
+    A host name is resolved only if some server here has its port.
+    """
     by_port: dict[int, list[tuple[Address, Server, bool]]] = {}
     for server in servers:
         for address in (*server.sockets, *server.inside):
@@ -112,6 +119,7 @@ def make_plan(
 
 
 def _reaches(host: ResolvedAddress, listening: str, *, here: bool) -> bool:
+    """Whether connecting to `host` reaches a socket bound to `listening`. `here` means in our namespace."""
     if listening not in WILDCARDS:
         return host.ip == listening or (here and host.ip in WILDCARDS and listening == "127.0.0.1")
     return here and host.is_ours and (":" in host.ip) == (":" in listening)

@@ -1,4 +1,7 @@
-"""Hugging Face's Text Generation Inference. Its page names no model, and is empty until its first request."""
+"""Reads Hugging Face's Text Generation Inference.
+
+Its page names no model, and is empty until a first request.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""vLLM."""
+"""Reads vLLM."""
 
 from collections.abc import Callable, Mapping, Sequence
 

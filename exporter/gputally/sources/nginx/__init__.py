@@ -1,1 +1,1 @@
-"""Access logs: following them and parsing their lines."""
+"""Follows nginx's access logs, and parses their lines."""

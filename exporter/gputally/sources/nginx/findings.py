@@ -1,4 +1,4 @@
-"""What to tell the user about each log."""
+"""Each log's status line and advice, for the exporter's log and for `gputally check`."""
 
 import errno
 import re
@@ -34,7 +34,10 @@ _LOOKS = (
 def findings(
     logs: Sequence[LogConfig], listing: LogListing, unparsed_paths: Container[str]
 ) -> Iterator[Finding]:
-    """`unparsed_paths` are the paths that have had lines that did not parse."""
+    """A finding for each configured log.
+
+    `unparsed_paths` are those that have had lines that did not parse.
+    """
     seen = set()
     for log in logs:
         pattern = str(log.path)
@@ -56,7 +59,7 @@ def findings(
 
 
 def examine(logs: Sequence[LogConfig]) -> Iterator[Finding]:
-    """Try each log's format on its last lines."""
+    """For `gputally check`: try each log's format on its last lines."""
     listing = list_files([str(log.path) for log in logs], {})
     by_pattern = {str(log.path): log for log in logs[::-1]}
     for found in listing.files.values():
@@ -100,11 +103,13 @@ def _format_of(line: bytes) -> str | None:
 
 
 def _likely_format(line: str) -> str:
+    """Advice on the format to set for a line that did not parse."""
     if name := _format_of(line.encode()):
         return f"it looks like {name}, so set `format: {name}`"
     return next(advice for start, advice in _LOOKS if re.match(start, line))
 
 
 def _lacking(parsed: ParsedLines) -> str:
+    """Advice for a log that has no request times, or ""."""
     timed = any(seconds is not None for part in parsed.requests for seconds in part.seconds or ())
     return "" if timed else "for latency, add $request_time to the log_format"

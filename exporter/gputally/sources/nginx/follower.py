@@ -1,8 +1,8 @@
 """Follows logs through every kind of rotation, whether or not we were running when it happened.
 
-Each stretch of text that nginx wrote has one mark. When a mark's file is gone or no longer holds its
-text, the mark is lost until a file turns up that does: the renamed file, its copy or its gzip. A file
-that no mark accounts for is new, and is read from its start.
+Each file that nginx wrote has one bookmark, or mark. When a mark's file is gone or no longer holds its text,
+the mark is lost until a file turns up that does: the renamed file, its copy or its gzip. A file that no mark
+accounts for is new, and is read from its start.
 """
 
 import os
@@ -24,16 +24,20 @@ _CLOCK_SLACK_SECONDS = 2.0  # a file's times are coarser than the clock
 
 
 class LogCursor(msgspec.Struct, frozen=True):
+    """How far every log has been read. It is saved with the counters."""
+
     first_looks: dict[str, float] = {}  # when each pattern was first listed
-    unread: frozenset[str] = frozenset()  # files that could not be opened then
+    unread: frozenset[str] = frozenset()  # files that could not be opened at that first listing
     marks: tuple[Bookmark, ...] = ()
 
 
 class Lines(NamedTuple):
+    """A chunk of whole lines from one file."""
+
     pattern: str
     data: bytes
     too_long: int  # lines that were passed over
-    unrepeatable: bool  # the file is gone, so these could not be read again
+    unrepeatable: bool  # the file is deleted, so these lines could not be read again
 
 
 @dataclass(slots=True)
@@ -46,7 +50,10 @@ class _Followed:
 
 
 class Follower:
-    """Call `look`, take what you can of `read`, then save `cursor` together with what it counted."""
+    """Follows some logs.
+
+    Call `look`, take what you can of `read`, then save `cursor` with what it counted.
+    """
 
     def __init__(
         self,
@@ -78,6 +85,7 @@ class Follower:
             _close(followed)
 
     def look(self) -> None:
+        """List the files, and match each to its mark."""
         logs = {mark.log: mark.pattern for mark in self.cursor().marks if mark.pattern in self._patterns}
         self.listing = listing = list_files(self._patterns, logs)
         if self._restarted:
@@ -85,7 +93,7 @@ class Follower:
             self._list_renamed()
         for identity in list(self._followed):
             self._review(identity)
-        # A mark's own file has the first claim on it, and a log comes before its copies.
+        # Place the files that have a mark's inode first, so that a copy does not take the mark.
         inodes = {mark.inode for mark in self._lost}
         new = [item for item in listing.files.items() if item[0] not in self._followed]
         for identity, found in sorted(new, key=lambda item: item[0][1] not in inodes):
@@ -107,10 +115,12 @@ class Follower:
             identity = waiting.pop(0)
             if lines := self._read(identity):
                 waiting.append(identity)
-                self._followed[identity] = self._followed.pop(identity)  # last in the next call too
+                # So it also goes last in the next call.
+                self._followed[identity] = self._followed.pop(identity)
                 yield lines
 
     def _list_renamed(self) -> None:
+        """After a restart, find by inode the files that were renamed to something that no pattern matches."""
         listed = {inode for _, inode in self.listing.files}
         for mark in self._lost:
             if mark.inode not in listed and mark.first is not None and mark.pattern in self._patterns:
@@ -122,6 +132,7 @@ class Follower:
         self._lost = [mark for mark in self._lost if mark not in placed]
 
     def _review(self, identity: FileId) -> None:
+        """Check that a followed file still holds its mark's text, and lose the mark if not."""
         followed, found = self._followed[identity], self.listing.files.get(identity)
         mark = followed.mark
         if found and (found.pattern, found.log) != (mark.pattern, mark.log):
@@ -132,12 +143,13 @@ class Follower:
                     self._lose(identity)
             elif not file.holds(mark):
                 self._lose(identity)
-            elif mark.first is None:  # so that a copy of it is known for one
+            elif mark.first is None:  # record its first line, by which a copy of it is recognised
                 followed.mark = msgspec.structs.replace(mark, first=file.first())
         except OSError:
-            self._lose(identity)  # placing it again will say why
+            self._lose(identity)  # `_place` will try it again, and report the error
 
     def _changed_file(self, identity: FileId) -> LogFile | None:
+        """A followed file, opened, if it has changed since it was last read to its end."""
         followed, found = self._followed[identity], self.listing.files.get(identity)
         if followed.file:
             return None if _version(followed.file.status()) == followed.read_at else followed.file
@@ -147,6 +159,7 @@ class Follower:
         return followed.file
 
     def _place(self, identity: FileId, found: FoundFile) -> None:
+        """Start following a newly listed file, unless it is a copy of one that is followed."""
         version, first = self._copies.get(identity, (None, None))
         if version == _version(found.status) and any(
             (mark.log, mark.first) == (found.log, first) for mark in self.cursor().marks
@@ -160,9 +173,11 @@ class Follower:
                 unless_followed.pop_all()
 
     def _mark_for(self, identity: FileId, found: FoundFile, file: LogFile) -> Bookmark | None:
+        """Where to read a new file from: a lost mark that it holds, its start or its end. None for a copy."""
         first, inode = file.first(), identity[1]
         alike = [mark for mark in reversed(self._lost) if mark.first == first]
-        # Where lines repeat, several marks fit: take the file's own, else the furthest, to double nothing.
+        # Where lines repeat, several marks fit. Take the file's own, else the furthest, so that none counts
+        # twice.
         for mark in sorted(alike, key=lambda mark: (mark.inode != inode, -mark.offset)):
             if (mark.inode == inode or mark.log == found.log) and file.holds(mark):
                 self._lost.remove(mark)
@@ -211,14 +226,15 @@ class Follower:
         return Lines(after.pattern, data, too_long, identity not in self.listing.files)
 
     def _lose(self, identity: FileId) -> None:
+        """Stop following a file, and keep its mark for a copy that may turn up."""
         followed = self._followed.pop(identity)
         _close(followed)
         if followed.mark.first is not None:
             self._lost.append(followed.mark)
-            self._copies.clear()  # one of them may be all that is left of it
+            self._copies.clear()  # a copy may now be the only file with its text
 
     def _note(self, found: FoundFile, error: OSError) -> None:
-        # An old copy that only root may read, or a gzip that is being written, is no fault.
+        # Only the live log's errors are reported: an old copy may be root's, and a gzip may be half written.
         if found.path == found.log:
             self.listing.errors[found.pattern, found.path] = error
 
@@ -229,11 +245,13 @@ class Follower:
             self._unread |= unread
 
     def _make_room(self) -> None:
+        """Close the longest quiet file, if MAX_OPEN_FILES are open."""
         held = [followed for followed in self._followed.values() if followed.file]
         if len(held) >= MAX_OPEN_FILES:
             _close(min(held, key=lambda followed: followed.grew_at))
 
     def _forget(self) -> None:
+        """Close the rotated files that have gone quiet, and drop the oldest lost marks."""
         files = self.listing.files
         now = self._clock()
         for identity, followed in self._followed.items():
@@ -246,7 +264,7 @@ class Follower:
         self._copies = {identity: copy for identity, copy in self._copies.items() if identity in files}
         copied = {first for _, first in self._copies.values()}
         spare = [mark for mark in self._lost if mark.first not in copied]
-        if not self.listing.errors:  # their files may only be out of sight
+        if not self.listing.errors:  # after an error, a lost mark's file may still exist
             for mark in spare[:-MAX_LOST_MARKS]:
                 self._lost.remove(mark)
 

@@ -1,4 +1,4 @@
-"""One JSON object on each line, whose keys are nginx's variable names, in any order."""
+"""Parses logs with one JSON object on each line, whose keys are nginx's variable names in any order."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -21,7 +21,7 @@ _TYPES: dict[str, Any] = {
     "size": _NUMBER,
     "status": Annotated[int, msgspec.Meta(ge=0, le=999)],
 }
-# The usual columns are spelt out, which takes them from the rows in half of attrgetter's time.
+# The usual columns have functions of their own, which take half of attrgetter's time.
 _TAKE: dict[str, Callable[[list[Any]], list[Any]]] = {
     "method": lambda rows: [row.method for row in rows],
     "uri": lambda rows: [row.uri for row in rows],
@@ -42,7 +42,7 @@ class JsonLayout:
         self._decoder = lru_cache(16)(self._make_decoder)
 
     def parse_all(self, data: bytes, lines: int) -> Requests | None:
-        """Only for lines that all fill the first one's columns."""
+        """Parse many lines at once. Returns None unless all have the same columns as the first."""
         try:
             keys = tuple(filter(self._known.__contains__, _decode_object(data[: data.index(b"\n")])))
             columns = self._columns(keys).values()
@@ -67,14 +67,18 @@ class JsonLayout:
         return row if status.isascii() and status.isdigit() and len(status) <= 3 else None
 
     def _choose_columns(self, keys: tuple[str, ...]) -> dict[str, str]:
-        """Nothing for an object that lacks a status or a path: it is some other program's."""
+        """The column for each useful key.
+
+        An object with no status or path is not a request, and gets none.
+        """
         columns = choose_variables(keys, self._keys)
         filled = set(columns.values())
         return columns if "status" in filled and {"uri", "request"} & filled else {}
 
     def _make_decoder(self, keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+        """A decoder for lines that have exactly these of the useful keys."""
         columns = self._columns(keys)
-        # In the line's own order, each key is found at the first try.
+        # Fields in the line's own order are quickest to decode.
         names = {columns[key]: key for key in keys if key in columns}
         fields: list[Any] = [(column, _TYPES.get(column, str)) for column in names]
         # A line that could fill a further column must fail here, to be read on its own.

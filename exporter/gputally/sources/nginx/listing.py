@@ -1,4 +1,4 @@
-"""Which files belong to the configured logs: those that are named, and their rotated copies."""
+"""Lists the files of the configured logs: those that a path or glob matches, and their rotated copies."""
 
 import errno
 import glob
@@ -30,6 +30,8 @@ class FoundFile(NamedTuple):
 
 @dataclass
 class LogListing:
+    """The files found in one listing, and what went wrong."""
+
     files: dict[FileId, FoundFile] = field(default_factory=dict)
     errors: dict[tuple[str, str], OSError] = field(default_factory=dict)  # by pattern and path
     empty: list[str] = field(default_factory=list)  # patterns that match nothing
@@ -48,7 +50,9 @@ class LogListing:
 
 
 def list_files(patterns: Sequence[str], known_logs: Mapping[str, str]) -> LogListing:
-    """`known_logs` gives the pattern of each log that was seen before, and may be missing just now.
+    """List the patterns' files.
+
+    `known_logs` has the pattern of each log seen before, which may be missing now.
 
     A file that several patterns match counts for a plain path before a glob, and then for the first.
     """
@@ -81,7 +85,7 @@ def list_files(patterns: Sequence[str], known_logs: Mapping[str, str]) -> LogLis
 
 
 def find_by_inode(folder: str, inode: int) -> str | None:
-    """For a log that was given a name that says nothing of where it came from."""
+    """The path of the file in `folder` with this inode, for a log that was renamed beyond recognition."""
     try:
         with os.scandir(folder) as entries:
             return next((entry.path for entry in entries if entry.inode() == inode), None)
@@ -94,13 +98,13 @@ def _is_glob(pattern: str) -> bool:
 
 
 def _matches(pattern: str) -> list[str]:
-    """Real paths. Raises OSError where it cannot tell what is there."""
+    """The real paths that a pattern matches. Raises OSError if that cannot be told."""
     try:
         if not _is_glob(pattern):
             if not stat.S_ISREG(os.stat(pattern).st_mode) or os.path.realpath(pattern).startswith("/proc/"):
                 raise OSError(errno.ESPIPE, "It is a folder, a pipe or a device")
             return [os.path.realpath(pattern)]
-        # glob passes over a folder that it cannot read.
+        # Glob would silently skip a folder that it cannot read, so raise for that here.
         os.scandir(os.path.dirname(re.split(r"[*?\[]", pattern)[0])).close()
     except FileNotFoundError:
         return []
@@ -123,7 +127,10 @@ def _origin(path: str, logs: Mapping[str, str]) -> str | None:
 
 
 def _rotated_copies(logs: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Nobody named these, so only the endings that rotation gives will do."""
+    """Each rotated copy beside the logs, with its log.
+
+    No pattern names these, so only rotation's endings count.
+    """
     folders: dict[str, set[str]] = {}
     for log in logs:
         folder, name = os.path.split(log)

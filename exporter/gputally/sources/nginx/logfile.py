@@ -1,4 +1,4 @@
-"""One open log file, plain or gzipped, and the mark that says how far it was read."""
+"""Reads one log file, plain or gzipped, from a bookmark."""
 
 import errno
 import os
@@ -14,7 +14,10 @@ _GZIP_SIZE_MODULUS = 1 << 32
 
 
 class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A place in a log's text. It goes by content, because rotation renames, copies and reuses files."""
+    """A position in a log's text.
+
+    It is checked by content, because rotation renames, copies and reuses files.
+    """
 
     pattern: str
     log: str
@@ -26,7 +29,7 @@ class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class LogFile:
-    """Every method raises OSError."""
+    """An open plain log. Every method raises OSError."""
 
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -41,16 +44,18 @@ class LogFile:
         return os.pread(self._descriptor, size, offset)
 
     def first(self) -> int | None:
+        """The checksum of the first line, or None until there is one."""
         line, end, _ = self.read(0, _FIRST_BYTES).partition(b"\n")
         return zlib.crc32(line) if end or len(line) == _FIRST_BYTES else None
 
     def holds(self, mark: Bookmark) -> bool:
+        """Whether this file has the text that a bookmark was made in."""
         if mark.first is not None and self.first() != mark.first:
             return False
         return mark.tail is None or self._tail(mark.offset) == mark.tail
 
     def at_end(self, mark: Bookmark) -> Bookmark:
-        """After the last whole line."""
+        """The bookmark moved to after the last whole line."""
         size = self.status().st_size
         start = max(0, size - MAX_LINE_BYTES)
         if size and self.read(size - 1, 1) != b"\n":
@@ -58,7 +63,7 @@ class LogFile:
         return msgspec.structs.replace(mark, offset=size, tail=self._tail(size))
 
     def next_lines(self, mark: Bookmark) -> tuple[bytes, Bookmark]:
-        """Whole lines, and the mark after them. Over a line that is too long, only the mark moves."""
+        """The next whole lines, and the bookmark after them. A line that is too long is skipped."""
         data = self.read(mark.offset, CHUNK_BYTES)
         if len(data) == CHUNK_BYTES and b"\n" not in data:
             data = self.read(mark.offset, MAX_LINE_BYTES)
@@ -81,14 +86,17 @@ class LogFile:
 
 
 class GzipLogFile(LogFile):
-    """Unpacked only as far as needed: most were read to their end before they were packed."""
+    """A gzipped log.
+
+    It is decompressed only as far as needed, since most were fully read before compression.
+    """
 
     def __init__(self, path: str) -> None:
         import gzip
 
         super().__init__(path)
         self._stream = gzip.GzipFile(fileobj=open(self._descriptor, "rb", closefd=False))  # noqa: SIM115
-        # The text just unpacked, since a step back in the stream would start it all again.
+        # The text just decompressed is kept, since seeking backwards would start the stream again.
         self._start, self._text = 0, b""
         self._first: int | None = None
 

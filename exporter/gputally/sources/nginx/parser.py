@@ -1,4 +1,4 @@
-"""From a log's bytes to requests."""
+"""Parses a log's bytes into requests."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,11 +14,13 @@ _ONE_BY_ONE_LINES = 32
 
 
 class Layout(Protocol):
+    """Parses lines of one format."""
+
     def parse_all(self, data: bytes, lines: int) -> Requests | None:
-        """The quick way: every line, or None."""
+        """The fast path: parse every line at once, or return None if any does not fit."""
 
     def parse_line(self, line: str) -> dict[str, Any] | None:
-        """One line's columns, or None."""
+        """Parse one line into its columns, or return None."""
 
 
 def _combined(variables: Variables) -> list[Layout]:
@@ -51,13 +53,16 @@ FORMATS: dict[str, Callable[[Variables], list[Layout]]] = {
 @dataclass(slots=True)
 class ParsedLines:
     requests: list[Requests] = field(default_factory=list)
-    lines: int = 0  # blank ones are left out
+    lines: int = 0  # not counting blank ones
     unparsed: int = 0
     example: str = ""  # the last line that did not parse
 
 
 class Parser:
-    """With `auto`, each line may have any of the named formats: a reload can change it in mid-file."""
+    """Parses one configured format.
+
+    With `auto` each line may have any named one, since a reload can change it.
+    """
 
     def __init__(self, log_format: str, *, times: bool = False) -> None:
         variables = {column: names for column, names in VARIABLES.items() if times or column != "time"}
@@ -70,20 +75,21 @@ class Parser:
         self._likely = self._layouts[0]
 
     def parse(self, data: bytes) -> ParsedLines:
-        """`data` is whole lines, each with its line end."""
+        """Parse whole lines, each with its line end."""
         parsed = ParsedLines()
         if data:
             self._parse(data.replace(b"\r\n", b"\n") if b"\r" in data else data, parsed)
         return parsed
 
     def _parse(self, data: bytes, parsed: ParsedLines) -> None:
+        """Try the fast path, and halve the data around the lines that do not fit it."""
         lines = len(data) - len(data.replace(b"\n", b""))  # quicker than `count`, which looks at each byte
         if requests := self._likely.parse_all(data, lines):
             parsed.requests.append(requests)
             parsed.lines += lines
         elif lines <= _ONE_BY_ONE_LINES:
             self._parse_each(data, parsed)
-        else:  # so that one odd line does not slow down all its neighbours
+        else:  # halve, so that one odd line does not slow down all its neighbours
             middle = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.index(b"\n") + 1
             self._parse(data[:middle], parsed)
             self._parse(data[middle:], parsed)

@@ -1,4 +1,4 @@
-"""Reads the configured logs in batches that are short enough to leave the other threads their turn."""
+"""Reads and parses the configured logs, in batches short enough not to starve the other threads."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -12,16 +12,18 @@ from gputally.sources.nginx.parser import ParsedLines, Parser
 BATCH_LINES = 20_000
 _BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.5
-# Python hands its lock to a waiting thread only if we stay away for long enough for that one to wake.
+# A waiting thread gets the GIL only if we release it for long enough for that thread to wake.
 _PAUSE_SECONDS = 0.0002
-_TURN_SECONDS = 0.005  # between pauses, as Python's own turns are. One for each chunk costs a tenth more CPU
+_TURN_SECONDS = 0.005  # between pauses. A pause after each chunk would cost a tenth more CPU
 
 
 class LogReader:
     def __init__(self, logs: Sequence[LogConfig], cursor: LogCursor | None, *, history: bool = False) -> None:
-        """`history` reads each request's time, and what the logs held before we first looked."""
+        """With `history`, also read each request's time, and the lines that the logs held before we first
+        looked.
+        """
         self.logs = {str(log.path): log for log in logs[::-1]}  # of two with one path, the first
-        self.behind = False  # the last batch left some unread
+        self.behind = False  # the last batch left lines unread
         self.unrepeatable = False  # some of the last batch could not be read again
         self._configured = logs
         self._follower = Follower([str(log.path) for log in logs], cursor, from_start=history)
@@ -30,7 +32,7 @@ class LogReader:
         self._unparsed_paths: set[str] = set()
 
     def batch(self) -> Iterator[tuple[str, ParsedLines]]:
-        """What is new, by configured path. Save `cursor()` with what it counted."""
+        """Read the next new lines, by configured path. Save `cursor()` together with what they counted."""
         self._follower.look()
         self.behind = self.unrepeatable = False
         lines = size = 0

@@ -35,12 +35,12 @@ _decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Requests:
-    """Columns of one length. A column that the log lacks is None, and so is a number that a line lacks."""
+    """A batch of requests, as columns of one length. A column or a number that the log lacks is None."""
 
     methods: Sequence[str] | None = None  # None where each target is a whole request line
     targets: Sequence[str]
     statuses: Sequence[str | int] = ()
-    # Where those three stand together in a log, `targets` has them as one text, which this takes apart.
+    # If the three are adjacent in the log, `targets` holds them as one text, and this function splits it.
     unpack: Unpack | None = None
     seconds: Sequence[float | None] | None = None
     first_byte_seconds: Sequence[float | None] | None = None
@@ -53,13 +53,13 @@ class Requests:
     backend_seconds: Sequence[str] | None = None
 
     def keys(self) -> Iterable[Hashable]:
-        """One for each request. They repeat, so remember what `describe` says of them."""
+        """A key for each request's method, target and status. Keys repeat, so cache what `describe` gives."""
         if self.unpack:
             return self.targets
         return zip(self.methods or repeat(None), self.targets, self.statuses, strict=False)
 
     def describe(self, key: Any) -> tuple[str, str, str]:
-        """The method, the path and the status."""
+        """The method, path and status that a key stands for."""
         method, target, status = self.unpack(key) if self.unpack else key
         if method is None:
             method, _, target = target.partition(" ")
@@ -71,7 +71,7 @@ class Requests:
 
 
 def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """The column that each useful one of a log's variables fills."""
+    """Map each useful variable of a log to the column that it fills."""
     chosen = {
         column: name
         for column, names in variables.items()
@@ -84,7 +84,7 @@ def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[st
 
 
 def from_columns(columns: Mapping[str, Sequence[Any]], unpack: Unpack | None = None) -> Requests:
-    """From a log's own text, under the names in VARIABLES. Numbers may have been read already."""
+    """Build Requests from a log's columns, named as in VARIABLES. Numbers may be text or already parsed."""
     unknown = [""] * len(next(iter(columns.values())))
     headers, backend_seconds = columns.get("header_seconds"), columns.get("backend_seconds")
     return Requests(
@@ -104,6 +104,7 @@ def from_columns(columns: Mapping[str, Sequence[Any]], unpack: Unpack | None = N
 
 
 def numbers(column: Sequence[Any]) -> Sequence[float | None]:
+    """Parse a column of numbers, all at once where it is clean. An invalid one becomes None."""
     if column and isinstance(column[0], float):
         return column
     with suppress(TypeError, ValueError):
@@ -126,6 +127,7 @@ def number(text: str | None) -> float | None:
 
 
 def _first_bytes(headers: Sequence[str], backend_seconds: Sequence[str]) -> Sequence[float | None]:
+    """Each request's time to its first byte, failed attempts included."""
     values = numbers(headers)
     if None not in values:
         return values
@@ -136,7 +138,7 @@ def _first_bytes(headers: Sequence[str], backend_seconds: Sequence[str]) -> Sequ
 
 
 def _after_retries(headers: str, backend_seconds: str) -> float | None:
-    """nginx times each attempt from its own start, but the client waited for them all."""
+    """Add the failed attempts' time to the last one's, since nginx times each from its own start."""
     last = number(split_attempts(headers)[-1])
     if last is None:
         return None

@@ -1,4 +1,4 @@
-"""The few values that a request's method, path and status may take as labels."""
+"""Maps a request's method, path and status to a bounded set of label values."""
 
 import fnmatch
 import re
@@ -32,7 +32,10 @@ def status_label(status: str) -> str:
 
 
 class Routes:
-    """A path that is named in full is its own route. Otherwise the first pattern that fits is."""
+    """Maps paths to routes.
+
+    An exact route wins, then the first pattern that fits, and the rest are `other`.
+    """
 
     def __init__(self, own: Sequence[str] = ()) -> None:
         routes = [*own, *_LLM_PATHS.split()]

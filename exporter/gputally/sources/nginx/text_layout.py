@@ -1,8 +1,9 @@
-"""A log_format, compiled to two patterns: a quick one for many lines at once and a patient one for one.
+"""Compiles a log_format into two patterns: a quick one for many lines at once, and a tolerant one for one
+line.
 
-nginx escapes quotes but no other separator, so a client can put `|` or a space inside its own fields.
-The quick pattern ends such a field at the first separator, and gives up on a line that then does not fit.
-The patient one ends it at the first place where the fields after it fit, and never goes back.
+nginx escapes quotes but no other separator, so a client can put `|` or a space inside its own fields. The
+quick pattern ends such a field at the first separator, and gives up on a line that then does not fit. The
+tolerant one ends it at the first place where the fields after it fit, and never backtracks.
 """
 
 import re
@@ -13,6 +14,7 @@ from gputally.sources.nginx.requests import Requests, Unpack, choose_variables, 
 
 
 def _attempts(item: str) -> str:
+    """A pattern for an upstream variable, which has one item for each attempt."""
     return rf"{item}(?:(?:, | : ){item}){{0,200}}"
 
 
@@ -42,7 +44,7 @@ class _Field(NamedTuple):
     column: str | None
     literal: str  # the format's text after it
     shape: str
-    lazy: str = ""  # in the patient pattern, for a field that may hold anything
+    lazy: str = ""  # its shape in the tolerant pattern, if it may hold anything
 
     def pattern(self, shape: str = "") -> str:
         shape = shape or self.shape
@@ -71,8 +73,8 @@ class TextLayout:
             for name, literal, following in zip(names, literals[1:], [*names[1:], None], strict=True)
         ]
         start = re.escape(literals[0])
-        patient = "".join(")(?>" * bool(field.lazy) + field.pattern(field.lazy) for field in fields)
-        self._tolerant = re.compile(rf"(?>{start}{patient}{ending}\Z)", re.ASCII)
+        tolerant = "".join(")(?>" * bool(field.lazy) + field.pattern(field.lazy) for field in fields)
+        self._tolerant = re.compile(rf"(?>{start}{tolerant}{ending}\Z)", re.ASCII)
         fields, self._unpack = _pack(fields)
         quick = "".join(field.pattern() for field in fields)
         # The second choice takes all that is left, so that a bad line ends the attempt at once.
@@ -93,7 +95,7 @@ class TextLayout:
 
 
 def _pack(fields: list[_Field]) -> tuple[list[_Field], Unpack | None]:
-    """Take method, URI and status as one text where they are neighbours. It is a quarter quicker."""
+    """Capture method, URI and status as one text where they are adjacent, which is a quarter quicker."""
     places = [
         place for place, field in enumerate(fields) if field.column in ("method", "uri", "request", "status")
     ]
@@ -116,7 +118,7 @@ def _pack(fields: list[_Field]) -> tuple[list[_Field], Unpack | None]:
 
 
 def _free_text(literal: str, following: str | None) -> tuple[str, str]:
-    """The quick and the patient pattern for a field that may hold anything."""
+    """The quick and the tolerant pattern for a field that may hold anything."""
     if literal.startswith('"'):  # escape=json writes a quote as \"
         return r'[^"]*+(?<!\\)', r".*?(?<!\\)(?:\\\\)*"
     if literal:

@@ -1,1 +1,1 @@
-"""Who a process belongs to, and who has reserved a GPU."""
+"""Finds out who a process belongs to, and who has reserved a GPU."""

@@ -1,4 +1,4 @@
-"""From a scheduler's name for a device to one of this host's cards."""
+"""Matches the devices that a scheduler has assigned, under its own names for them, to this host's cards."""
 
 import re
 from collections import Counter
@@ -19,12 +19,14 @@ _PCI_IN_DASHES = re.compile(r"([0-9a-f]{4})-([0-9a-f]{2})-([0-9a-f]{2})-([0-7])-
 
 
 class Assignment(NamedTuple):
+    """A device that a scheduler has given to a holder."""
+
     holder: Holder
     device: str  # as the scheduler names it, or as one of the functions below does
 
 
 class SchedulerState(NamedTuple):
-    """All that a scheduler says at one time."""
+    """Everything that a scheduler reports in one fetch."""
 
     assignments: tuple[Assignment, ...]
     findings: tuple[Finding, ...]
@@ -32,19 +34,19 @@ class SchedulerState(NamedTuple):
 
 
 def slurm_number(number: str) -> str:
-    """Slurm counts a divided card's instances in the card's place."""
+    """The device name for one of Slurm's GPU numbers. Slurm numbers a MIG card's instances in its place."""
     return f"gres {number}"
 
 
 def slurm_file(name: str) -> str:
-    """A prolog file is named GPU or GPU.INSTANCE by number, or by uuid."""
+    """The device name for a prolog file, which is called GPU or GPU.INSTANCE by number, or by uuid."""
     return f"number {name}" if name[:1].isdigit() else name
 
 
 def reserve(
     assignments: Iterable[Assignment], cards: Cards, *, by_minor: bool
 ) -> tuple[list[Reservation], list[str]]:
-    """The reservations, and the devices that are no card of this host."""
+    """Turn assignments into reservations. Also returns the devices that match no card of this host."""
     targets = dict(_device_names(cards)) | dict(_slurm_names(cards, by_minor))
     sizes: Counter[tuple[Holder, DeviceId]] = Counter()
     unmatched = []
@@ -57,6 +59,7 @@ def reserve(
 
 
 def _whole_device(device: str) -> str:
+    """The name of the card or instance that a shared or oddly spelt device is part of."""
     device = device.lower()
     if old := _OLD_MIG.fullmatch(device.split("::")[0]):
         return f"{old[1]}/{old[2]}"
@@ -68,7 +71,7 @@ def _whole_device(device: str) -> str:
 
 
 def _device_names(cards: Cards) -> Iterator[tuple[str, DeviceId]]:
-    """In lower case. A later name replaces an earlier one."""
+    """Every name that Kubernetes may have for each card and instance, in lower case. A later one wins."""
     for card, instances in cards:
         names = [card.uuid, card.pci_bus_id[-12:]]
         if card.minor is not None:
@@ -84,7 +87,7 @@ def _device_names(cards: Cards) -> Iterator[tuple[str, DeviceId]]:
 
 
 def _slurm_names(cards: Cards, by_minor: bool) -> Iterator[tuple[str, DeviceId]]:
-    """Slurm numbers one vendor's cards. Any others are taken for integrated graphics."""
+    """Every name that Slurm may have for each. It numbers one vendor's cards: others count as integrated."""
     vendors = {card.vendor for card, _ in cards}
     vendor = next((name for name in ("nvidia", "amd", "intel") if name in vendors), None)
     numbered = {

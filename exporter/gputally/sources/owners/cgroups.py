@@ -1,4 +1,4 @@
-"""What a process's cgroup says about where it runs."""
+"""Tells from a process's cgroup which pod, job, container or service it runs in."""
 
 import re
 from typing import NamedTuple
@@ -8,13 +8,13 @@ _POD = re.compile(
     r"(?:.*-)?pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32})(?:\.slice(?::.*)?)?"
 )
 _CONTAINER = re.compile(r"(?:.*[-:])?(?<!conmon-)([0-9a-f]{64})(?:\.scope)?")
-_PODMAN_POD = re.compile(r"/libpod_parent/[0-9a-f]{64}/")  # it would pass for a container
+_PODMAN_POD = re.compile(r"/libpod_parent/[0-9a-f]{64}/")  # removed, or it would match as a container
 _LXC = re.compile(r"lxc\.payload\.(.+)")
 _USER = re.compile(r"user(?:-([0-9]{1,10})\.slice|@([0-9]{1,10})\.service)")
 SLURM_ROOT = re.compile(r"slurm(?:_.+)?|(?:.+_)?slurmstepd\.scope")
 SLURM_USER = re.compile(r"uid_([0-9]{1,10})")
 SLURM_JOB = re.compile(r"job_([0-9]{1,10})|(s[0-9A-HJKMNP-TV-Z]{13})")
-# These units run whatever people start, or get a new name each time. The user says more.
+# These units run whatever people start, or get a new name each time, so the user is the better owner.
 _NO_OWNER_UNIT = re.compile(
     r"(?:sshd?|dropbear|crond?|cronie|anacron|atd|(?:serial-|console-|container-)?getty|tailscaled)"
     r"(?:@.*)?\.service|run-(?:u[0-9]+|r[0-9a-f]{16,}|p[0-9]+-i.+)\.service"
@@ -22,6 +22,8 @@ _NO_OWNER_UNIT = re.compile(
 
 
 class Placement(NamedTuple):
+    """Where a process runs. A field that does not apply is empty."""
+
     pod_uid: str = ""  # without dashes
     slurm_job: str = ""  # its id, or since Slurm 26.05 its SLUID
     container_id: str = ""
@@ -31,7 +33,7 @@ class Placement(NamedTuple):
 
 
 def parse_cgroups(text: str) -> Placement:
-    """From /proc/PID/cgroup. Under cgroup v1 each controller may know a different part."""
+    """Parse /proc/PID/cgroup. Under cgroup v1, each controller's path may give a different field."""
     paths = dict.fromkeys(line.split(":", 2)[-1].removesuffix(" (deleted)") for line in text.splitlines())
     found: dict[str, str] = {}
     for path in paths:
@@ -48,11 +50,15 @@ def parse_cgroups(text: str) -> Placement:
 
 
 def pod_key(uid: str) -> str:
+    """A pod's uid without separators, since cgroups and log folders spell them differently."""
     return uid.replace("-", "").replace("_", "")
 
 
 def _read_path(path: str) -> dict[str, str]:
-    """The outermost match wins, since whoever owns a cgroup may name those below it as they like."""
+    """Parse one cgroup path.
+
+    The outermost match wins, since a cgroup's owner can name those below it freely.
+    """
     found: dict[str, str] = {}
     in_slurm = False
     for segment in _PODMAN_POD.sub("/", path).split("/"):

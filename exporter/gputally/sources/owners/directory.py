@@ -1,4 +1,4 @@
-"""Who each process belongs to, and who has reserved each card. Nothing here waits for a slow source."""
+"""Answers who each process belongs to and who has reserved each card, without waiting for a slow source."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +23,7 @@ _UNKNOWN_HOLDER = Holder(UNKNOWN)
 _HIDDEN = "a process on a GPU is hidden from {host.procfs} or has just ended, so its owner is unknown"
 _NO_POD = "a pod on a GPU has no folder that can be read in {owners.pod_logs}, so its namespace is unknown"
 _NO_CONTAINER = "the name of a container on a GPU cannot be read, so its owner is `unnamed`"
-_NO_USER = "a user of a GPU has no name here, so their uid stands for it"
+_NO_USER = "a user of a GPU has no name here, so their uid is used as the owner"
 _FIXES = {
     _HIDDEN: "in a container, share the host's PID namespace; under hidepid, run as root",
     _NO_POD: "run as root, with the host's folder mounted at owners.pod_logs",
@@ -33,6 +33,8 @@ _FIXES = {
 
 
 class _Known(NamedTuple):
+    """A cached holder of one pid."""
+
     identity: tuple[int, int] | None
     holder: Holder
     gap: str  # what could not be found out: a key of _MENDS, or empty
@@ -41,7 +43,7 @@ class _Known(NamedTuple):
 
 
 class OwnerDirectory:
-    """For one calling thread."""
+    """Looks up and caches holders and reservations. Not thread-safe."""
 
     def __init__(self, config: Config, clock: Callable[[], float] = time.monotonic) -> None:
         self._config, self._clock = config, clock
@@ -53,6 +55,7 @@ class OwnerDirectory:
         self._swept = clock()
 
     def holders(self, pids: Iterable[int]) -> dict[int, Holder]:
+        """The holder of each pid."""
         now = self._clock()
         holders = {}
         for pid in pids:
@@ -99,13 +102,13 @@ class OwnerDirectory:
             holder, gap = self._holder(placement, status)
         except Pending:
             return _Known(identity, _UNKNOWN_HOLDER, "", now, now)
-        # Most changes come early in a process's life.
+        # Read a young process again sooner, since most changes come early in its life.
         return _Known(identity, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS))
 
     def _holder(self, placement: Placement, status: ProcessStatus) -> tuple[Holder, str]:
-        """With what could not be found out. Raises Pending."""
+        """A process's holder, and what could not be found out about it. Raises Pending."""
         owners, command = self._config.owners, clean_label(status.command)
-        # What we run in ourselves tells nobody apart, as on a host that is one container.
+        # Our own pod, container or service is no owner: on a host that is one container, everyone is in it.
         beside_us = placement == self._own_placement
         if placement.pod_uid:
             if pod := self._lookups.get(find_pod, owners.pod_logs, placement.pod_uid):

@@ -1,4 +1,4 @@
-"""Which pods have booked which GPUs, from the kubelet's pod-resources socket."""
+"""Reads which GPUs each pod is assigned, from the kubelet's pod-resources socket."""
 
 import os
 import zlib
@@ -57,6 +57,7 @@ class Kubelet:
             channel.close()
 
     def _is_there(self) -> bool:
+        """Whether the socket exists. Raises Failure if it has vanished, or we may not open it."""
         try:
             self._socket.stat()
         except PermissionError:
@@ -75,6 +76,7 @@ class Kubelet:
         return Failure(f"this user may not open {self._socket}", "run as root to see pods' reservations")
 
     def _list(self) -> bytes:
+        """Call the kubelet's List method, and return its encoded reply."""
         import grpc
 
         options = (*_CHANNEL_OPTIONS, ("grpc.max_receive_message_length", MAX_REPLY_BYTES))

@@ -1,4 +1,4 @@
-"""Answers from places that can hang: a name service, a network disk, a stuck process's memory."""
+"""Caches lookups that can hang: in a name service, on a network disk or in a stuck process's memory."""
 
 import logging
 import time
@@ -22,7 +22,10 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Pending(Exception):
-    """The first answer is on its way. A stand-in name now would be a second name for the same owner."""
+    """A lookup's first answer has not arrived yet.
+
+    Using a fallback name now would give one owner two names.
+    """
 
 
 @dataclass(slots=True)
@@ -34,9 +37,9 @@ class _CachedLookup:
 
 
 class Lookups:
-    """Remembers each function's answers. None means not found, and is asked again later.
+    """Runs lookups in the background and caches their answers. Not thread-safe.
 
-    For one calling thread.
+    An answer of None means not found, and is looked up again later.
     """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -46,7 +49,7 @@ class Lookups:
         self._second_began = self._waited = 0.0
 
     def get(self, function: Callable[[*Arguments], T | None], *arguments: *Arguments) -> T | None:
-        """Raises Pending."""
+        """The cached answer of `function(*arguments)`, starting the lookup if need be. Raises Pending."""
         now = self._clock()
         entry = self._entries.pop((function, arguments), None) or _CachedLookup(now)
         self._entries[function, arguments] = entry  # the most recently used comes last
@@ -77,6 +80,6 @@ class Lookups:
 def _answer(entry: _CachedLookup, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
     try:
         entry.value = function(*arguments)
-    except Exception:  # a thread has nobody to raise to, and the owner has a fallback
+    except Exception:  # it counts as not found, for which the caller has a fallback
         log.debug("a lookup failed", exc_info=True)
     entry.answered = True

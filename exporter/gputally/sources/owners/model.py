@@ -1,10 +1,10 @@
-"""Who holds a GPU."""
+"""The types that say who holds a GPU."""
 
 from typing import NamedTuple
 
 
 class Owner(NamedTuple):
-    """A stable name, fit to label a counter."""
+    """Who is charged for GPU time. Its name is stable, so it can label a counter."""
 
     kind: str  # kubernetes, slurm, container, service, user or unknown
     name: str
@@ -15,12 +15,14 @@ UNNAMED_POD = Owner("kubernetes", "unknown")  # its namespace could not be read
 
 
 class Holder(NamedTuple):
+    """An owner, and what it runs."""
+
     owner: Owner
     workload: str = ""  # the pod, job or command: it labels gauges only
 
 
 class Reservation(NamedTuple):
-    """A scheduler's booking. Several on one card or instance share it by their sizes."""
+    """A holder's right to a card or MIG instance. Several on one share it in proportion to their sizes."""
 
     holder: Holder
     gpu_uuid: str

@@ -1,4 +1,4 @@
-"""Names for uids, containers and pods. Each function may block, so it is called through `Lookups`."""
+"""Finds the names of uids, containers and pods. Each function may block, so call it through `Lookups`."""
 
 import pwd
 from collections.abc import Iterator
@@ -55,7 +55,10 @@ def parse_passwd(text: str, uid: int) -> Account | None:
 
 
 def find_pod(pod_logs: Path, uid: str) -> Pod | None:
-    """The kubelet names a pod's folder NAMESPACE_NAME_UID, and neither name may hold an underscore."""
+    """Find a pod by its log folder, which is called NAMESPACE_NAME_UID.
+
+    Neither name can hold an underscore.
+    """
     for folder in names_in(pod_logs):
         parts = folder.split("_")
         if len(parts) == 3 and all(parts) and pod_key(parts[2]) == uid:
@@ -64,7 +67,7 @@ def find_pod(pod_logs: Path, uid: str) -> Pod | None:
 
 
 def find_container(config: OwnersConfig, container_id: str, uid: int | None) -> str | None:
-    """`uid` is the user of a rootless container, whose records are in their home."""
+    """A container's name in its runtime's records. Those of a rootless one are in the home of `uid`."""
     account = None if uid is None else find_account(config.passwd_file, uid)
     if account:
         share = Path(account.home) / ".local/share"

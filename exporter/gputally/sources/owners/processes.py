@@ -1,4 +1,4 @@
-"""What /proc says of a process, from the files that a stuck process cannot make us wait for.
+"""Reads a process's name, user and cgroup from /proc, using only files that a stuck process cannot block.
 
 `cmdline` and `environ` need a lock on the process's memory, and `stat` waits for an exec to end.
 """
@@ -27,7 +27,10 @@ class ProcessStatus(NamedTuple):
 
 
 def process_identity(procfs: Path, pid: int) -> tuple[int, int] | None:
-    """Differs when the pid is another process's: each gets a new inode. It may also change for no reason."""
+    """A value that changes when a pid is reused, since its /proc folder gets a new inode.
+
+    It may also change for the same process, which costs only a second look.
+    """
     try:
         found = os.stat(f"{procfs}/{pid}")
     except OSError:
@@ -45,7 +48,7 @@ def read_status(procfs: Path, pid: int) -> ProcessStatus | None:
 
 
 def ancestors(procfs: Path, pid: int) -> Iterator[int]:
-    """The nearest first."""
+    """The pids of a process's ancestors, its parent first."""
     for _ in range(MAX_DEPTH):
         found = _PARENT.search(text_of(f"{procfs}/{pid}/status"))
         if not found or not (pid := int(found[1])):

@@ -1,4 +1,4 @@
-"""The table of schedulers, and their bookings as reservations of this host's cards."""
+"""The table of schedulers, and the reservations of this host's cards that they report."""
 
 import math
 import time
@@ -14,7 +14,7 @@ from gputally.sources.owners.slurm import Slurm
 from gputally.sources.polled import Polled, PollResult
 from gputally.values import quoted
 
-POLL_SECONDS = 1.9  # so every second round of readings, though rounds are not evenly spaced
+POLL_SECONDS = 1.9  # every second round of readings, with room for their jitter
 ABSENT_POLL_SECONDS = 4.9
 FIRST_ANSWER_SECONDS = 5.0
 STUCK_SECONDS = 15.0
@@ -25,7 +25,7 @@ class Scheduler(Protocol):
     name: str
 
     def fetch(self) -> SchedulerState | None:
-        """None where this host has no such scheduler. May block. Raises Failure."""
+        """The current assignments, or None if this host has no such scheduler. May block. Raises Failure."""
 
     def close(self) -> None: ...
 
@@ -34,6 +34,8 @@ SCHEDULERS: tuple[Callable[[Config], Scheduler], ...] = (Kubelet, Slurm)
 
 
 class _PolledScheduler:
+    """One scheduler, polled in the background. Its last state is kept through a short outage."""
+
     def __init__(self, scheduler: Scheduler, clock: Callable[[], float]) -> None:
         self.scheduler, self._clock = scheduler, clock
         self._absent = False
@@ -47,10 +49,12 @@ class _PolledScheduler:
     def findings(self) -> Sequence[Finding]:
         schedule, failure, name = self._schedule(), self._answer.failure, self.scheduler.name
         if failure:
-            effect = "its last reservations are kept for now" if schedule else "booked GPUs may count as free"
+            effect = (
+                "its last reservations are kept for now" if schedule else "reserved GPUs may count as free"
+            )
             return [Finding(Level.WARNING, name, f"{failure.cause}, so {effect}", failure.fix)]
         if self._answer.taken == -math.inf:
-            return [Finding(Level.WARNING, name, "has not answered yet, so booked GPUs may count as free")]
+            return [Finding(Level.WARNING, name, "has not answered yet, so reserved GPUs may count as free")]
         return schedule.findings if schedule else ()
 
     def _schedule(self) -> SchedulerState | None:
@@ -68,10 +72,10 @@ class _PolledScheduler:
 
 class Schedulers:
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
-        """Waits for first answers, or each start would count some booked time as free."""
+        """Wait for each scheduler's first answer, or each start would count some reserved time as free."""
         self._order = config.owners.slurm_gpu_order
         self._watches = [_PolledScheduler(scheduler(config), clock) for scheduler in SCHEDULERS]
-        self._matched: object = None  # what the three below were made from
+        self._matched: object = None  # the inputs that the three below were made from
         self._reservations: list[Reservation] = []
         self._mismatches: list[Finding] = []
         self.jobs: dict[str, Holder] = {}
@@ -81,6 +85,7 @@ class Schedulers:
         self.reservations(())
 
     def reservations(self, cards: Cards) -> Sequence[Reservation]:
+        """The current reservations of these cards."""
         schedules = [watch.refresh() for watch in self._watches]
         layout = any(schedules) and [(card, [part.uuid for part in parts]) for card, parts in cards]
         if self._matched != (schedules, layout):
@@ -105,12 +110,12 @@ class Schedulers:
         self._reservations += reservations
         self.jobs.update(schedule.jobs)
         if unmatched and cards:
-            text = f"has booked {quoted(min(unmatched))}, which is none of the GPUs read here"
+            text = f"has reserved {quoted(min(unmatched))}, which is none of the GPUs read here"
             self._mismatches.append(
                 Finding(Level.WARNING, name, text, "its holder counts only while it runs a process")
             )
         reordered = any(card.vendor == "nvidia" and card.minor not in (None, card.index) for card, _ in cards)
         if name == Slurm.name and reordered and self._order is None:
-            text = "GPU indexes differ from /dev/nvidiaN numbers here, so the wrong GPU may count as booked"
+            text = "GPU indexes differ from /dev/nvidiaN numbers here, so the wrong GPU may count as reserved"
             fix = "set owners.slurm_gpu_order to index if gres.conf has AutoDetect=nvml, else to minor"
             self._mismatches.append(Finding(Level.WARNING, name, text, fix))

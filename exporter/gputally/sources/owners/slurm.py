@@ -1,4 +1,4 @@
-"""Which Slurm jobs have booked which GPUs: from prolog files where a job has them, else from its cgroup."""
+"""Reads which GPUs each Slurm job is assigned: from prolog files where it has them, else from its cgroup."""
 
 import os
 import time
@@ -23,7 +23,7 @@ STALE_FILE_SECONDS = 600.0  # a prolog runs before its job has a cgroup, and a j
 _UNREAD = Finding(
     Level.WARNING,
     "Slurm",
-    "jobs' environments cannot be read, so a booked GPU with no process counts as free",
+    "jobs' environments cannot be read, so a reserved GPU with no process counts as free",
     "run as root or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, or set owners.slurm_prolog_dirs",
 )
 
@@ -67,12 +67,12 @@ class Slurm:
         return SchedulerState(tuple(assignments), (working, *dict.fromkeys(findings)), tuple(holders.items()))
 
     def close(self) -> None:
-        """It keeps nothing open."""
+        """Nothing is kept open."""
 
     def _filed_jobs(
         self, folders: list[Path], jobs: dict[str, SlurmJob] | None, findings: list[Finding]
     ) -> dict[str, tuple[int | str | None, list[str]]]:
-        """Each job's user and devices, without the files that a missed epilog left behind."""
+        """Each job's user and devices from the prolog files, without those that a missed epilog left."""
         now = self._wall_clock()
         running = {job.id for job in (jobs or {}).values()}
         can_tell = jobs is not None and "" not in running
@@ -101,6 +101,8 @@ class Slurm:
 
 
 def _read_folder(folder: Path, findings: list[Finding]) -> Iterator[tuple[Path, float, PrologJob]]:
+    """Each job in a folder's prolog files, with the file and the time when it was written."""
+
     def cannot_read(path: Path, error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):  # an epilog has just removed it
             text = f"cannot read {path} ({reason(error)})"

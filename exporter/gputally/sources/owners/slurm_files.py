@@ -1,4 +1,4 @@
-"""The files that Slurm prologs write for other exporters: one for each booked GPU."""
+"""Parses the files that Slurm prologs write for other exporters, one for each assigned GPU."""
 
 import re
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class PrologJob(NamedTuple):
 
 
 def parse_prolog_file(text: str) -> list[PrologJob]:
-    """`JOB` on each line (dcgm-exporter), `JOB UID` (Jobstats), or the prolog's variables as JSON (AMD)."""
+    """Parse `JOB` lines (dcgm-exporter), `JOB UID` (Jobstats), or the prolog's variables as JSON (AMD)."""
     if text.lstrip().startswith("{"):
         variables = parse_json(text, dict[str, object]) or {}
         user = variables.get("SLURM_JOB_USER") or variables.get("SLURM_JOB_UID", "")

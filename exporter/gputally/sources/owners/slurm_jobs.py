@@ -1,4 +1,4 @@
-"""The jobs that run on this node, from Slurm's cgroups and their processes."""
+"""Finds the Slurm jobs on this node and their GPUs, from Slurm's cgroups and their processes."""
 
 import os
 import re
@@ -31,15 +31,16 @@ class SlurmJob:
     devices: dict[str, None] = field(default_factory=dict)  # kept between steps, for as long as the job lasts
     steps_read: set[str] = field(default_factory=set)
     steps_unread: bool = False
-    procs_file: str = ""  # a list of its processes that was not empty, to spare a walk next time
+    procs_file: str = ""  # its last cgroup.procs that was not empty, tried first next time
 
 
 def parse_environment(data: bytes) -> dict[str, str]:
-    """Only the variables that we need: the rest may be secrets."""
+    """The variables that we need from /proc/PID/environ. The rest may be secrets, and are not kept."""
     return {name.decode(): value.decode(errors="replace") for name, value in _VARIABLE.findall(data)}
 
 
 def assigned_devices(environment: dict[str, str], step: str) -> list[str]:
+    """The devices that a process's environment says its job has on this node."""
     # CUDA_VISIBLE_DEVICES starts from 0 in each job, but the uuids that it has for MIG are exact.
     visible = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
     # srun copies SLURM_JOB_GPUS from the job's first node to the others, where it is wrong.
@@ -56,7 +57,7 @@ class SlurmJobs:
         self._jobs: dict[str, SlurmJob] = {}
 
     def scan(self) -> dict[str, SlurmJob] | None:
-        """By the name in their cgroup's path. None where Slurm has no cgroups here."""
+        """The running jobs, by the name in their cgroup's path. None if Slurm has no cgroups here."""
         roots = self._roots()
         jobs = {}
         for key, uid, folder in (job for root in roots for job in _job_folders(root)):
@@ -87,10 +88,10 @@ class SlurmJobs:
                     job.steps_read.add(step)
 
     def _read_process(self, key: str, job: SlurmJob, folder: str, pid: int) -> bool:
-        """Whether it told all that its step can."""
+        """Fill in a job from one process of a step. Returns whether the step needs no further reading."""
         step, status = os.path.basename(folder), read_status(self._procfs, pid)
         if status is None:
-            job.steps_unread |= pid in _pids_under(folder)  # so it is hidden, and has not ended
+            job.steps_unread |= pid in _pids_under(folder)  # still listed, so it is hidden from us
             return False
         if status.command == "slurmstepd":
             job.id = job.id or self._lookups.get(_job_in_title, self._procfs, pid, key) or ""
@@ -126,14 +127,14 @@ def _process_lists(cgroup: str) -> Iterator[str]:
 
 
 def _pids_under(cgroup: str) -> Iterator[int]:
-    """A process outside our PID namespace is listed as 0."""
+    """The pids in a cgroup and below it. A process outside our PID namespace is listed as 0."""
     for path in _process_lists(cgroup):
         for word in text_of(path).split():
             if (pid := whole_number(word)) is not None:
                 yield pid
 
 
-# Both take the job only so that a remembered answer is not given for a reused pid.
+# The next two take the job only as part of the cache key, in case a pid is reused.
 def _environment(procfs: Path, pid: int, _job: str) -> dict[str, str] | None:
     try:
         return parse_environment(read_start(f"{procfs}/{pid}/environ", MAX_ENVIRONMENT_BYTES))

@@ -1,4 +1,4 @@
-"""NVIDIA cards, through the driver's management library."""
+"""Reads NVIDIA cards through NVML, the driver's management library."""
 
 import ctypes
 import time
@@ -14,7 +14,10 @@ LIBRARY = "libnvidia-ml.so.1"
 
 
 class NvmlReader:
-    """Imports pynvml only once the library is there, which may be long after we started."""
+    """The GpuReader for NVML.
+
+    It imports pynvml only once the library exists, which may be after our start.
+    """
 
     name = "NVML"
 

@@ -1,4 +1,4 @@
-"""Calling NVML: which errors cost one reading and which cost the card, and its calls that return lists."""
+"""Error handling for NVML calls: which errors mean a missing reading, and which a card that is down."""
 
 import time
 from collections.abc import Callable
@@ -28,7 +28,7 @@ _FATAL = {
     pynvml.NVML_ERROR_GPU_IS_LOST: ("it has fallen off the bus", "see `dmesg`, then reset it or reboot"),
     pynvml.NVML_ERROR_RESET_REQUIRED: (
         "it needs a reset",
-        "stop all that use it, gputally too, for `nvidia-smi --gpu-reset`",
+        "stop everything that uses it, gputally too, and run `nvidia-smi --gpu-reset`",
     ),
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
         "NVIDIA's library and kernel driver are of different versions",
@@ -38,27 +38,30 @@ _FATAL = {
 
 
 def unavailable(error: Any) -> Failure:
-    """An NVMLError, in a user's words."""
+    """Turn an NVMLError into a cause and a fix."""
     if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
         return Failure("NVML may not open it", "let this user read and write /dev/nvidia*")
     if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
-        # A process keeps the library that it loaded, so this is the one fault that we cannot outwait.
+        # Retrying cannot help here, since a process keeps the library that it loaded.
         return LibraryMismatch(*_FATAL[error.value])
     fix = "see `dmesg`; a container that has lost its GPUs must be restarted"
     return Failure(*_FATAL.get(error.value, (f"NVML fails with error {error.value} ({error})", fix)))
 
 
 class Caller:
-    """Every call about one device goes through its caller, which gives None for a reading that it lacks."""
+    """Makes every NVML call for one device, and remembers the functions that the device does not support."""
 
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
-        self.denied = False  # privilege would give more
-        self.error: Any = None  # the latest that was neither a lack nor fatal
+        self.denied = False  # some call was refused for lack of privilege
+        self.error: Any = None  # the latest error that was neither "unsupported" nor fatal
         self._lacking: set[object] = set()
 
     def __call__(self, function: Callable[..., T], *arguments: object) -> T | None:
-        """Raises Failure."""
+        """Call `function(handle, *arguments)`.
+
+        Returns None for a missing reading, and raises Failure if the card is down.
+        """
         if function in self._lacking:
             return None
         try:
@@ -74,16 +77,19 @@ class Caller:
             return None
 
     def ask_again(self) -> None:
-        """What a card lacks can change, as when MIG is turned off."""
+        """Forget which functions were unsupported. That can change, as when MIG is turned off."""
         self._lacking.clear()
 
 
 def valid_cursor(microseconds: int) -> int:
-    """Samples are stamped by the wall clock: after it is set back, none would be newer than our last."""
+    """The timestamp to ask for samples after, or 0 if it lies in the future since the wall clock was set
+    back.
+    """
     return microseconds if microseconds < (time.time() + 1) * 1e6 else 0
 
 
 def percent(value: float | None) -> float | None:
+    """A percentage as a ratio, or None if it is out of range."""
     return value / 100 if value is not None and 0 <= value <= 100 else None
 
 

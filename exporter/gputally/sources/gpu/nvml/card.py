@@ -1,4 +1,4 @@
-"""One NVIDIA card."""
+"""Reads one NVIDIA card through NVML."""
 
 import math
 import threading
@@ -17,13 +17,16 @@ from gputally.sources.gpu.nvml.processes import Processes
 from gputally.sources.gpu.nvml.utilization import Utilization
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuReading
 
-# What the ledger needs is read every time, and the rest this often.
+# What the accounting needs is read every round, and the other readings this often.
 CONDITION_SECONDS = 5.0
 HEALTH_SECONDS = 30.0
 
 
 class NvmlCard:
-    """Outlives its handles, which a reload of the driver makes void."""
+    """The GpuDevice for one card.
+
+    It stays the same object when a reload of the driver replaces its handle.
+    """
 
     def __init__(self, identity: GpuIdentity, clock: Callable[[], float]) -> None:
         self.identity = identity
@@ -35,11 +38,13 @@ class NvmlCard:
         self._probe: _Probe | None = None
 
     def attach(self, identity: GpuIdentity, handle: Handle) -> None:
+        """Use a newly opened handle."""
         with self.lock:
             self._forget()
             self.identity, self._handle, self.failure = identity, handle, None
 
     def detach(self, failure: Failure) -> None:
+        """Drop the handle. Reads raise `failure` until the next `attach`."""
         with self.lock:
             self._forget()
             self._handle, self.failure = None, failure
@@ -66,7 +71,7 @@ class NvmlCard:
 
 
 class _Probe:
-    """Reads one handle, and remembers what is not read every time."""
+    """Reads one handle, and caches the readings that are taken less often."""
 
     def __init__(self, handle: Handle) -> None:
         self.hints: list[str] = []
@@ -86,7 +91,7 @@ class _Probe:
         instances = mig.read(now) if mig.enabled else ()
         utilization = _weighted(instances) if mig.enabled else self._utilization.read()
         memory = read_memory(call)
-        # No process comes without taking memory.
+        # A new process always takes memory, so unchanged memory means that none has started.
         changed = refreshed or memory.used is None or memory.used != self._memory_used
         self._memory_used = memory.used
         processes = self._processes.read(idle=utilization == 0, changed=changed, instances=mig.uuids)
@@ -112,6 +117,7 @@ class _Probe:
             self._monitor.close()
 
     def _refresh(self, now: float) -> None:
+        """Take the slower readings that are due, and update the hints."""
         call, mig = self._call, self._mig
         fields: dict[str, object] = {}
         was_mig = mig.enabled
@@ -124,7 +130,7 @@ class _Probe:
         activity = self._monitor.read(now) if self._monitor and not mig.enabled else None
         fields |= {"sm_activity": activity and activity.sm, "tensor_activity": activity and activity.tensor}
         self._slow = msgspec.structs.replace(self._slow, **fields)
-        # The first time, again at once: GPM needs two samples.
+        # After the first refresh the second follows at once, since GPM needs two samples.
         self._condition_due = now if self._condition_due == -math.inf else now + CONDITION_SECONDS
         self.hints = []
         if mig.enabled and not self._monitor:
@@ -139,6 +145,7 @@ class _Probe:
 
 
 def _weighted(instances: Sequence[GpuInstance]) -> float | None:
+    """A MIG card's utilisation, from that of its instances."""
     if not instances or any(instance.utilization is None for instance in instances):
         return None
     return min(1.0, sum(instance.weight * (instance.utilization or 0.0) for instance in instances))

@@ -1,4 +1,4 @@
-"""A session with the driver: finding its cards, hearing its errors, and starting again after a reload."""
+"""The NVML session: opens the cards, collects XID errors, and starts again after the driver is reloaded."""
 
 import ctypes
 import threading
@@ -34,8 +34,8 @@ class Driver:
         self._xids: list[tuple[str, int]] = []
 
     def discover(self) -> Sequence[NvmlCard]:
-        """Raises Failure."""
-        # Only when nothing works: with one card lost, a fresh start can fail for the others too.
+        """Every card that we may open, including those that are down. Raises Failure."""
+        # Restart NVML only when no card works: with one card lost, a restart can fail for the others too.
         if self._started and all(card is None or card.failure for card in list(self._slots.values())):
             self.close()
         try:
@@ -69,7 +69,7 @@ class Driver:
         return list(hints)
 
     def close(self) -> None:
-        """Does nothing while a call is stuck in the driver, which would crash if it woke after a shutdown."""
+        """Shut NVML down, unless a call is stuck in the driver: it would crash if it returned afterwards."""
         if not self._started or any(call.running for call in self._opening.values()):
             return
         with ExitStack() as held:
@@ -132,7 +132,7 @@ class Driver:
             self._placeholder(index).detach(as_failure(f"opening GPU {index}", error))
 
     def _placeholder(self, index: int) -> NvmlCard:
-        """For a card that was lost or hung before we could ask its name, so that it too reads down."""
+        """A card to show as down, for one that was lost or hung before we could read its identity."""
         if index not in self._unidentified:
             identity = GpuIdentity(
                 index=index, uuid=f"unidentified-{index}", model="unknown", vendor="nvidia"
@@ -147,7 +147,7 @@ def _identify(index: int, handle: Handle) -> GpuIdentity:
     pci = call(pynvml.nvmlDeviceGetPciInfo)
     try:
         model = call(pynvml.nvmlDeviceGetName)
-    except UnicodeError:  # some drivers under WSL give bytes that are no text
+    except UnicodeError:  # some drivers under WSL return invalid text
         model = None
     return GpuIdentity(
         index=index,

@@ -1,4 +1,4 @@
-"""GPU performance monitoring, on Hopper and newer: activity between two samples of the chip's counters."""
+"""Reads GPM, on Hopper and newer: the activity between two samples of the chip's performance counters."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def has_gpm(call: Caller) -> bool:
 
 
 class Monitor:
-    """Of a whole card, or of one MIG instance. It must be closed."""
+    """Measures a whole card, or one MIG instance. Close it to free its samples in the driver."""
 
     def __init__(self, card: Caller, instance_id: int | None = None) -> None:
         self._call, self._instance_id = card, instance_id
@@ -37,7 +37,7 @@ class Monitor:
         self._latest = Activity()
 
     def read(self, now: float) -> Activity:
-        """Since the previous call, so the first gives nothing."""
+        """The activity since the previous call. After the first call it is unknown."""
         if self._taken_at is None or now - self._taken_at >= SHORTEST_SPAN_SECONDS:
             self._latest = self._call(self._measure, now) or Activity()
         return self._latest

@@ -1,4 +1,4 @@
-"""A card's readings that no ledger needs, which are read less often than the others."""
+"""The readings that the accounting does not need, which are taken less often than the others."""
 
 import pynvml
 
@@ -10,7 +10,7 @@ _SLOWED = {"power": 0x4, "thermal": 0x20 | 0x40, "hardware": 0x8 | 0x80, "settin
 
 
 def read_condition(call: Caller) -> dict[str, object]:
-    """Fields of a GpuReading."""
+    """Temperature, clocks and the like, as fields of a GpuReading."""
     rates = call(pynvml.nvmlDeviceGetUtilizationRates)
     encoder = call(pynvml.nvmlDeviceGetEncoderUtilization)
     decoder = call(pynvml.nvmlDeviceGetDecoderUtilization)
@@ -34,7 +34,7 @@ def read_condition(call: Caller) -> dict[str, object]:
 
 
 def read_health(call: Caller) -> dict[str, object]:
-    """Fields of a GpuReading."""
+    """Memory errors, the PCIe link, the fan and the power limit, as fields of a GpuReading."""
     ecc = [
         call(pynvml.nvmlDeviceGetTotalEccErrors, error, pynvml.NVML_VOLATILE_ECC)
         for error in (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED)

@@ -1,4 +1,4 @@
-"""The memory of a card or of a MIG instance."""
+"""Reads the memory of a card or of a MIG instance."""
 
 import msgspec
 import pynvml
@@ -13,7 +13,7 @@ class GpuMemory(msgspec.Struct, frozen=True):
 
 
 def read_memory(call: Caller) -> GpuMemory:
-    """Drivers before 510 do not tell their reserve apart."""
+    """A device's memory. Drivers before 510 count their own reserve as used."""
     memory = call(_with_reserve)
     if memory is None and (old := call(pynvml.nvmlDeviceGetMemoryInfo)):
         memory = GpuMemory(old.total, None, old.used)

@@ -1,4 +1,4 @@
-"""A card that is cut into MIG instances."""
+"""Reads the MIG instances of a card."""
 
 import re
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class _Instance:
 
 
 class Mig:
+    """One card's MIG layout and monitors."""
+
     def __init__(self, card: Caller) -> None:
         self.enabled = False
         self.uuids: dict[int, str] = {}  # by instance id
@@ -34,6 +36,7 @@ class Mig:
         self._compute = ProcessList("Compute")
 
     def refresh(self) -> None:
+        """Read again whether MIG is on, and which instances exist."""
         mode = self._card(pynvml.nvmlDeviceGetMigMode)
         self.enabled = bool(mode and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
         self._instances = self._layout() if self.enabled else {}
@@ -48,7 +51,7 @@ class Mig:
         return tuple(self._read(number, instance, now) for number, instance in self._instances.items())
 
     def processes(self) -> tuple[GpuProcess, ...] | None:
-        """For a caller who may not ask the card itself, which needs privilege."""
+        """The processes, by asking each instance. Asking the card itself needs privilege."""
         lists = [
             (instance.uuids[0], device(self._compute))
             for instance in self._instances.values()

@@ -1,4 +1,4 @@
-"""The processes on a card: NVML's three lists, and each process's utilisation."""
+"""Reads the processes on a card: NVML's three lists, merged, with each process's utilisation."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,19 +14,24 @@ _MPS_SERVER = "nvidia-cuda-mps-server"
 
 
 class Processes:
+    """Reads one card's processes, and skips the calls whose answer cannot have changed."""
+
     def __init__(self, call: Caller) -> None:
         self._call = call
         self._compute, self._graphics, self._mps = map(ProcessList, ("Compute", "Graphics", "MPSCompute"))
         self._work_until = 0
         self._before: tuple[GpuProcess, ...] | None = None
-        self._facts: object = None  # what that was made from
+        self._facts: object = None  # the inputs that `_before` was made from
         self._only_compute = False
         self._names: dict[int, str] = {}
 
     def read(
         self, *, idle: bool, changed: bool, instances: Mapping[int, str]
     ) -> tuple[GpuProcess, ...] | None:
-        """`changed` says that a process may have come. `instances` has each MIG instance's uuid by its id."""
+        """The card's processes, or None if the driver does not list them.
+
+        `changed` says that a process may have started. `instances` has each MIG instance's uuid by its id.
+        """
         work = {} if idle and len(self._before or ()) < 2 else self._call(self._work)
         compute = self._call(self._compute)
         if compute is None:
@@ -57,7 +62,7 @@ class Processes:
         processes = []
         for pid, memory, instance_id in found.values():
             name = names.get(pid)
-            if name == _MPS_SERVER:  # its clients' work is booked to it, so their own is unknown
+            if name == _MPS_SERVER:  # NVML credits its clients' work to it, so their own is unknown
                 continue
             share = None if work is None or (clients and pid in computing) else work.get(pid, 0.0)
             display = name is not None and only_draws(
@@ -92,6 +97,7 @@ class Processes:
         return work if periods == 1 else {pid: total / periods for pid, total in work.items()}
 
     def _name(self, processes: list[ListedProcess]) -> dict[int, str]:
+        """Each process's program name, cached for as long as it is listed."""
         self._names = {each.pid: self._names.get(each.pid) or _program(each.pid) for each in processes}
         return self._names
 
