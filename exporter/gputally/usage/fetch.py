@@ -22,6 +22,7 @@ MAX_PREFIXES = 8
 _FIRST_PIECE_MINUTES, _SHORTEST_PIECE_MINUTES = 60, 15
 # A span is read just before its end, so that a sample at its start is in it on every server.
 _JUST = 0.001
+_MIXED_CASE = {name.lower(): name for name in ("modelName", "GPU_I_ID", "GPU_I_PROFILE")}
 _ALL: Where = {}
 _ADDED_BY: dict[Function, str] = {"min": "min", "max": "max", "last": "max"}  # the others are sums
 
@@ -60,6 +61,14 @@ def any_samples(client: Client, selectors: Iterable[str], span: Span) -> Iterato
             found = True
         if found:
             yield [counts[count] for count in group]
+
+
+def _respelled(found: list[Series]) -> list[Series]:
+    """Azure's service ignores case, and may give the names of labels in lower case."""
+    for one in found:
+        for lower in _MIXED_CASE.keys() & one.labels.keys():
+            one.labels.setdefault(_MIXED_CASE[lower], one.labels.pop(lower))
+    return found
 
 
 class Fetcher:
@@ -124,7 +133,7 @@ class Fetcher:
         while first < self.grid.minutes:
             minutes = range(first, min(first + length, self.grid.minutes))
             start, end = (self.grid.start + minute * MINUTE for minute in (minutes.start, minutes.stop))
-            found = self._client.samples(selector, start - MARGIN, end + MARGIN)
+            found = _respelled(self._client.samples(selector, start - MARGIN, end + MARGIN))
             yield from tracks_of(found, self.grid, minutes, unit)
             per_minute = sum(len(one.times) for one in found) / (len(minutes) + 2 * MARGIN / MINUTE)
             first, length = (
@@ -139,7 +148,7 @@ class Fetcher:
         each = f"{over}({selector}[{math.ceil(end - start)}s])"
         query = f"{_ADDED_BY.get(function, 'sum')} by ({','.join(by)}) ({each})"
         try:
-            return self._client.instant(query, end - _JUST)
+            return _respelled(self._client.instant(query, end - _JUST))
         except TooMuch:
             if end - start < HOUR:
                 raise

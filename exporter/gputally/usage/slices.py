@@ -9,11 +9,12 @@ _FEWER_AMD_DIES = {6: "MI300A", 4: "MI308"}
 
 def slices_of(gpu_model: str) -> int:
     """The compute slices of a card under MIG."""
-    return next((n for n, cards in _FEWER_MIG_SLICES.items() if re.search(rf"\b(?:{cards})\b", gpu_model)), 7)
+    model = gpu_model.upper()
+    return next((n for n, cards in _FEWER_MIG_SLICES.items() if re.search(rf"\b(?:{cards})\b", model)), 7)
 
 
 def partitions_of(mode: str, gpu_model: str) -> int:
     """The partitions of an AMD card in a compute mode such as `dpx`. In `cpx` each die is one."""
     if mode.lower() != "cpx":
         return _AMD_MODES.get(mode.lower(), 1)
-    return next((dies for dies, card in _FEWER_AMD_DIES.items() if card in gpu_model), 8)
+    return next((dies for dies, card in _FEWER_AMD_DIES.items() if card in gpu_model.upper()), 8)

@@ -128,14 +128,16 @@ def _claim(holder: Holder, projects: Mapping[str, str]) -> Holder | None:
 
 def _pooled_bookings(grid: Grid, found: Tracks, seen: Mapping[str, Mask]) -> Iterator[Booking]:
     """The older names, which do not say where an allocation is."""
-    running = levels(grid, found[_PHASE], lambda labels: (labels.get("pod_group_uuid"), labels.get("phase")))
+    running = levels(
+        grid, found[_PHASE], lambda labels: (labels.get("pod_group_uuid"), labels.get("phase", "").lower())
+    )
     newer = seen[_PER_POD]
     for name, label in (_PER_PROJECT, "project"), (_PER_JOB, "job_uuid"), (_PER_GROUP, "pod_group_uuid"):
         jobs = levels(grid, found[name], partial(_job, label=label))
         for (job, holder), level in jobs.items():
             counts = ~newer * 1.0
             if name == _PER_GROUP:  # it lists the groups that wait or have ended too
-                phase, counts = running.get((job, "Running")), grid.zeros()
+                phase, counts = running.get((job, "running")), grid.zeros()
                 if phase:
                     counts[phase.span] = np.minimum(phase.amount, 1) * ~newer[phase.span]
             yield Booking(holder, None, "", level.first, level.amount * counts[level.span])
