@@ -1,49 +1,38 @@
-"""A day's `gputally report` for 1,000 GPUs, beside its own queries sent bare to the same Prometheus."""
+"""The CPU time of a day's `report` and `export`, beside two plain queries to the same Prometheus."""
 
 import contextlib
-import http.client
 import json
 import os
 import re
+import statistics
 import subprocess
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks import busy_cluster
 from benchmarks.rig import cpu_seconds, is_large, verdict
-from tests.rigs.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, Job, Node, Prometheus, Truth, scrapes, utc, write
 from tests.rigs.programs import wait_until
-from tests.rigs.user import User
+from tests.rigs.user import User, http
 
 DATE = "2025-03-04"
 START = utc(DATE)
-SOURCES = {"gputally": 0.001, "dcgm": 0.005}  # how close each must come to the truth
+END = START + DAY
+ROUNDS = 5
+REPORT = ("report", "--date", DATE, "-o", "report.json", "-o", "report.xlsx")
+EXPORT = ("export", "--date", DATE, "--force")
 
 
-def fleet(gpus):
-    """Seven of each node's eight GPUs run two jobs in the day, for 40 owners."""
-
-    def jobs(node):
-        for gpu in range(7):
-            change = START + (node * 7 + gpu) * 977 % DAY
-            yield Job(f"team-{(node + gpu // 4) % 40}", gpu, START - DAY, change, use=0.9)
-            yield Job(f"team-{(node * 3 + gpu // 4) % 40}", gpu, change + 1800, START + 2 * DAY, use=0.4)
-
-    return [Node(f"node{number}", jobs=list(jobs(number))) for number in range(gpus // 8)]
+class Cost(NamedTuple):
+    server: float  # CPU seconds
+    client: float
+    requests: float
+    peak_mib: float
 
 
-def fill(server, nodes, source):
-    began = START - HOUR
-    for part in range(int(began), int(START + DAY + 600), 2 * HOUR):
-        series = []
-        for number, node in enumerate(nodes):
-            times = scrapes(part + number % 30, part + 2 * HOUR)
-            series += node.series(times, began=began) if source == "gputally" else Scraped(node, times).dcgm()
-        write(server, series)
-
+def settle(server):
     def is_quiet():
         before = cpu_seconds(server.pid)
         time.sleep(2)
@@ -52,43 +41,24 @@ def fill(server, nodes, source):
     wait_until(is_quiet, "Prometheus to finish compacting", timeout=1800)
 
 
-def send(connection, path, body):
-    connection.request("POST", path, body, {"Content-Type": "application/x-www-form-urlencoded"})
-    reply = connection.getresponse()
-    return reply.status, reply.read()
+def requests_served(server):
+    text = http.get(f"{server.url}/metrics", timeout=60).text
+    return sum(
+        map(float, re.findall(r'^prometheus_http_requests_total\{.*"/api/v1.*\} (.*)', text, re.MULTILINE))
+    )
 
 
-@contextlib.contextmanager
-def recording(connection, requests):
-    class Recorder(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
-            status, body = send(connection, *requests[-1])
-            self.send_response_only(status)
-            self.end_headers()
-            self.wfile.write(body)
-
-    with HTTPServer(("127.0.0.1", 0), Recorder) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{proxy.server_port}"
-        proxy.shutdown()
+def plain(server, metric, label):
+    """What someone would type for each owner's use and time. One run is too short to time."""
+    before = cpu_seconds(server.pid)
+    for function in ("sum_over_time", "count_over_time") * 3:
+        assert server.query(f"sum by ({label}) ({function}({metric}[1d]))", time=END)
+    return (cpu_seconds(server.pid) - before) / 3
 
 
-def report(user, url):
-    """Its totals, its own CPU time and its peak memory."""
-    output = user.home / "report.json"
-    command = [
-        *user.command,
-        "report",
-        "--prometheus",
-        url,
-        "--date",
-        DATE,
-        "-o",
-        output,
-        "-o",
-        "report.xlsx",
-    ]
+def run(user, server, arguments):
+    requests, before = requests_served(server), cpu_seconds(server.pid)
+    command = [*user.command, *arguments, "--prometheus", server.url]
     child = subprocess.Popen(command, env=user.env, cwd=user.home, stdout=subprocess.DEVNULL)
     peak = 0
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
@@ -98,37 +68,130 @@ def report(user, url):
         time.sleep(0.02)
     child.returncode = ended[1]
     assert child.returncode == 0
-    return json.loads(output.read_text())["totals"], ended[2].ru_utime + ended[2].ru_stime, peak
+    served = cpu_seconds(server.pid) - before
+    return Cost(served, ended[2].ru_utime + ended[2].ru_stime, requests_served(server) - requests, peak)
 
 
-def compare(folder, nodes, source):
-    truth = sum((node.truth(START, START + DAY) for node in nodes), Truth())
-    with Prometheus(folder / source) as server, User(folder / "home") as user:
-        fill(server, nodes, source)
-        connection, requests = http.client.HTTPConnection(server.url.removeprefix("http://")), []
-        with recording(connection, requests) as url:
-            report(user, url)
-        before = cpu_seconds(server.pid), time.process_time()
-        size = sum(len(send(connection, *request)[1]) for request in requests)
-        served = cpu_seconds(server.pid) - before[0]
-        bare = served + time.process_time() - before[1]
-        totals, own, peak = report(user, server.url)
-    for name in ("observed", "allocated", "used"):
-        assert abs(totals[f"{name}_gpu_hours"] / getattr(truth, name) - 1) < SOURCES[source], (name, totals)
-    # The server's work is the same on both sides, so it is measured once and its noise stays out.
-    ratio = (served + own) / bare
-    print(f"--source {source}, {8 * len(nodes):,} GPUs: {len(requests)} requests, {size / 1e6:.0f} MB")
-    print(f"  CPU: bare queries {bare:.1f} s, the report {served + own:.1f} s")
-    print(f"  ratio {ratio:.2f}: {verdict(ratio, must=1.5, goal=1.1)}")
-    limit = 200 * len(nodes) / 125
-    print(f"  peak memory {peak:.0f} MiB: {verdict(peak, must=limit, goal=limit)}", flush=True)
+def median(costs):
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def assert_true(user, truth, within):
+    report = json.loads((user.home / "report.json").read_text())
+    for name, hours in truth.items():
+        assert abs(report["totals"][f"{name}_gpu_hours"] / hours - 1) < within, (
+            name,
+            hours,
+            report["totals"],
+        )
+    assert report["warnings"] == []
+
+
+def show(name, cost):
+    print(
+        f"{name}: server {cost.server:.2f} s, ours {cost.client:.2f} s,"
+        f" {cost.requests:.0f} requests, {cost.peak_mib:.0f} MiB",
+        flush=True,
+    )
+
+
+@contextlib.contextmanager
+def site():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Prometheus(Path(folder, "server")) as server,
+        User(Path(folder, "home")) as user,
+    ):
+        yield server, user
+
+
+def busy(gpus):
+    """dcgm-exporter and kube-state-metrics, read with `auto`. Returns the report's CPU time."""
+    series, jobs = busy_cluster.cluster(gpus // 8, int(START - 900), int(END + 900))
+    held = [(max(0, min(end, END) - max(start, START)) / HOUR, percent) for _, _, start, end, percent in jobs]
+    truth = {
+        "observed": gpus * 24,
+        "allocated": sum(hours for hours, _ in held),
+        "used": sum(hours * percent / 100 for hours, percent in held),
+    }
+    with site() as (server, user):
+        busy_cluster.write(series, server.url)
+        del series
+        settle(server)
+        rounds = [
+            (
+                plain(server, "DCGM_FI_DEV_GPU_UTIL", "exported_namespace"),
+                run(user, server, REPORT),
+                run(user, server, EXPORT),
+            )
+            for _ in range(ROUNDS if gpus < 1000 else 3)
+        ]
+        assert_true(user, truth, 0.005)
+    print(f"A busy cluster of {gpus:,} GPUs. Plain: {statistics.median(one[0] for one in rounds):.2f} s")
+    report = median(one[1] for one in rounds)
+    show("  report", report)
+    show("  export", median(one[2] for one in rounds))
+    for name, ratios, must, goal in (
+        ("the server's CPU", [cost.server / base for base, cost, _ in rounds], 10, 5),
+        ("the server's and ours", [sum(cost[:2]) / base for base, cost, _ in rounds], 30, 15),
+        ("the same for export", [sum(cost[:2]) / base for base, _, cost in rounds], 35, 15),
+    ):
+        ratio = statistics.median(ratios)
+        print(f"  {name}: {ratio:.1f}x, {verdict(ratio, must=must, goal=goal)}")
+    print(f"  peak memory: {verdict(report.peak_mib, must=500, goal=500)}", flush=True)
+    return report.server + report.client
+
+
+def jobs_on(number):
+    """Seven of a node's eight GPUs run two jobs in the day, for 40 owners."""
+    for gpu in range(7):
+        change = START + (number * 7 + gpu) * 977 % DAY
+        yield Job(f"team-{(number + gpu // 4) % 40}", gpu, START - 3 * DAY, change, use=0.9)
+        yield Job(f"team-{(number * 3 + gpu // 4) % 40}", gpu, change + 1800, END + 3 * DAY, use=0.4)
+
+
+def own(name, lives, *, workloads=False):
+    """Our own counters, from nodes that each live from a start to an end. Returns the report's CPU time."""
+    nodes = [
+        (Node(f"node{n}", jobs=list(jobs_on(n)), workloads=workloads), *life) for n, life in enumerate(lives)
+    ]
+    truth = sum(
+        (
+            node.truth(max(began, START), min(ended, END))
+            for node, began, ended in nodes
+            if ended > START and began < END
+        ),
+        Truth(),
+    )
+    with site() as (server, user):
+        for part in range(int(min(began for began, _ in lives)), int(END + 600), 2 * HOUR):
+            series = []
+            for number, (node, began, ended) in enumerate(nodes):
+                times = scrapes(part + number % 30, part + 2 * HOUR)
+                if len(times := times[(times >= began) & (times < ended)]):
+                    series += node.series(times, began=began, markers=True, up=True)
+            write(server, series)
+        settle(server)
+        cost = median(run(user, server, REPORT) for _ in range(3))
+        assert_true(user, {part: getattr(truth, part) for part in ("observed", "allocated", "used")}, 0.002)
+    show(name, cost)
+    return cost.server + cost.client
 
 
 def main():
-    nodes = fleet(10_000 if is_large(__doc__) else 1000)
-    for source in SOURCES:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(Path(folder), nodes, source)
+    large = is_large(__doc__)
+    usual = busy(200)
+    if large:
+        growth = busy(2000) / usual / 10
+        print(f"  time for each GPU, beside 200 GPUs: {growth:.2f}x, {verdict(growth, must=1, goal=1)}")
+    nodes = 125 if large else 25
+    always = [(START - HOUR, END + HOUR)] * nodes
+    fixed = own(f"Our counters, {8 * nodes:,} GPUs", always)
+    print(f"  {own('  with workloads', always, workloads=True) / fixed:.2f}x")
+    # As many at a time, with 24 new ones in the day.
+    life = nodes * HOUR
+    changing = [(began, began + life) for began in range(int(START - life + 1234), int(END), HOUR)]
+    print(f"  {own('  a new node each hour', changing) / fixed:.2f}x")
 
 
 if __name__ == "__main__":

@@ -224,6 +224,7 @@ class Node:
     price: float | None = None
     down: list = field(default_factory=list)  # (from, until): the exporter did not run
     state_lost: list = field(default_factory=list)  # moments at which its counters began again from 0
+    workloads: bool = False  # whether each job has counters of its own
 
     def uuid(self, gpu):
         return f"GPU-{self.name}-{gpu}"
@@ -244,27 +245,27 @@ class Node:
                 whole += Truth(**times, owners={job.owner: Truth(**times, energy=held * self.watts / 1000)})
         return whole
 
-    def series(self, times, *, began=None, markers=False, **target):
+    def series(self, times, *, began=None, markers=False, up=False, **target):
         """What scrapes at `times` store, with `target` as further labels.
 
         The exporter `began` at the first of them, unless told. Copies must be told the same moment.
         """
         times = np.asarray(times, dtype=float)
         began = times[0] if began is None else began
-        up = np.ones(len(times), bool)
+        running = np.ones(len(times), bool)
         for since, until in self.down:
-            up &= (times < since) | (times >= until)
+            running &= (times < since) | (times >= until)
         epochs = np.array([began, *self.state_lost])
         epoch = epochs[np.searchsorted(epochs, times, side="right") - 1]
         target = {"job": "gputally", "instance": f"{self.name}:10476", **target}
-        found = []
+        found = [stored("up", target, times, running)] if up else []
         for (name, labels), spans in self._counters().items():
             values = sum(
                 rate
                 * (self._ran(max(since, began), until, times) - self._ran(max(since, began), until, epoch))
                 for since, until, rate in spans
             )
-            present = up & (times >= min(since for since, _, _ in spans))
+            present = running & (times >= min(since for since, _, _ in spans))
             first = np.flatnonzero(present)[:1]
             if len(first) and first[0] > 0:  # a new counter is 0 in the first scrape that shows it
                 values[first] = 0
@@ -280,7 +281,7 @@ class Node:
             )
         if self.price is not None:
             labels = {"gpu_model": self.gpu_model, "currency": "USD"} | target
-            found.append(stored("gputally_gpu_price_per_hour", labels, times, self.price, present=up))
+            found.append(stored("gputally_gpu_price_per_hour", labels, times, self.price, present=running))
         return found
 
     def _counters(self):
@@ -297,7 +298,7 @@ class Node:
             rates = {"observed_seconds": 1, "energy_joules": self.watts}
             for name in (*rates, "allocated_seconds", "used_seconds", "unmeasured_seconds"):
                 grow(f"gpu_{name}", card, 0, math.inf, rates.get(name, 0))
-        for job in self.jobs:
+        for number, job in enumerate(self.jobs):
             owner = {"owner_kind": job.kind, "owner": job.owner, "gpu_model": self.gpu_model}
             server = {
                 "pool": "default",
@@ -309,6 +310,13 @@ class Node:
             for name, rate in {"allocated": 1, "used": job.use or 0, "unmeasured": job.use is None}.items():
                 grow(f"gpu_{name}_seconds", cards[job.gpu], *span, rate)
                 grow(f"owner_{name}_seconds", owner, *span, rate)
+                if self.workloads:
+                    grow(
+                        f"workload_{name}_seconds",
+                        cards[job.gpu] | owner | {"workload": f"job {number}"},
+                        *span,
+                        rate,
+                    )
                 if job.model:
                     grow(f"llm_gpu_{name}_seconds", server | {"gpu_model": self.gpu_model}, *span, rate)
             grow("owner_energy_joules", owner, *span, self.watts)
