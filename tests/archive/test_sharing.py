@@ -78,7 +78,7 @@ def test_the_second_keeps_its_days_fails_to_push_and_sends_them_once_it_has_a_na
 
 def test_check_warns_the_second_before_its_first_export(one, two):
     [warning] = [found for found in check(two.config) if found.level is Level.WARNING]
-    assert "set archive.site" in warning.mend
+    assert "set archive.site" in str(warning)
 
 
 def test_a_restored_day_is_not_written_over_while_the_hub_does_not_show_it(one, two):
