@@ -1,9 +1,12 @@
 """What must hold of a day's result. A breach beyond rounding is a warning with its size."""
 
+import math
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 from gputally.usage.grid import HOUR, MINUTE, grouped
-from gputally.usage.model import Fleet
+from gputally.usage.model import USED, Fleet
+from gputally.usage.sources import OWN_SOURCE
 from gputally.usage.tables import DayUsage, Hours
 
 _ROUNDING_SHARE, _ROUNDING_HOURS = 0.001, 0.05
@@ -13,6 +16,7 @@ _LEAST_SILENCE_HOURS = 5 * MINUTE / HOUR
 
 def check(fleet: Fleet, usage: DayUsage) -> Iterator[str]:
     yield from _holders_are_known(fleet, usage)
+    yield from _amd_nodes_count_once(fleet)
     for invariant in INVARIANTS:
         for what, excess, whole in invariant(fleet, usage):
             if excess > max(_ROUNDING_HOURS, _ROUNDING_SHARE * whole):
@@ -103,6 +107,32 @@ def _holders_are_known(fleet: Fleet, usage: DayUsage) -> Iterator[str]:
                 f"On {usage.day} the scheduler's series are missing{where} for {hours:.1f} hours:"
                 " only the GPU time that was used then counts as allocated, to `unknown`."
             )
+
+
+def _amd_nodes_count_once(fleet: Fleet) -> Iterator[str]:
+    """AMD's exporter and ours give a card different ids, so only a node's name can show it to be one."""
+    ours, theirs = (
+        [
+            (
+                machine.name,
+                len(machine.cards),
+                sum(fleet.grid.hours(card.times[USED]) for card in machine.cards),
+            )
+            for machine in fleet.machines
+            if {node.source for node in machine.members} & {OWN_SOURCE, "amd"} == {source}
+            and all(card.vendor == "amd" or source == "amd" for card in machine.cards)
+        ]
+        for source in (OWN_SOURCE, "amd")
+    )
+    if any({OWN_SOURCE, "amd"} <= {node.source for node in machine.members} for machine in fleet.machines):
+        return
+    for (name, cards, used), (other, its_cards, its_use) in product(ours, theirs):
+        if cards == its_cards and used > _ROUNDING_HOURS and math.isclose(used, its_use, rel_tol=0.01):
+            yield (
+                f"Our exporter on {name} and AMD's on {other} show as many GPUs with the same use, and both"
+                " count: if they are one machine, give both its name as the label `node`."
+            )
+            return
 
 
 def _sum(rows: Iterable[Hours], part: str) -> float:

@@ -11,7 +11,7 @@ from gputally.query.selectors import string
 from gputally.usage.adapters.devices import key_on_host
 from gputally.usage.adapters.labels import target_of
 from gputally.usage.feed import Feed, Where
-from gputally.usage.grid import DAY, MINUTE, Array, Grid, Mask, grouped
+from gputally.usage.grid import DAY, MINUTE, Array, Grid, Mask, carried, grouped
 from gputally.usage.merge.cards import observed
 from gputally.usage.model import Adapter, Card, Fleet, Identity, Machine, Node, Target
 from gputally.usage.tracks import LONGEST_INTERVAL, PEAK, WEIGHT
@@ -141,7 +141,7 @@ def _size(card: Card) -> Array | float:
     if card.is_one_gpu:
         return 1.0
     listed = card.observed > 0
-    return _carried(np.where(listed, card.observed, np.nan), card.observed[listed][0])
+    return carried(np.where(listed, card.observed, np.nan), card.observed[listed][0])
 
 
 def _best(grid: Grid, card: Card, up: Mapping[Target, Array]) -> Array:
@@ -159,21 +159,15 @@ def _due(card: Card, up: Array, silent: Mask, *, was_there: bool) -> Mask:
     # With `up` in the data, a node that has none has left. A card that its target no longer shows has too.
     scraped = not np.isnan(up).all()
     state = np.where(answers | (between & ((up > 0) | (not scraped))), 1.0, 0.0)
-    shown = _carried(np.where(answers | (up > 0), state, np.nan), 1.0)
+    shown = carried(np.where(answers | (up > 0), state, np.nan), 1.0)
     state = np.where((up == 0) & ~answers, shown, state)
     after_silence = state[~silent][:1].sum() if was_there or up[~silent][:1].sum() == 0 else 0
-    due = _carried(np.where(silent & (state == 0), np.nan, state), after_silence) > 0
+    due = carried(np.where(silent & (state == 0), np.nan, state), after_silence) > 0
     # Our counters can start or end within a cell.
     edges = np.pad(due, 1, mode="edge")
     whole: Mask = due & (~answers | (edges[:-2] & edges[2:]))
     whole[0] &= not answers[0] or was_there or card.observed[0] > 0.9
     return whole
-
-
-def _carried(values: Array, first: float) -> Array:
-    """Each NaN takes the value before it."""
-    known = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))
-    return np.where(known < 0, first, values[known])
 
 
 def _runs(marked: Mask) -> Iterator[tuple[int, int]]:

@@ -70,6 +70,12 @@ def spread(amount: Array, *rooms: Array) -> Array:
     return result
 
 
+def carried(values: Array, first: float) -> Array:
+    """Each NaN takes the value before it."""
+    known = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))
+    return np.where(known < 0, first, values[known])
+
+
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {}
     for item in items:

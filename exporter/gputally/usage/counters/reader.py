@@ -17,10 +17,10 @@ from typing import NamedTuple
 from gputally.errors import Failure
 from gputally.query.client import Client, Series, joined, points_for
 from gputally.query.replies import Labels
-from gputally.query.selectors import among, series
+from gputally.query.selectors import among, one_of, series
 from gputally.usage.counters.curves import MAX_GAP_SECONDS, is_possible, is_steady
 from gputally.usage.counters.exporters import TargetLabels, target_labels
-from gputally.usage.grid import HOUR, Grid
+from gputally.usage.grid import HOUR, Grid, grouped
 
 BLOCK_SECONDS = 300  # stored samples are fetched in whole blocks
 _ALL_SAMPLES_UP_TO_SECONDS = HOUR
@@ -120,7 +120,9 @@ class CounterReader:
     def _scrape_times(self) -> dict[TargetLabels, dict[float, float]]:
         """When each target was last scraped before each point."""
         clocks = self._overviews[self._anchors[0]].inner
-        query = f"max without (gpu, uuid, gpu_model) (timestamp({series(self._anchors[0], self._selector)}))"
+        # timestamp() costs some servers far more than the values do, so it reads few of a target's GPUs.
+        narrowing = one_of("gpu", _fewest_gpus(clocks))
+        query = f"max without (gpu, uuid, gpu_model) (timestamp({series(self._anchors[0], narrowing, self._selector)}))"
         scrapes = {
             target_labels(one.labels): {
                 point: scraped
@@ -278,6 +280,18 @@ class CounterReader:
             _Span(end - HOUR, end + (direction > 0) * BLOCK_SECONDS, frozenset(own))
             for end, own in nearest.items()
         ]
+
+
+def _fewest_gpus(clocks: Sequence[Series]) -> set[str]:
+    """Values of the label `gpu` that together have each target's every point."""
+    chosen: set[str] = set()
+    for own in grouped(clocks, lambda one: target_labels(one.labels)).values():
+        covered: set[float] = set()
+        for one in sorted(own, key=lambda one: (one.labels.get("gpu", "") not in chosen, -len(one.times))):
+            if not covered.issuperset(one.times):
+                covered.update(one.times)
+                chosen.add(one.labels.get("gpu", ""))
+    return chosen
 
 
 def _cost_of_joining(first: _Span, second: _Span) -> float:

@@ -121,9 +121,7 @@ def _undecided(groups: _Groups, source: str, named_alike: list[tuple[Node, Node]
     alone, better = [], []
     for members in groups.all():
         best = min(NAMES.index(node.source) for node in members)
-        if best == rank and not any(
-            has_comparable_uuid(card, node) for node in members for card in node.cards
-        ):
+        if best == rank and not any(card.identity.unique for node in members for card in node.cards):
             alone += members
         elif best < rank and all(node.source != source for node in members) and any(n.cards for n in members):
             better.append(members)

@@ -269,7 +269,7 @@ class _Scheduler:
         elif not machine.doubtful and (schedule.source != KUBERNETES or not self._capacity(machine).any()):
             self._make_room([machine], machine, (requested + sum(fractions.values(), grid.zeros())) * answers)
         if not self._requests_first:
-            requests = _unnamed(grid, machine, requests, slots.time_sliced * answers)
+            requests = _unnamed(grid, machine, requests, slots.time_sliced & answers)
         booked = fractions | {
             holder: amount + fractions.get(holder, 0) for holder, amount in requests.items()
         }
@@ -326,7 +326,7 @@ def _cells_from(marked: Mask) -> Array:
 
 
 def _unnamed(
-    grid: Grid, machine: Machine, requests: dict[Holder, Array], time_sliced: Array
+    grid: Grid, machine: Machine, requests: dict[Holder, Array], time_sliced: Mask
 ) -> dict[Holder, Array]:
     """What is left of the requests where no device exporter names the pod."""
     named = grouped(machine.holdings, lambda holding: holding.holder)
@@ -342,7 +342,7 @@ def _unnamed(
         if amount.any():
             left[holder] = amount
     if left and time_sliced.any():
-        hidden = (sum(left.values()) > 0) & (time_sliced > 0) & (silent == 0)
+        hidden = (sum(left.values()) > 0) & time_sliced & (silent == 0)
         hidden = _share_by_slots(grid, machine, requests, hidden)
         left = {holder: amount * ~hidden for holder, amount in left.items()}
     return left
