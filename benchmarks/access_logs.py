@@ -51,6 +51,7 @@ class Truth:
     buckets: Counter = field(default_factory=Counter)  # by route and the bucket's number
     milliseconds: int = 0
     size: int = 0
+    inference: int = 0  # requests
 
 
 def write_logs(folder, count):
@@ -84,5 +85,6 @@ def write_logs(folder, count):
             truth.requests[method, route, status] += 1
             truth.buckets[route, bisect_left(BUCKETS, milliseconds / 1000)] += 1
             truth.milliseconds += milliseconds
+            truth.inference += method == "POST"
             truth.size += fields["size"]
     return truth

@@ -1,4 +1,7 @@
-"""Log lines per CPU-second through `serve`, beside mtail counting the same requests, times and bytes."""
+"""Log lines per CPU-second through `serve`, beside mtail counting the same requests, times and bytes.
+
+Each log is read twice: as it is, and with its 2,000 addresses as clients. mtail counts no clients in either.
+"""
 
 import json
 import os
@@ -14,16 +17,18 @@ from gputally.series.http import BUCKETS
 from tests.rigs.programs import require, wait_until
 from tests.rigs.user import User
 
-MUST, GOAL = 5, 10
+MUST, MUST_WITH_CLIENTS, GOAL = 5, 4, 10
+PIPE = "$time_iso8601|$request_method|$request_uri|$status|$remote_addr|$request_time"
 # A shared machine changes speed from second to second, which a short round feels most.
 ROUNDS, LARGE_ROUNDS = 11, 3
 
 
-def through_serve(folder, log, truth, count):
+def through_serve(folder, log, truth, count, *, clients=False):
     """CPU seconds from the log's birth to the scrape that shows all of it, and the most MiB held."""
     with tempfile.TemporaryDirectory(dir=folder) as home, User(home) as user:
         followed = user.home / "access.log"
-        user.configure(nginx=[{"path": followed}])
+        keys = {"client": "$remote_addr", "format": PIPE if log.stem == "pipe" else "auto"} if clients else {}
+        user.configure(nginx=[{"path": followed, **keys}])
         exporter = user.serve()
         exporter.scrape_until(lambda scrape: scrape.value("log_lines_total") == 0)
         before, end = cpu_seconds(exporter.pid), bytes_read(exporter.pid) + log.stat().st_size
@@ -32,6 +37,7 @@ def through_serve(folder, log, truth, count):
         exporter.scrape_until(lambda scrape: scrape.value("log_lines_total") == count, every=1)
         seconds = cpu_seconds(exporter.pid) - before
         check(exporter.scrape(), truth, has_sizes=log.stem != "pipe")
+        assert exporter.scrape().total("http_client_requests_total") == (truth.inference if clients else 0)
         return seconds, exporter.peak_mib
 
 
@@ -82,18 +88,25 @@ def main():
         truth = write_logs(folder, count)
         for log_format in FORMATS:
             log = folder / f"{log_format}.log"
-            rounds = [
-                (*through_serve(folder, log, truth, count), through_mtail(log, truth)) for _ in range(turns)
-            ]
-            ours, memory, peer = map(statistics.median, zip(*rounds, strict=True))
-            ratios = sorted(theirs / own for own, _, theirs in rounds)
-            ratio = statistics.median(ratios)
-            outcome = "goal met" if ratio >= GOAL else "must met" if ratio >= MUST else "MISSED"
-            print(
-                f"  {log_format:9} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
-                f"mtail {count / peer / 1000:4.0f}: {ratio:4.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})  "
-                f"{outcome} (must {MUST}, goal {GOAL})"
-            )
+            plain, with_clients, peer = [], [], []
+            for _ in range(turns):
+                plain.append(through_serve(folder, log, truth, count))
+                peer.append(through_mtail(log, truth))
+                with_clients.append(through_serve(folder, log, truth, count, clients=True))
+            show(log_format, count, plain, peer, MUST)
+            show("+ clients", count, with_clients, peer, MUST_WITH_CLIENTS)
+
+
+def show(name, count, rounds, peer, must):
+    ours, memory = map(statistics.median, zip(*rounds, strict=True))
+    ratios = sorted(theirs / own for (own, _), theirs in zip(rounds, peer, strict=True))
+    ratio = statistics.median(ratios)
+    outcome = "goal met" if ratio >= GOAL else "must met" if ratio >= must else "MISSED"
+    print(
+        f"  {name:9} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
+        f"mtail {count / statistics.median(peer) / 1000:4.0f}: "
+        f"{ratio:4.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})  {outcome} (must {must}, goal {GOAL})"
+    )
 
 
 if __name__ == "__main__":

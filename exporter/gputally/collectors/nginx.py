@@ -1,20 +1,25 @@
 """The nginx collector: counts the requests in the access logs."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from gputally.collectors import Context
 from gputally.config import Config
+from gputally.config.nginx import LogConfig
 from gputally.findings import Finding
+from gputally.ledger.clients import ClientLedger
 from gputally.ledger.requests import RequestLedger
 from gputally.series import clean_label
 from gputally.series.http import LOG_LINES, LOG_UNPARSED_LINES
+from gputally.sources.nginx.clients import ClientNames, NamesFile
 from gputally.sources.nginx.findings import examine
 from gputally.sources.nginx.follower import LogCursor
 from gputally.sources.nginx.reader import LogReader
 
 POLL_SECONDS = 1.0
 _CURSOR = "nginx"
+_DIGEST_KEY = "nginx/digest"
 _QUIET_PASSES = 3600  # how often a quiet log's counters get a 0, so that they do not expire
 
 
@@ -25,7 +30,11 @@ class NginxCollector:
         self._store = context.store
         self._cursor = self._store.cursor(_CURSOR, LogCursor)
         self._reader = LogReader(context.config.nginx, self._cursor)
-        self._ledgers = {path: RequestLedger(log.pool, log.routes) for path, log in self._reader.logs.items()}
+        self._names_files: list[NamesFile] = []
+        self._ledgers = {
+            path: RequestLedger(log.pool, log.routes, self._client_ledger(log))
+            for path, log in self._reader.logs.items()
+        }
         self._passes = 0
 
     @property
@@ -33,6 +42,7 @@ class NginxCollector:
         return 0.0 if self._reader.behind else POLL_SECONDS
 
     def collect(self) -> Sequence[Finding]:
+        problems = [finding for file in self._names_files if (finding := file.refresh())]
         lines: Counter[str] = Counter()
         unparsed: Counter[str] = Counter()
         for path, parsed in self._reader.batch():
@@ -52,10 +62,26 @@ class NginxCollector:
                 transaction.set_cursor(_CURSOR, cursor)
             self._cursor = cursor
         self._passes += 1
-        return self._reader.findings()
+        return [*self._reader.findings(), *problems]
 
     def close(self) -> None:
         self._reader.close()
+
+    def _client_ledger(self, log: LogConfig) -> ClientLedger | None:
+        if not log.client:
+            return None
+        names = ClientNames(log.client, self._digest_key())
+        if log.client_names:
+            self._names_files.append(NamesFile(log.client_names, names))
+        return ClientLedger(names, log.client_limit)
+
+    def _digest_key(self) -> bytes:
+        """What keeps a digest from being tried against guessed keys. It is saved with the counters."""
+        key = self._store.cursor(_DIGEST_KEY, bytes)
+        if key is None:
+            with self._store.transaction(urgent=True) as transaction:
+                transaction.set_cursor(_DIGEST_KEY, key := os.urandom(32))
+        return key
 
 
 def create(context: Context) -> NginxCollector:

@@ -2,10 +2,15 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from gputally.config.schema import section, setting
+from gputally.config.schema import Count, section, setting
 from gputally.values import quoted
 
 FORMAT_NAMES = ("auto", "combined", "pipe", "json")
+COMBINED = (
+    '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
+    '"$http_referer" "$http_user_agent"'
+)
+PIPE = "$time_iso8601|$request_method|$request_uri|$status|$anything|$request_time"
 MAX_FORMAT_LENGTH = 10_000
 MAX_FORMAT_VARIABLES = 200
 MAX_ROUTES = 200
@@ -52,6 +57,19 @@ def _parse_route(text: str) -> str:
     return route
 
 
+def _parse_variable(text: str) -> str:
+    # Not quoted in the error, since someone may have put a key here.
+    if not (found := re.fullmatch(r"\$(\w{1,100})|\$\{(\w{1,100})\}", text.strip(), re.ASCII)):
+        raise ValueError("this is not one of nginx's variables, so write it like $remote_user")
+    return (found[1] or found[2]).lower()
+
+
+def variables_of(log_format: str) -> set[str]:
+    """The variables of a format. `auto` and `json` have none that is known beforehand."""
+    text = {"combined": f"{COMBINED} $http_x_forwarded_for", "pipe": PIPE}.get(log_format, log_format)
+    return set(re.findall(r"\$\{?(\w+)", text.lower(), re.ASCII))
+
+
 @section
 class LogConfig:
     path: Path = setting("The access log, or a glob for several. Its rotated copies need not be named.")
@@ -62,7 +80,30 @@ class LogConfig:
     routes: tuple[Annotated[str, _parse_route], ...] = setting(
         "Paths to count beside the known LLM ones, with `*` as a wildcard. Each is one `route`.", default=()
     )
+    client: Annotated[str, _parse_variable] | None = setting(
+        "The variable of the log's format that tells clients apart, such as `$remote_user`. "
+        "A value that may be a secret is never shown.",
+        default=None,
+    )
+    client_names: Path | None = setting(
+        "A YAML map from that variable's values, such as API keys, to names. A change needs no restart.",
+        default=None,
+    )
+    client_limit: Count = setting(
+        "How many clients of the pool have series, besides the named ones. The rest add up as `others`.",
+        default=500,
+    )
 
     def __post_init__(self) -> None:
+        if self.client_names and not self.client:
+            raise ValueError("client_names needs client, so name the variable that holds its values")
+        if (
+            self.client
+            and self.format not in ("auto", "json")
+            and self.client not in variables_of(self.format)
+        ):
+            raise ValueError(
+                f"the format has no ${self.client}, so add it to nginx's log_format and paste that as format"
+            )
         if len(self.routes) > MAX_ROUTES:
             raise ValueError(f"this is past the limit of {MAX_ROUTES} routes, so merge some with *")

@@ -6,10 +6,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat, zip_longest
 from typing import Any
 
+from gputally.ledger.clients import ClientLedger
 from gputally.ledger.store import MetricStore, Transaction
 from gputally.series import Labels, Metric, clean_label, http
 from gputally.sources.nginx.requests import Requests, number, numbers, split_attempts
-from gputally.sources.nginx.routes import OTHER, Routes, method_label, status_label
+from gputally.sources.nginx.routes import OTHER, Routes, is_inference, method_label, status_label
 
 MAX_REQUEST_SERIES = 5000
 MAX_UPSTREAM_SERIES = 2000
@@ -20,12 +21,14 @@ _NOTHING = ("", "-")
 class _RequestGroup(list[float | None]):
     """The requests of one method, route and status. The list itself holds their durations."""
 
-    __slots__ = ("first_bytes", "sizes", "unfinished")
+    __slots__ = ("clients", "first_bytes", "served_seconds", "sizes", "unfinished")
 
     def __init__(self) -> None:
         self.sizes: list[float | None] = []
         self.first_bytes: list[float | None] = []
         self.unfinished = 0
+        self.clients: list[str] = []
+        self.served_seconds: list[float | None] = []
 
 
 class _RequestGroups(dict[Hashable, _RequestGroup]):
@@ -54,7 +57,8 @@ class _RequestGroups(dict[Hashable, _RequestGroup]):
 class RequestLedger:
     """Counts one log's requests. It keeps a little of each until `flush`, so flush every few thousand."""
 
-    def __init__(self, pool: str, routes: Sequence[str] = ()) -> None:
+    def __init__(self, pool: str, routes: Sequence[str] = (), clients: ClientLedger | None = None) -> None:
+        self._clients = clients
         self._pool = clean_label(pool)
         self._routes = Routes(routes)
         self._groups = _RequestGroups(self._routes)
@@ -67,6 +71,11 @@ class RequestLedger:
             group.sizes.append(size)
         for group, seconds in zip(groups, requests.first_byte_seconds or (), strict=False):
             group.first_bytes.append(seconds)
+        if self._clients:
+            served = requests.served_seconds() or repeat(None)
+            for group, client, seconds in zip(groups, requests.clients or repeat(""), served, strict=False):
+                group.clients.append(client or "")
+                group.served_seconds.append(seconds)
         if requests.completions:
             for group, completion in zip(groups, requests.completions, strict=True):
                 if completion != "OK":
@@ -82,6 +91,13 @@ class RequestLedger:
         upstreams, self._upstreams = self._upstreams, defaultdict(list)
         if groups:
             self._flush_requests(transaction, _SeriesLimit(store, http.REQUESTS, MAX_REQUEST_SERIES), groups)
+        if groups and self._clients:
+            inference = [
+                (status, group.clients, group.served_seconds)
+                for (method, route, status), group in groups.items()
+                if is_inference(method, route)
+            ]
+            self._clients.record(self._pool, inference, transaction, store)
         if upstreams:
             self._flush_attempts(
                 transaction, _SeriesLimit(store, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams

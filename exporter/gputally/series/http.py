@@ -7,6 +7,29 @@ _LINGER = 90 * 86400.0
 _BACKEND_LINGER = 7 * 86400.0  # shorter, since containers get new addresses
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
 
+OTHER_ROUTE = "other"
+INFERENCE_ROUTES = (
+    # OpenAI's and Anthropic's APIs
+    *("/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages"),
+    *("/v1/rerank", "/v1/score", "/v1/images/generations"),
+    *("/v1/audio/speech", "/v1/audio/transcriptions", "/v1/audio/translations"),
+    # llama.cpp
+    *("/chat/completions", "/completion", "/completions", "/embedding", "/embeddings", "/infill"),
+    *("/rerank", "/reranking"),
+    # Ollama, then TGI and SGLang
+    *("/api/chat", "/api/generate", "/api/embed", "/api/embeddings", "/generate", "/generate_stream"),
+)
+# The known routes that run no model. Any route that a user names is taken to run one.
+AUXILIARY_ROUTES = (
+    *("/v1/responses/*", "/v1/models", "/v1/models/*", "/v1/messages/count_tokens"),
+    *("/tokenize", "/detokenize", "/apply-template", "/models", "/props", "/slots"),
+    *("/api/tags", "/api/ps", "/api/show", "/api/pull", "/api/version", "/info", "/", "/health", "/metrics"),
+)
+
+NO_CLIENT = "unknown"
+OTHER_CLIENTS = "others"
+SHARED_CLIENTS = (NO_CLIENT, OTHER_CLIENTS)
+
 REQUESTS = counter(
     "http_requests_total",
     "Requests that nginx logged. A method, route or status that is not a known one is `other`.",
@@ -50,6 +73,18 @@ UPSTREAM_SECONDS = counter(
     "Time that those attempts took ($upstream_response_time).",
     ("pool", "backend"),
     linger=_BACKEND_LINGER,
+)
+CLIENT_REQUESTS = counter(
+    "http_client_requests_total",
+    "Inference requests by `nginx[].client`. `unknown` has those that name none, and `others` those of "
+    "clients past the limit or refused for their key.",
+    ("pool", "client"),
+)
+CLIENT_ERRORS = counter("http_client_errors_total", "Those of them that ended in a 5xx.", ("pool", "client"))
+CLIENT_SECONDS = counter(
+    "http_client_seconds_total",
+    "Time that they took ($upstream_response_time, else $request_time).",
+    ("pool", "client"),
 )
 LOG_LINES = counter("log_lines_total", "Lines read from a log, by its configured path or glob.", ("path",))
 LOG_UNPARSED_LINES = counter(

@@ -5,9 +5,11 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import closing
 
-from gputally.config.nginx import LogConfig
+from gputally.config.nginx import LogConfig, variables_of
 from gputally.errors import reason
 from gputally.findings import Finding, Level
+from gputally.series.http import AUXILIARY_ROUTES, INFERENCE_ROUTES
+from gputally.sources.nginx.clients import ClientNames, NamesFile, may_be_secret
 from gputally.sources.nginx.listing import LogListing, list_files
 from gputally.sources.nginx.logfile import CHUNK_BYTES, LogFile
 from gputally.sources.nginx.parser import FORMATS, ParsedLines, Parser
@@ -16,6 +18,12 @@ _SHOWN_LENGTH = 300
 _SECRET = re.compile(
     r'(?<=\?)[^\s"|]+|(?<=Bearer )[^\s"|]+|(?<=Basic )[^\s"|]+|[\w-]{32,}|\b(?:sk-|hf_)[\w-]+'
 )
+_WORD = re.compile(r'(?<=[{,])( ?"\w+":)|[^\s"|,\[\]{}]+')  # the group is a key of JSON
+_HARMLESS = re.compile(
+    r"-|\d{1,3}|\d{1,4}\.\d{3}|GET|HEAD|POST|HTTP/[\d.]{1,3}|\d{4}-\d\d-\d\dT[\d:+-]{14}|\d\d/\w{3}/[\d:]{13}|"
+    + "|".join(map(re.escape, (*INFERENCE_ROUTES, *AUXILIARY_ROUTES)))
+)
+_USUAL_VARIABLES = variables_of("combined") | variables_of("pipe")  # `_SECRET` covers these
 _FIXES = {
     errno.EACCES: "give this user read access to it and its folder (on Debian, the group adm has it)",
     errno.ESPIPE: "have nginx write a file too, and name that file",
@@ -69,6 +77,10 @@ def examine(logs: Sequence[LogConfig]) -> Iterator[Finding]:
             except OSError as error:
                 yield _unreadable(found.path, error)
     yield from (finding for finding in findings(logs, listing, ()) if finding.level is not Level.OK)
+    for path in dict.fromkeys(log.client_names for log in logs if log.client_names):
+        names = ClientNames("")
+        problem = NamesFile(path, names).refresh()
+        yield problem or Finding(Level.OK, "client names", f"{path} has {len(set(names.names.values())):,}")
 
 
 def _unreadable(path: str, error: OSError) -> Finding:
@@ -84,18 +96,32 @@ def _last_lines(path: str) -> bytes:
 
 
 def _verdict(path: str, log: LogConfig, data: bytes) -> Finding:
-    subject, parsed = f"log {path}", Parser(log.format).parse(data)
+    subject, parsed = f"log {path}", Parser(log.format, client=log.client).parse(data)
     if not parsed.lines:
         return Finding(Level.OK, subject, "can be read, and has no lines yet")
     if parsed.unparsed:
         level = Level.FAILED if parsed.unparsed == parsed.lines else Level.WARNING
-        # A line may hold a key, and `check` is pasted into bug reports.
-        shown = _SECRET.sub("...", parsed.example[: 10 * _SHOWN_LENGTH])[:_SHOWN_LENGTH]
+        shown = _without_secrets(parsed.example[: 10 * _SHOWN_LENGTH], log)[:_SHOWN_LENGTH]
         text = f"its latest lines do not all parse ({parsed.unparsed:,} of {parsed.lines:,} fail): {shown!r}"
         return Finding(level, subject, text, _likely_format(parsed.example))
     name = _format_of(data.rstrip().rpartition(b"\n")[2]) if log.format == "auto" else log.format
     text = f"its latest lines parse as {name if name in FORMATS else 'its log_format'}"
+    if log.client and not any(any(part.clients or ()) for part in parsed.requests):
+        fix = f"add ${log.client} to nginx's log_format, and {_OWN_FORMAT}"
+        return Finding(Level.WARNING, subject, f"{text}, but name no client", fix)
     return Finding(Level.OK, subject, text, _lacking(parsed))
+
+
+def _without_secrets(line: str, log: LogConfig) -> str:
+    """A line fit for `check`, whose output is pasted into bug reports.
+
+    The fields of a line that did not parse cannot be told apart. So where one may be a key, only the words
+    that cannot be one are left.
+    """
+    others = variables_of(log.format).union(re.findall(r'"(\w+)":', line)) - _USUAL_VARIABLES
+    if not any(map(may_be_secret, (*others, log.client or ""))):
+        return _SECRET.sub("...", line)
+    return _WORD.sub(lambda word: word[0] if word[1] or _HARMLESS.fullmatch(word[0]) else "...", line)
 
 
 def _format_of(line: bytes) -> str | None:

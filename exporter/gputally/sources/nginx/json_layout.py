@@ -7,7 +7,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from gputally.sources.nginx.requests import MAX_NUMBER, Requests, choose_variables, from_columns
+from gputally.sources.nginx.requests import (
+    MAX_NUMBER,
+    Requests,
+    choose_variables,
+    from_columns,
+    shared_client_column,
+)
 
 _SHORT_KEYS = {
     "time": ("time", "timestamp", "@timestamp"),
@@ -28,6 +34,7 @@ _TAKE: dict[str, Callable[[list[Any]], list[Any]]] = {
     "status": lambda rows: [row.status for row in rows],
     "seconds": lambda rows: [row.seconds for row in rows],
     "size": lambda rows: [row.size for row in rows],
+    "client": lambda rows: [row.client for row in rows],
 }
 _UNREADABLE = (ValueError, RecursionError)
 
@@ -45,24 +52,27 @@ class JsonLayout:
         """Parse many lines at once. Returns None unless all have the same columns as the first."""
         try:
             keys = tuple(filter(self._known.__contains__, _decode_object(data[: data.index(b"\n")])))
-            columns = self._columns(keys).values()
+            columns = self._columns(keys)
             rows = self._decoder(keys).decode_lines(data) if columns else []
         except _UNREADABLE:
             return None
         if len(rows) != lines:
             return None
-        return from_columns(
-            {
-                name: _TAKE[name](rows) if name in _TAKE else list(map(attrgetter(name), rows))
-                for name in columns
-            }
-        )
+        taken = {
+            name: _TAKE[name](rows) if name in _TAKE else list(map(attrgetter(name), rows))
+            for name in columns.values()
+        }
+        if shared := shared_client_column(columns, self._keys):
+            taken["client"] = list(map(str, taken[shared]))
+        return from_columns(taken)
 
     def parse_line(self, line: str) -> dict[str, Any] | None:
         # Without escape=json, nginx writes a quote as \x22, which JSON does not have.
         fields = _object(line) or _object(line.replace("\\x", "\\u00")) or {}
         columns = self._columns(tuple(filter(self._known.__contains__, fields)))
         row = {column: _text(fields[key]) for key, column in columns.items()}
+        if shared := shared_client_column(columns, self._keys):
+            row["client"] = row[shared]
         status = row.get("status", "")
         return row if status.isascii() and status.isdigit() and len(status) <= 3 else None
 

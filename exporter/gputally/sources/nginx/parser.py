@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from gputally.config.nginx import COMBINED, PIPE
 from gputally.sources.nginx.json_layout import JsonLayout
 from gputally.sources.nginx.requests import VARIABLES, Requests, from_columns
 from gputally.sources.nginx.text_layout import TextLayout
@@ -24,21 +25,17 @@ class Layout(Protocol):
 
 
 def _combined(variables: Variables) -> list[Layout]:
-    log_format = (
-        '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
-        '"$http_referer" "$http_user_agent"'
-    )
     # The format in nginx's own sample configuration has "$http_x_forwarded_for" next.
-    ending = r'(?: "[^"]*+"|)(?: (?:rt=|)(?P<seconds>\d{1,10}+\.\d\d\d)|)(?: .*+|)'
-    return [TextLayout(log_format, variables, ending=ending)]
+    forwarded = "?P<client>" if "http_x_forwarded_for" in variables.get("client", ()) else "?:"
+    ending = rf'(?: "({forwarded}[^"]*+)"|)(?: (?:rt=|)(?P<seconds>\d{{1,10}}+\.\d\d\d)|)(?: .*+|)'
+    return [TextLayout(COMBINED, variables, ending=ending)]
 
 
 def _pipe(variables: Variables) -> list[Layout]:
-    log_format = "$time_iso8601|$request_method|$request_uri|$status|$anything|$request_time"
     shapes = {"time_iso8601": r"\d{4}-[^|]*+", "request_time": r"\d{1,10}+\.\d\d\d"}
     # A stray separator is far likelier in the URI than in the fifth field, so that reading goes first.
     return [
-        TextLayout(log_format, variables, shapes=shapes | fifth, ending=r"(?:\|.*+|)")
+        TextLayout(PIPE, variables, shapes=shapes | fifth, ending=r"(?:\|.*+|)")
         for fifth in ({"anything": r"[^|]*+"}, {})
     ]
 
@@ -55,7 +52,7 @@ class ParsedLines:
     requests: list[Requests] = field(default_factory=list)
     lines: int = 0  # not counting blank ones
     unparsed: int = 0
-    example: str = ""  # the last line that did not parse
+    example: str = field(default="", repr=False)  # the last line that did not parse
 
 
 class Parser:
@@ -64,8 +61,11 @@ class Parser:
     With `auto` each line may have any named one, since a reload can change it.
     """
 
-    def __init__(self, log_format: str, *, times: bool = False) -> None:
+    def __init__(self, log_format: str, *, times: bool = False, client: str | None = None) -> None:
+        """`client` is the variable that names a request's client."""
         variables = {column: names for column, names in VARIABLES.items() if times or column != "time"}
+        if client:
+            variables["client"] = (client,)
         if log_format == "auto":
             self._layouts = [layout for make in FORMATS.values() for layout in make(variables)]
         elif log_format in FORMATS:

@@ -1,5 +1,6 @@
 """Reads and parses the configured logs, in batches short enough not to starve the other threads."""
 
+import functools
 import time
 from collections.abc import Iterator, Sequence
 
@@ -27,8 +28,8 @@ class LogReader:
         self.unrepeatable = False  # some of the last batch could not be read again
         self._configured = logs
         self._follower = Follower([str(log.path) for log in logs], cursor, from_start=history)
-        parsers = {name: Parser(name, times=history) for name in {log.format for log in logs}}
-        self._parsers = {pattern: parsers[log.format] for pattern, log in self.logs.items()}
+        parser = functools.cache(lambda name, client: Parser(name, times=history, client=client))
+        self._parsers = {pattern: parser(log.format, log.client) for pattern, log in self.logs.items()}
         self._unparsed_paths: set[str] = set()
 
     def batch(self) -> Iterator[tuple[str, ParsedLines]]:

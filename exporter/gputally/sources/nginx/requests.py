@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
@@ -51,6 +51,7 @@ class Requests:
     backends: Sequence[str] | None = None
     backend_statuses: Sequence[str] | None = None
     backend_seconds: Sequence[str] | None = None
+    clients: Sequence[str] | None = field(default=None, repr=False)  # they may be keys
 
     def keys(self) -> Iterable[Hashable]:
         """A key for each request's method, target and status. Keys repeat, so cache what `describe` gives."""
@@ -69,6 +70,20 @@ class Requests:
             path = "/" + path.partition("://")[2].partition("/")[2]
         return method, path, str(status)
 
+    def served_seconds(self) -> Sequence[float | None] | None:
+        """Each request's time in the backends, all attempts together, or else its own time."""
+        if not self.backend_seconds:
+            return self.seconds
+        values = numbers(self.backend_seconds)
+        if None not in values:
+            return values
+        return [
+            _all_attempts(text, own) if value is None else value
+            for value, text, own in zip(
+                values, self.backend_seconds, self.seconds or repeat(None), strict=False
+            )
+        ]
+
 
 def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Map each useful variable of a log to the column that it fills."""
@@ -80,7 +95,15 @@ def choose_variables(present: Sequence[str], variables: Mapping[str, Sequence[st
     # The request line is what the client sent, before any rewrite.
     for column in ("method", "uri") if "request" in chosen else ():
         chosen.pop(column, None)
-    return {name: column for column, name in chosen.items()}
+    # A variable that also fills another column is read once, for that one: see `shared_client_column`.
+    client = {chosen.pop("client"): "client"} if "client" in chosen else {}
+    return client | {name: column for column, name in chosen.items()}
+
+
+def shared_client_column(columns: Mapping[str, str], variables: Mapping[str, Sequence[str]]) -> str | None:
+    """The column of `choose_variables` that names the client besides its own job, if one does."""
+    column = next((columns.get(name) for name in variables.get("client", ())), None)
+    return None if column == "client" else column
 
 
 def from_columns(columns: Mapping[str, Sequence[Any]], unpack: Unpack | None = None) -> Requests:
@@ -100,6 +123,7 @@ def from_columns(columns: Mapping[str, Sequence[Any]], unpack: Unpack | None = N
         backends=columns.get("backend"),
         backend_statuses=columns.get("backend_status"),
         backend_seconds=backend_seconds,
+        clients=columns.get("client"),
     )
 
 
@@ -124,6 +148,11 @@ def number(text: str | None) -> float | None:
     except ValueError:
         return None
     return value if 0 <= value < MAX_NUMBER else None
+
+
+def _all_attempts(backend_seconds: str, otherwise: float | None) -> float | None:
+    known = [each for each in map(number, split_attempts(backend_seconds)) if each is not None]
+    return sum(known) if known else otherwise
 
 
 def _first_bytes(headers: Sequence[str], backend_seconds: Sequence[str]) -> Sequence[float | None]:

@@ -4,23 +4,13 @@ import fnmatch
 import re
 from collections.abc import Sequence
 
-OTHER = "other"
+from gputally.series.http import AUXILIARY_ROUTES, INFERENCE_ROUTES, OTHER_ROUTE
+
+OTHER = OTHER_ROUTE
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
 _STATUSES = frozenset(map(str, range(100, 600)))
-_LLM_PATHS = (
-    # OpenAI's and Anthropic's APIs
-    "/v1/chat/completions /v1/completions /v1/embeddings /v1/responses /v1/responses/* /v1/models "
-    "/v1/models/* /v1/messages /v1/messages/count_tokens /v1/rerank /v1/score /v1/audio/speech "
-    "/v1/audio/transcriptions /v1/audio/translations /v1/images/generations "
-    # llama.cpp
-    "/chat/completions /completion /completions /embedding /embeddings /infill /rerank /reranking "
-    "/tokenize /detokenize /apply-template /models /props /slots "
-    # Ollama
-    "/api/chat /api/generate /api/embed /api/embeddings /api/tags /api/ps /api/show /api/pull /api/version "
-    # TGI and SGLang, and what all have
-    "/generate /generate_stream /info / /health /metrics"
-)
+_NO_INFERENCE = frozenset((*AUXILIARY_ROUTES, OTHER))
 
 
 def method_label(method: str) -> str:
@@ -31,6 +21,10 @@ def status_label(status: str) -> str:
     return status if status in _STATUSES else OTHER
 
 
+def is_inference(method: str, route: str) -> bool:
+    return method == "POST" and route not in _NO_INFERENCE
+
+
 class Routes:
     """Maps paths to routes.
 
@@ -38,7 +32,7 @@ class Routes:
     """
 
     def __init__(self, own: Sequence[str] = ()) -> None:
-        routes = [*own, *_LLM_PATHS.split()]
+        routes = [*own, *INFERENCE_ROUTES, *AUXILIARY_ROUTES]
         self._exact = frozenset(route for route in routes if "*" not in route)
         self._patterns = {f"route{place}": route for place, route in enumerate(routes) if "*" in route}
         choices = (

@@ -10,7 +10,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gputally.sources.nginx.requests import Requests, Unpack, choose_variables, from_columns
+from gputally.sources.nginx.requests import (
+    Requests,
+    Unpack,
+    choose_variables,
+    from_columns,
+    shared_client_column,
+)
 
 
 def _attempts(item: str) -> str:
@@ -23,6 +29,7 @@ _UPSTREAM_NUMBERS = _attempts(r"(?:\d++(?:\.\d++)?|-|)")
 # Variables of a known shape. Any other may hold anything.
 _SHAPES = {
     "status": r"\d\d\d",
+    "is_args": r"\??+",
     "time_local": r"\d\d/.{23}",
     "time_iso8601": r"\d{4}-.{20}",
     "upstream_addr": _attempts(r"[\w.:/\[\]%@-]*"),
@@ -35,6 +42,11 @@ _SHAPES = {
         ),
         _UPSTREAM_NUMBERS,
     ),
+}
+# The quick and the tolerant pattern for variables that hold spaces, where the format does not quote them.
+_WITH_SPACES = {
+    "request": (r"[^ ]*+(?: [^ ]++ HTTP/[\d.]++|)", r"(?:[A-Z]++ /.*? HTTP/[\d.]++|.*?)"),
+    "http_authorization": (r"(?i:bearer |basic |)[^ ]*+", r"(?i:bearer |basic |).*?"),
 }
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))", re.ASCII)
 _PATHS = ("request_uri", "uri", "document_uri")
@@ -61,21 +73,24 @@ class TextLayout:
         ending: str = "",
     ) -> None:
         """`shapes` has patterns for further variables, and `ending` is one for what may follow the format."""
-        parts = _VARIABLE.split(re.sub(r"(?<=uri)\$is_args\$(?:args|query_string)\b", "", log_format))
+        if {"args", "query_string"}.isdisjoint(variables.get("client", ())):
+            log_format = re.sub(r"(?<=uri)\$is_args\$(?:args|query_string)\b", "", log_format)
+        parts = _VARIABLE.split(log_format)
         names = [(braced or bare).lower() for braced, bare in zip(parts[1::3], parts[2::3], strict=True)]
         literals = parts[::3]
         columns = choose_variables(names, variables)
+        self._client = shared_client_column(columns, variables)
         shapes = {**_SHAPES, **(shapes or {})}
         fields = [
             _Field(columns.pop(name, None), literal, shapes[name])
             if name in shapes
-            else _Field(columns.pop(name, None), literal, *_free_text(literal, following))
+            else _Field(columns.pop(name, None), literal, *_free_text(name, literal, following))
             for name, literal, following in zip(names, literals[1:], [*names[1:], None], strict=True)
         ]
         start = re.escape(literals[0])
         tolerant = "".join(")(?>" * bool(field.lazy) + field.pattern(field.lazy) for field in fields)
         self._tolerant = re.compile(rf"(?>{start}{tolerant}{ending}\Z)", re.ASCII)
-        fields, self._unpack = _pack(fields)
+        fields, self._unpack = (fields, None) if self._client else _pack(fields)
         quick = "".join(field.pattern() for field in fields)
         # The second choice takes all that is left, so that a bad line ends the attempt at once.
         self._quick = re.compile(rf"{start}{quick}{ending}\n|(?s:.+)", re.ASCII)
@@ -87,11 +102,14 @@ class TextLayout:
         if len(parts) != lines * step + 1 or parts[-step] is None:
             return None
         columns = {column: parts[place::step] for column, place in self._quick.groupindex.items()}
-        return from_columns(columns, self._unpack)
+        return from_columns(self._with_client(columns), self._unpack)
 
     def parse_line(self, line: str) -> dict[str, Any] | None:
         found = self._tolerant.match(line)
-        return found.groupdict() if found else None
+        return self._with_client(found.groupdict()) if found else None
+
+    def _with_client(self, columns: dict[str, Any]) -> dict[str, Any]:
+        return columns | {"client": columns[self._client]} if self._client else columns
 
 
 def _pack(fields: list[_Field]) -> tuple[list[_Field], Unpack | None]:
@@ -117,12 +135,16 @@ def _pack(fields: list[_Field]) -> tuple[list[_Field], Unpack | None]:
     return [*fields[: places[0]], packed, *fields[places[-1] + 1 :]], unpack
 
 
-def _free_text(literal: str, following: str | None) -> tuple[str, str]:
+def _free_text(name: str, literal: str, following: str | None) -> tuple[str, str]:
     """The quick and the tolerant pattern for a field that may hold anything."""
     if literal.startswith('"'):  # escape=json writes a quote as \"
         return r'[^"]*+(?<!\\)', r".*?(?<!\\)(?:\\\\)*"
+    if literal.startswith(" ") and name in _WITH_SPACES:
+        return _WITH_SPACES[name]
     if literal:
         return f"[^{re.escape(literal[0])}]*+", ".*?"
+    if following == "is_args":
+        return '[^?\\s"|]*+', '[^?\\s"|]*+'
     if following in _PATHS:  # as in $host$request_uri
         return '[^/\\s"|]*+', '[^/\\s"|]*+'
     return ("(?!)" if following else ".*+"), ".*?"
