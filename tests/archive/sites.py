@@ -4,8 +4,9 @@ import dataclasses
 import datetime
 import json
 
+from gputally.archive.detail_rows import encode_details
 from gputally.archive.export import Request, export
-from gputally.archive.layout import Day
+from gputally.archive.layout import DETAILS, Day
 from gputally.archive.push import push
 from gputally.archive.read import report_from_archive
 from gputally.archive.restore import restore
@@ -97,6 +98,9 @@ class Site:
             self.write(day.snapshot, b'{"query":"q","value":%d}\n' % len(cards))
             if workbook:
                 self.write(day.report("xlsx"), f"PK\0{self.root}{day}".encode() * 50)
+            for folder in DETAILS:
+                if rows := encode_details(usage, folder):
+                    self.write(day.rows_in(folder), rows)
             self.write(day.usage, encode_usage(usage))
 
     def write(self, path, data):

@@ -59,13 +59,14 @@ def user(user, prometheus, hub, repo):
 
 def paths_of(*dates, site=""):
     days = [Day(date, site) for date in dates]
-    return {"README.md", *(path for day in days for path in (day.snapshot, day.report("xlsx"), day.usage))}
+    files = ((day.snapshot, day.report("xlsx"), day.rows_in("workloads"), day.usage) for day in days)
+    return {"README.md", *(path for paths in files for path in paths)}
 
 
 def test_a_day_goes_to_a_new_private_repo_in_one_commit(user, hub, repo):
     user.succeeds("export", "--date", WHOLE, env=hub.env(xet=True))
     names = [f"reports/{WHOLE.year}/gpu-usage-{WHOLE}.xlsx", f"snapshots/{WHOLE.year}/{WHOLE}.jsonl"]
-    names += [f"usage/{WHOLE.year}/{WHOLE}.jsonl"]
+    names += [f"{folder}/{WHOLE.year}/{WHOLE}.jsonl" for folder in ("usage", "workloads")]
     assert hub.commits(repo) == [(f"Archive {WHOLE}", [".gitattributes", "README.md", *names])]
     assert hub.is_private(repo)
     assert hub.files(repo) == Site(user.archive).files
@@ -214,7 +215,7 @@ def test_the_demos_days_go_only_into_the_demos_own_archive(tmp_path):
         assert site.files == {}
         site.set_report(notice="Simulated data")
         site.export(date=FIRST)
-    assert site.files.keys() == paths_of(FIRST)
+    assert site.files.keys() == paths_of(FIRST) - {Day(FIRST).rows_in("workloads")}  # nobody held a GPU
 
 
 def test_a_renamed_site_does_not_archive_its_old_days_again(site):

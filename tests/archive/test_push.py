@@ -10,7 +10,7 @@ import yaml
 
 from gputally.archive import push as push_module
 from gputally.archive.check import check
-from gputally.archive.layout import Day, archived
+from gputally.archive.layout import Day, archived, day_of
 from gputally.archive.push import push_query
 from gputally.errors import Failure
 from gputally.findings import Level
@@ -37,11 +37,10 @@ def test_a_long_backlog_takes_few_commits_and_no_day_is_split(site, hub, repo):
     site.fill(march(1), march(1) + 59 * ONE_DAY, workbook=False)
     site.push()
     commits = [paths for _, paths in hub.commits(repo)]
-    assert [len(paths) for paths in commits] == [99, 22]
+    assert [len(paths) for paths in commits] == [100, 81]
     for paths in commits:
-        assert {path.replace("snapshots/", "usage/") for path in paths} == {
-            p for p in paths if "snap" not in p
-        }
+        days = [day for path in paths if (day := day_of(path))]
+        assert {days.count(day) for day in days} == {3}
     assert hub.files(repo) == site.files
     site.push()
     assert (len(hub.commits(repo)), site.said) == (2, f"{repo} has all that is here.")
@@ -61,6 +60,9 @@ def test_a_public_repo_is_refused_unless_allowed(site, hub, repo):
         site.push()
     assert hub.commits(repo) == []
     site.set(allow_public=True)
+    site.push()
+    assert site.files.keys() - hub.files(repo).keys() == {"workloads/2026/2026-03-01.jsonl"}
+    site.set(allow_public_details=True)
     site.push()
     assert hub.files(repo) == site.files
 
@@ -107,7 +109,12 @@ def test_the_card_keeps_what_the_user_added_on_either_side(site, hub, repo):
     site.push()
     card = hub.files(repo)["README.md"]
     header, text = header_and_text(card)
-    assert [config["config_name"] for config in header["configs"]] == ["mine", "usage", "snapshots"]
+    assert [config["config_name"] for config in header["configs"]] == [
+        "mine",
+        "usage",
+        "snapshots",
+        "workloads",
+    ]
     assert b"license: other  # ask first" in card
     assert text.startswith("\n# Our lab\n")
 
@@ -283,4 +290,4 @@ def test_days_past_the_hubs_limit_for_a_folder_stay_on_disk_with_an_error(site, 
     with pytest.raises(Failure, match=r"reports/2026/ .* limit of 2 files in a folder.*another archive.repo"):
         site.push()
     assert {day.date for day in archived(hub.files(repo))} == {march(1), march(2), next_year}
-    assert (site.journal.unpushed, len(hub.files(repo))) == ({march(3)}, 1 + 3 * 3)
+    assert (site.journal.unpushed, len(hub.files(repo))) == ({march(3)}, 1 + 3 * 4)

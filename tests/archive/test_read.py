@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from gputally.archive import usage_rows
 from gputally.archive.card import Card as DatasetCard
 from gputally.archive.check import check
+from gputally.archive.detail_rows import without_details
 from gputally.archive.layout import Day, day_of
 from gputally.archive.read import report_from_archive
 from gputally.archive.store import opened
@@ -82,7 +83,7 @@ def test_every_field_of_a_day_is_a_declared_column_and_comes_back(tmp_path):
     usage.sources = {"dcgm": 60.25, "kubernetes": 0.0}
     (tmp_path / "day").write_bytes(data := encode_usage(usage))
     assert {key for line in data.splitlines() for key in json.loads(line)} == COLUMNS.keys()
-    assert read_usage(tmp_path / "day", Day(march(29))) == usage
+    assert read_usage(tmp_path / "day", Day(march(29))) == without_details(usage)
 
 
 def test_tables_and_columns_of_a_later_release_are_skipped(tmp_path):
@@ -91,7 +92,7 @@ def test_tables_and_columns_of_a_later_release_are_skipped(tmp_path):
     rows.append({"table": "racks", "rack": "r1", "allocated_gpu_hours": "many"})
     rows[0]["file_rows"] += 1
     (tmp_path / "day").write_text("\n".join(map(json.dumps, rows)))
-    assert read_usage(tmp_path / "day", FIRST) == usage
+    assert read_usage(tmp_path / "day", FIRST) == without_details(usage)
 
 
 def test_a_usage_file_has_only_the_tables_and_types_that_the_first_release_reads():

@@ -47,6 +47,7 @@ def test_observed_time_splits_into_used_idle_unmeasured_and_free_with_a_cost_eac
         "free_cost": 60,
         "unpriced_gpu_hours": 0,
         "coverage": 1,
+        "dormant_gpu_hours": None,
     }
     assert report.warnings == []
 

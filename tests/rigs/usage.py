@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputally.config.report import ReportConfig
 from gputally.query.period import Period
 from gputally.reports.build import build_report
-from gputally.usage.tables import DayUsage, GpuRow, OwnerRow, Slice, TotalRow
+from gputally.usage.tables import DayUsage, GpuRow, OwnerRow, Slice, TotalRow, WorkloadRow
 
 
 class Card(NamedTuple):
@@ -19,6 +19,7 @@ class Card(NamedTuple):
     model: str = "NVIDIA H100 80GB HBM3"
     watts: float = 300.0
     kind: str = "kubernetes"
+    workload: str = "job"
 
 
 def days_of(period, cards, *, step=900, down=lambda moment: False, site="", source="dcgm", models=()):
@@ -43,6 +44,9 @@ def days_of(period, cards, *, step=900, down=lambda moment: False, site="", sour
                 usage.totals.append(TotalRow(gpus_seen=seen, **observed, **row))
             elif table == "owners":
                 usage.owners.append(OwnerRow(owner_kind=key[0], owner=key[1], **row))
+            elif table == "workloads":
+                names = dict(zip(("owner_kind", "owner", "workload", "host"), key, strict=True))
+                usage.workloads.append(WorkloadRow(**names, **row))
             else:
                 place = {"host": f"node{key[0] // 8 + 1}", "gpu": str(key[0] % 8)}
                 uuid = f"GPU-{key[0]:08x}-7a3e-4c1d-9b52-0e6f8d24a1c7"
@@ -61,6 +65,7 @@ def _observe(piece, cards, sums):
         if owner:
             shares |= {"allocated": 1, "used": use or 0, "unmeasured": use is None}
             keys.append(("owners", card.model, card.kind, owner))
+            keys.append(("workloads", card.model, card.kind, owner, card.workload, f"node{index // 8 + 1}"))
         for name, share in shares.items():
             together[name] += share * piece.seconds
             for key in keys:

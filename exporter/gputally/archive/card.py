@@ -5,6 +5,8 @@ from typing import Any
 
 import yaml
 
+from gputally.archive.detail_rows import detail_columns
+from gputally.archive.layout import DETAILS
 from gputally.archive.usage_rows import COLUMNS
 from gputally.errors import Failure
 from gputally.export_journal import FORMAT, newer_format
@@ -19,6 +21,7 @@ _CONFIGS = {
         "labels": "string",
         "value": "float64",
     },
+    **{folder: detail_columns(folder) for folder in DETAILS},
 }
 _FORMAT_KEY = "gputally_format"
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -31,6 +34,7 @@ Who held which GPUs and how much of that time they used, a day to a file, writte
 | Folder | Holds |
 |---|---|
 | `usage/` | The ledger's rows. `table` is `totals`, `owners`, `gpus`, `models` or `timeline`. |
+| `workloads/` | Each pod, job or command's part of its owner's hours, by host. |
 | `snapshots/` | Range queries. `labels` is JSON text, and `value` is null where it was not finite. |
 | `reports/` | Each day's spreadsheet. |
 | `queries/` | The files of `gputally snapshot --push`. |

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from gputally.archive.detail_rows import read_day
 from gputally.archive.layout import archived, counted, days_on_disk
 from gputally.archive.push import Plan, refuse_public
 from gputally.archive.store import Store, looked_at
-from gputally.archive.usage_rows import Damaged, read_usage
+from gputally.archive.usage_rows import Damaged
 from gputally.config import Config
 from gputally.config.archive import ArchiveConfig
 from gputally.files import can_write_in
@@ -39,7 +40,7 @@ def _disk(config: ArchiveConfig) -> Iterator[Finding]:
     yield Finding(Level.OK, "archive", f"{root} holds {held}")
     for day in days:
         try:
-            read_usage(root / day.usage, day)
+            read_day(root, day)
         except Damaged as damage:
             mend = f"run `gputally restore --force` or `gputally export --force --date {day.date}`"
             yield Finding(Level.FAILED, "archive", str(damage), mend)

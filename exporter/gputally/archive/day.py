@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import msgspec
 
-from gputally.archive.layout import Day
+from gputally.archive.detail_rows import encode_details, without_details
+from gputally.archive.layout import DETAILS, Day
 from gputally.archive.store import Store
 from gputally.archive.usage_rows import STEP, encode_usage
 from gputally.config import Config
@@ -35,7 +36,14 @@ class DayMaker:
         period = self._period(date)
         try:
             [usage] = measure(
-                self._client, period, step=STEP, source=source, selector=selector, why=False, records=True
+                self._client,
+                period,
+                step=STEP,
+                source=source,
+                selector=selector,
+                why=False,
+                records=True,
+                dormant_after=self._config.report.dormant_after,
             )
         except NoData:
             return None
@@ -55,7 +63,10 @@ class DayMaker:
             # A workbook in a format that is no longer asked for must not keep the old figures.
             path = day.report(extension)
             if extension in self._config.archive.formats or (self._store.root / path).exists():
-                failures += self._write_workbook(usage, period, path)
+                # Workbooks go wherever usage/ goes, so they must not name what the details do.
+                failures += self._write_workbook(without_details(usage), period, path)
+        for folder in DETAILS:
+            self._write_details(day.rows_in(folder), encode_details(usage, folder))
         self._store.write(day.usage, encode_usage(usage))
         return failures
 
@@ -66,6 +77,14 @@ class DayMaker:
         start = max(period.start, before.end) if before else period.start
         end = min(period.end, after.start) if after else period.end
         return Period(start, end, period.timezone) if start < end else period
+
+    def _write_details(self, path: str, rows: bytes) -> None:
+        """A file with no rows would stop `datasets` from loading its folder."""
+        if rows:
+            self._store.write(path, rows)
+        elif (self._store.root / path).exists():
+            with self._store.writing(path) as target:
+                target.unlink()
 
     def _write_workbook(self, usage: DayUsage, period: Period, path: str) -> list[Failure]:
         with self._store.writing(path) as target:

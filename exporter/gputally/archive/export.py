@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gputally.archive.compare import has_grown, is_twin, may_be_same_fleet, same_fleet
 from gputally.archive.day import DayMaker, answers, is_complete
 from gputally.archive.due import Agenda, last_finished
-from gputally.archive.layout import Day, archived, counted, days_on_disk
+from gputally.archive.layout import Day, archived, counted, days_on_disk, lone_files
 from gputally.archive.push import Plan, hub_card, push, refuse_public
 from gputally.archive.restore import fetch
 from gputally.archive.sharing import days_to_rename, differs, hub_usage, is_ours, take_new_name
@@ -311,7 +311,7 @@ class _Export:
     def _push(self, hub: Dataset) -> None:
         if not self._request.dry_run:
             # A repo and its card come with the first day.
-            if days_on_disk(self._store.root) or any(self._store.root.glob("queries/*")):
+            if days_on_disk(self._store.root) or lone_files(self._store.root):
                 push(self._store, hub, self._say)
             return
         if self._listing:

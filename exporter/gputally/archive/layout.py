@@ -7,12 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputally.config.archive import SITE
+from gputally.usage.tables import TABLES, USAGE_FOLDER
 
 CARD = "README.md"
-FOLDERS = ("snapshots", "reports", "usage", "queries")
+# The folders beside usage/ that have a file of each day's further tables.
+DETAILS = tuple(dict.fromkeys(table.folder for table in TABLES.values() if table.folder != USAGE_FOLDER))
+# The folders whose files belong to no day, each with the paths that it may hold.
+LONE_FILES = {"queries": r"[^./\\][^/\\]*"}
+# A public repo gets the other folders only with `archive.allow_public_details`.
+_PUBLIC = ("snapshots", "reports", USAGE_FOLDER, "queries")
+FOLDERS = ("snapshots", "reports", USAGE_FOLDER, *DETAILS, *LONE_FILES)
 
 _DAY_FILE = re.compile(rf".*?/\d{{4}}/(?:gpu-usage-)?(\d{{4}}-\d\d-\d\d)(?:-({SITE}))?\.(?:jsonl|xlsx?)")
-_QUERY_FILE = re.compile(r"queries/[^./\\][^/\\]*")
 
 
 class Day(NamedTuple):
@@ -26,7 +32,10 @@ class Day(NamedTuple):
 
     @property
     def usage(self) -> str:
-        return self._path("usage", "", "jsonl")
+        return self.rows_in(USAGE_FOLDER)
+
+    def rows_in(self, folder: str) -> str:
+        return self._path(folder, "", "jsonl")
 
     @property
     def snapshot(self) -> str:
@@ -38,7 +47,7 @@ class Day(NamedTuple):
     @property
     def paths(self) -> tuple[str, ...]:
         """Every file that it may have."""
-        return self.snapshot, self.report("xlsx"), self.report("xls"), self.usage
+        return self.snapshot, self.report("xlsx"), self.report("xls"), *map(self.rows_in, DETAILS), self.usage
 
     def _path(self, folder: str, prefix: str, extension: str) -> str:
         return f"{folder}/{self.date.year:04}/{with_site(f'{prefix}{self.date}.{extension}', self.site)}"
@@ -58,8 +67,19 @@ def day_of(path: str) -> Day | None:
     return day if day and path in day.paths else None
 
 
-def is_query(path: str) -> bool:
-    return bool(_QUERY_FILE.fullmatch(path)) and path.isprintable()
+def is_lone(path: str) -> bool:
+    """Whether it is a file of the archive that belongs to no day."""
+    folder, _, rest = path.partition("/")
+    return folder in LONE_FILES and bool(re.fullmatch(LONE_FILES[folder], rest)) and path.isprintable()
+
+
+def lone_files(root: Path) -> list[str]:
+    files = (file for folder in LONE_FILES for file in root.glob(f"{folder}/**/*") if file.is_file())
+    return sorted(filter(is_lone, (str(file.relative_to(root)) for file in files)))
+
+
+def is_detail(path: str) -> bool:
+    return path.partition("/")[0] not in _PUBLIC
 
 
 def archived(paths: Iterable[str]) -> set[Day]:

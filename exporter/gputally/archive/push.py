@@ -10,10 +10,20 @@ from pathlib import Path
 
 from gputally.archive.card import Card
 from gputally.archive.compare import has_grown
-from gputally.archive.layout import CARD, Day, counted, days_on_disk, is_query, with_site
+from gputally.archive.detail_rows import read_day
+from gputally.archive.layout import (
+    CARD,
+    Day,
+    counted,
+    days_on_disk,
+    is_detail,
+    is_lone,
+    lone_files,
+    with_site,
+)
 from gputally.archive.sharing import differs, hub_usage, is_ours, name_taken, take_new_name
 from gputally.archive.store import Say, Store, checksum, opened, read_card, short_checksum
-from gputally.archive.usage_rows import Damaged, read_usage
+from gputally.archive.usage_rows import Damaged
 from gputally.config.archive import ArchiveConfig
 from gputally.errors import Failure, UsageFailure
 from gputally.files import MAX_TEXT_BYTES, replacing
@@ -41,7 +51,7 @@ def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
     """For `snapshot --push`. It takes the place of an earlier file of the same name."""
     repo = require_repo(config)
     path = f"queries/{with_site(file.name, config.site or '')}"
-    if not is_query(path):
+    if not is_lone(path):
         raise UsageFailure(f"The archive cannot hold a file named {file.name!r}: give it a plain name.")
     with opened(config, say) as store, Dataset(repo, config.timeout) as hub:
         store.journal.replace.add(path)
@@ -136,7 +146,7 @@ class Plan:
     def __init__(self, store: Store, hub: Dataset) -> None:
         self._store, self._hub = store, hub
         self.days: dict[Day, list[str]] = {}
-        self.queries: list[str] = []
+        self.lone: list[str] = []
         self.held_back: set[Day] = set()
         self.notes: list[str] = []
         self.failures: list[Failure] = []
@@ -156,11 +166,9 @@ class Plan:
             # Any further day under this name might take the place of the other machine's.
             self._hold_back([*taken, *(day for day in self.days if day.site == self._store.site)])
             self.failures.append(name_taken(self._hub.repo, taken))
-        queries = sorted(f"queries/{file.name}" for file in root.glob("queries/*") if file.is_file())
         replace = self._store.journal.replace
-        self.queries = [
-            path for path in queries if is_query(path) and (path in replace or path not in listing.files)
-        ]
+        lone = self._allowed(lone_files(root), listing)
+        self.lone = [path for path in lone if path in replace or path not in listing.files]
         self._keep_to_the_folder_limit(listing)
         if differing:
             self.notes.append(
@@ -174,7 +182,7 @@ class Plan:
         groups = [(day.date, paths) for day, paths in self.days.items()]
         files, size = dict(extras), 0
         dates: list[datetime.date] = []
-        for date, paths in (*groups, *((None, [path]) for path in self.queries)):
+        for date, paths in (*groups, *((None, [path]) for path in self.lone)):
             more = sum((root / path).stat().st_size for path in paths)
             if size and (len(files) + len(paths) > MAX_COMMIT_FILES or size + more > MAX_COMMIT_BYTES):
                 yield Commit(self._title(dates), files)
@@ -186,7 +194,8 @@ class Plan:
 
     def _title(self, dates: list[datetime.date]) -> str:
         if not dates:
-            return "Add queries" if self.queries else "Update the card"
+            folders = sorted({path.partition("/")[0] for path in self.lone})
+            return f"Add {' and '.join(folders)}" if folders else "Update the card"
         span = str(dates[0]) if dates[0] == dates[-1] else f"{dates[0]} to {dates[-1]}"
         return f"Archive {span}" + (f" from {self._store.site}" if self._store.site else "")
 
@@ -209,7 +218,11 @@ class Plan:
         # With no usage file the Hub does not have the day, whatever else of it lies there.
         whole = again or day.usage not in listing.files
         present = [path for path in day.paths if (self._store.root / path).is_file()]
-        return [path for path in present if whole or path not in listing.files]
+        return [path for path in self._allowed(present, listing) if whole or path not in listing.files]
+
+    def _allowed(self, paths: list[str], listing: Listing) -> list[str]:
+        details = listing.private or self._store.config.allow_public_details
+        return [path for path in paths if details or not is_detail(path)]
 
     def _hold_back(self, days: list[Day]) -> None:
         self.held_back.update(days)
@@ -227,7 +240,7 @@ class Plan:
             return not over
 
         self._hold_back([day for day, paths in self.days.items() if not fits(paths)])
-        self.queries = [path for path in self.queries if fits([path])]
+        self.lone = [path for path in self.lone if fits([path])]
         if full:
             self.failures.append(
                 Failure(
@@ -242,7 +255,7 @@ class Plan:
             self.held_back.add(day)
         else:
             try:
-                read_usage(self._store.root / day.usage, day)
+                read_day(self._store.root, day)
             except Damaged as damage:
                 self.held_back.add(day)
                 mend = f"`gputally export --force --date {day.date}` writes it again"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gputally.archive.compare import is_twin, uuids
+from gputally.archive.detail_rows import DetailReader
 from gputally.archive.layout import CARD, Day, days_on_disk
 from gputally.archive.store import read_card, read_if_whole
 from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage
@@ -53,6 +54,7 @@ class _Reader:
         self._root, self._period = root, period
         self.dates = [date for date, _ in period.days()]
         self.damage: list[str] = []
+        self._details = DetailReader(root)
         self._missing: _Dates = defaultdict(list)  # by site
         self._doubts: _Dates = defaultdict(list)  # by sentence, with a place for the dates
         self._ends: dict[Day, float] = {}
@@ -69,7 +71,9 @@ class _Reader:
                     absent.append(site)
                     continue
                 try:
-                    usages.append(read_usage(self._root / Day(date, site).usage, Day(date, site)))
+                    usages.append(
+                        self._details.add_to(read_usage(self._root / Day(date, site).usage, Day(date, site)))
+                    )
                 except Damaged as damage:
                     self.damage.append(str(damage))
             for usage in self._each_gpu_once(usages):
@@ -89,6 +93,7 @@ class _Reader:
             yield f"The archive lacks {day_ranges(dates)}" + (f" of the site {site}." if site else ".")
         yield from (sentence.format(day_ranges(dates)) for sentence, dates in self._doubts.items())
         yield from (f"{damage}, and is left out." for damage in self.damage)
+        yield from self._details.warnings()
 
     def _is_among(self, usages: list[DayUsage], day: Day) -> bool:
         """Whether one of these has that day's GPUs, as under a site's earlier or later name."""

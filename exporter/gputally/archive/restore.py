@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from gputally.archive.compare import same_fleet
-from gputally.archive.layout import CARD, Day, counted, day_of, is_query
+from gputally.archive.layout import CARD, Day, counted, day_of, is_lone
 from gputally.archive.push import hub_card, require_repo
 from gputally.archive.sharing import hub_usage, made_here, name_taken
 from gputally.archive.store import Say, Store, checksum, opened
@@ -61,7 +61,7 @@ def _choose(
     groups: dict[Day | str, list[str]] = defaultdict(list)
     for path, remote in sorted(listing.files.items()):
         # Only names that the archive uses count.
-        group = day_of(path) or (path if path == CARD or is_query(path) else None)
+        group = day_of(path) or (path if path == CARD or is_lone(path) else None)
         if group and not remote.equals(store.root / path):
             groups[group].append(path)
     wanted, differing, taken = [], [], []

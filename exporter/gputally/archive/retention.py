@@ -9,6 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from gputally.archive.compare import has_grown
+from gputally.archive.detail_rows import DetailReader
 from gputally.archive.due import question
 from gputally.archive.layout import Day, days_on_disk
 from gputally.archive.usage_rows import STEP, Damaged, read_usage
@@ -44,6 +45,8 @@ class LongPeriod:
         self._taken: list[datetime.date] = []
         self._passed_over: defaultdict[str, list[datetime.date]] = defaultdict(list)  # by reason
         self._starts_late = False
+        self._dormant_after = config.report.dormant_after
+        self._details = DetailReader(config.archive.directory)
 
     def days(self) -> Iterator[DayUsage]:
         """Each day of the period, in order. Raises NoData where neither has any."""
@@ -77,6 +80,7 @@ class LongPeriod:
                     " past its retention, or to before collecting began."
                 )
         yield from self._reasons()
+        yield from self._details.warnings()
 
     def _reasons(self) -> Iterator[str]:
         for reason, dates in self._passed_over.items():
@@ -94,7 +98,12 @@ class LongPeriod:
         rest = Period(edge, period.end, period.timezone)
         try:
             for usage in measure(
-                self._client, rest, step=self._step, source=self._source, selector=self._selector
+                self._client,
+                rest,
+                step=self._step,
+                source=self._source,
+                selector=self._selector,
+                dormant_after=self._dormant_after,
             ):
                 if usage.end > start:
                     start = usage.end
@@ -130,7 +139,7 @@ class LongPeriod:
             self._passed_over[reason].append(live.day)
             return live
         self._taken.append(live.day)
-        return msgspec.structs.replace(kept, site="", timezone=live.timezone)
+        return msgspec.structs.replace(self._details.add_to(kept), site="", timezone=live.timezone)
 
     def _objection(self, kept: DayUsage, live: DayUsage) -> str:
         if not self._exported_from:

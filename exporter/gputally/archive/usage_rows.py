@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_type_hints
 
@@ -11,7 +12,7 @@ from gputally.archive.layout import Day
 from gputally.errors import reason
 from gputally.export_journal import FORMAT, newer_format
 from gputally.reports.tally import all_unmeasured, free_of, split_allocated
-from gputally.usage.tables import TABLES, DayUsage, FleetHours, Hours, Slice, archived_columns
+from gputally.usage.tables import TABLES, USAGE_FOLDER, DayUsage, FleetHours, Hours, Slice, archived_columns
 
 STEP = 900.0  # of the timeline
 MAX_USAGE_BYTES = 128 << 20
@@ -32,11 +33,11 @@ class Damaged(Exception):
     """The text says which file, and why."""
 
 
-class _Version(msgspec.Struct):
+class Version(msgspec.Struct):
     format: int
 
 
-class _FirstRow(_Version):
+class _FirstRow(Version):
     """What holds for the whole day. Only `_HEAD` is repeated on the other rows."""
 
     day: datetime.date
@@ -51,7 +52,7 @@ class _FirstRow(_Version):
     sources: str = "{}"
 
 
-class _AnyRow(msgspec.Struct, gc=False):
+class AnyRow(msgspec.Struct, gc=False):
     table: str
 
 
@@ -67,24 +68,26 @@ class _TimelineRow(msgspec.Struct, gc=False):
     unmeasured_gpus: float | None
 
 
-_TABLES = {name: table.row for name, table in TABLES.items() if table.archived}
+_TABLES = {name: table.row for name, table in TABLES.items() if table.folder == USAGE_FOLDER}
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     table: msgspec.json.Decoder(kind) for table, kind in (_TABLES | {"timeline": _TimelineRow}).items()
 }
 _AMOUNTS = msgspec.json.Decoder(dict[str, _Amount])
 
-# Each with its type in the dataset card. A row holds those of its own table.
-COLUMNS = {
-    name: _DTYPES[next(iter(get_args(kind)), kind)]
-    for columns in (
-        get_type_hints(_FirstRow),
-        get_type_hints(_AnyRow),
-        *map(archived_columns, _TABLES.values()),
-        {"idle_gpu_hours": float, "free_gpu_hours": float},
-        get_type_hints(_TimelineRow),
-    )
-    for name, kind in columns.items()
-}
+
+def card_types(*parts: dict[str, Any]) -> dict[str, str]:
+    """Each column's type in the dataset card, from its type in Python."""
+    return {name: _DTYPES[next(iter(get_args(kind)), kind)] for part in parts for name, kind in part.items()}
+
+
+# A row holds those of its own table.
+COLUMNS = card_types(
+    get_type_hints(_FirstRow),
+    get_type_hints(AnyRow),
+    *map(archived_columns, _TABLES.values()),
+    {"idle_gpu_hours": float, "free_gpu_hours": float},
+    get_type_hints(_TimelineRow),
+)
 
 
 def encode_usage(usage: DayUsage) -> bytes:
@@ -109,13 +112,25 @@ def encode_usage(usage: DayUsage) -> bytes:
 
 def read_usage(path: Path, day: Day) -> DayUsage:
     """Raises Damaged, or Failure for a newer format."""
+    with lines_of(path, day.usage) as lines:
+        return _decode(lines, day)
+
+
+@contextmanager
+def lines_of(path: Path, name: str) -> Iterator[list[bytes]]:
+    """A file of rows in a format that we know. Whatever fails in reading them becomes Damaged."""
     try:
         with path.open("rb") as file:
             if path.stat().st_size > MAX_USAGE_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_USAGE_BYTES >> 20} MiB")
-            return _decode([line for line in file if not line.isspace()], path, day)
+            lines = [line for line in file if not line.isspace()]
+        if not lines:
+            raise ValueError("it is empty")
+        if (version := msgspec.json.decode(lines[0], type=Version).format) > FORMAT:
+            raise newer_format(path, version)
+        yield lines
     except (OSError, ValueError, RecursionError) as error:
-        raise Damaged(f"{day.usage} is damaged ({reason(error)[:200]})") from None
+        raise Damaged(f"{name} is damaged ({reason(error)[:200]})") from None
 
 
 def observed_hours(usage: DayUsage) -> float:
@@ -150,18 +165,14 @@ def _remainders(row: Hours) -> dict[str, float | None]:
     return remainders
 
 
-def _decode(lines: list[bytes], path: Path, day: Day) -> DayUsage:
-    if not lines:
-        raise ValueError("it is empty")
-    if (version := msgspec.json.decode(lines[0], type=_Version).format) > FORMAT:
-        raise newer_format(path, version)
+def _decode(lines: list[bytes], day: Day) -> DayUsage:
     first = msgspec.json.decode(lines[0], type=_FirstRow)
     if first.file_rows != len(lines):
         raise ValueError(f"it has {len(lines)} of its {first.file_rows} rows")
     if Day(first.day, first.site) != day:
         raise ValueError("its rows are of another day or site")
     tables: dict[str, Any] = {table: [] for table in _DECODERS}
-    table_of = msgspec.json.Decoder(_AnyRow).decode
+    table_of = msgspec.json.Decoder(AnyRow).decode
     for line in lines:
         if (table := table_of(line).table) in tables:  # a later release may have more
             tables[table].append(_DECODERS[table].decode(line))

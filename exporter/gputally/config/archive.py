@@ -26,6 +26,9 @@ class ArchiveConfig:
         "The Hugging Face dataset to push to, as `OWNER/NAME`. It is created private.", default=None
     )
     allow_public: bool = setting("Push even if the repo is public. The files name users.", default=False)
+    allow_public_details: bool = setting(
+        "Also push the details to a public repo: the folders that name pods, jobs and clients.", default=False
+    )
     timeout: Duration = setting("The time that a whole push or restore may take.", default=600.0)
     formats: tuple[Literal["xlsx", "xls"], ...] = setting("Of the daily report.", default=("xlsx",))
     queries: dict[str, str] = setting("Your own PromQL, snapshotted beside the bundle's.", factory=dict)

@@ -1,7 +1,7 @@
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from gputally.config.schema import section, setting
+from gputally.config.schema import Duration, section, setting
 from gputally.values import parse_number, parse_timezone
 
 MAX_NOTICE_LENGTH = 100
@@ -32,6 +32,9 @@ class ReportConfig:
     teams: dict[str, tuple[str, ...]] = setting(
         "Each team's owners, with `*` as a wildcard. An owner belongs to the first team that matches.",
         factory=dict,
+    )
+    dormant_after: Duration = setting(
+        "Idle time is dormant once the holder has not worked on that GPU for this long.", default=1800.0
     )
     notice: Annotated[str, _parse_notice] = setting(
         "A line shown on every report and page, such as `Draft` or `Simulated data`.", default=""

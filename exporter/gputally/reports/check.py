@@ -49,9 +49,10 @@ def _last_hour(now: float, timezone: str) -> Period:
 
 def _report(client: Client, config: ReportConfig, period: Period, source: str) -> Report | None:
     try:
-        return build_report(
-            measure(client, period, step=_HOUR, source=source, why=False), period, _HOUR, config
+        days = measure(
+            client, period, step=_HOUR, source=source, why=False, dormant_after=config.dormant_after
         )
+        return build_report(days, period, _HOUR, config)
     except NoData:
         return None
 

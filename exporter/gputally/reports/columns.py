@@ -31,6 +31,7 @@ def _columns(source: str, *listed: Column | str) -> tuple[Column, ...]:
     sums = {
         name: Column(name, mark.title, Kind.COUNT if mark.whole else Kind.AMOUNT)
         for name, mark in tables.summed_columns(tables.TABLES[source].row).items()
+        if mark.everywhere or name in listed
     }
     placed = [sums.pop(column) if isinstance(column, str) else column for column in listed]
     return (*placed, *sums.values())

@@ -40,9 +40,9 @@ def day_ranges(days: Sequence[datetime.date]) -> str:
     return f"{named} and {left} more" if left else named
 
 
-def listed(names: Sequence[str], most: int = MAX_NAMES) -> str:
+def listed(names: Sequence[str], most: int = MAX_NAMES, *, longest: int = 120) -> str:
     """`a, b, c and 7 more`."""
-    named = ", ".join(shortened(name, 120) for name in names[:most])
+    named = ", ".join(shortened(name, longest) for name in names[:most])
     return f"{named} and {len(names) - most:,} more" if len(names) > most else named
 
 

@@ -36,11 +36,12 @@ def measure(
     selector: str = "",
     why: bool = True,
     records: bool = False,
+    dormant_after: float = 1800.0,
 ) -> Iterator[DayUsage]:
     """Each day of the period, empty ones too. It ends in `NoData` if all were empty.
 
     The timeline's steps count from the period's start, and so do the snapshot `records`.
-    With `why`, `NoData` looks for its cause.
+    With `why`, `NoData` looks for its cause. Idle time is dormant after `dormant_after` seconds without work.
     """
     selector = _checked(selector)
     index = _index(

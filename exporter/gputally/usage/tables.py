@@ -14,6 +14,7 @@ from typing import Annotated, Any, NamedTuple, get_type_hints
 import msgspec
 
 NOT_ARCHIVED = "not archived"
+USAGE_FOLDER = "usage"
 
 
 class Sum(NamedTuple):
@@ -21,6 +22,13 @@ class Sum(NamedTuple):
 
     title: str  # in sheets and pages
     whole: bool = False  # a count, shown with no decimals
+    everywhere: bool = True  # else only the report's tables that list it show it
+
+
+# The idle time that an idle time-out would have freed.
+DormantHours = Annotated[float | None, Sum("Dormant GPU-hours")]
+# The part of that in minutes when the same workload was not dormant on another GPU.
+UnusedHours = Annotated[float | None, Sum("Unused GPU-hours", everywhere=False)]
 
 
 class Hours(msgspec.Struct, kw_only=True):
@@ -41,7 +49,15 @@ class FleetHours(Hours, kw_only=True):
 
 
 class TotalRow(FleetHours, kw_only=True):
+    """One with no `gpu_model` and no hours carries the queue of the pods that name no model."""
+
     gpus_seen: float = 0.0
+    dormant_gpu_hours: DormantHours = None
+    unused_gpu_hours: UnusedHours = None
+    memory_bytes: float | None = None  # of one card
+    peak_allocated_gpus: float | None = None
+    full_hours: Annotated[float | None, Sum("Hours with none free", everywhere=False)] = None
+    queued_gpu_hours: Annotated[float | None, Sum("Queued GPU-hours", everywhere=False)] = None
     # What the exporters published as gputally_gpu_price_per_hour, for a report with no prices of its own.
     price_per_hour: Annotated[float | None, NOT_ARCHIVED] = None
     currency: Annotated[str, NOT_ARCHIVED] = ""
@@ -52,6 +68,8 @@ class OwnerRow(Hours, kw_only=True):
 
     owner_kind: str
     owner: str
+    dormant_gpu_hours: DormantHours = None
+    unused_gpu_hours: UnusedHours = None
 
 
 class WorkloadRow(OwnerRow, kw_only=True):
@@ -59,6 +77,11 @@ class WorkloadRow(OwnerRow, kw_only=True):
 
     workload: str
     host: str
+    gpus: float | None = None  # the most that it held at once that day, over all hosts
+    first_seen: float | None = None  # Unix time
+    last_seen: float | None = None
+    last_active: float | None = None
+    peak_memory_bytes: float | None = None  # on one GPU
 
 
 class GpuRow(FleetHours, kw_only=True):
@@ -126,7 +149,8 @@ class DayUsage(msgspec.Struct, kw_only=True):
 class DayTable(NamedTuple):
     row: type[Hours]
     key: tuple[str, ...]  # the columns that tell one row from another, in the order of sorting
-    archived: bool = True  # in usage/, whose first readers take any further table for damage
+    # Where the archive keeps it. The first readers of usage/ take any further table there for damage.
+    folder: str = USAGE_FOLDER
 
 
 # By each table's field in `DayUsage`.
@@ -136,7 +160,7 @@ TABLES = {
     "gpus": DayTable(GpuRow, ("cluster", "host", "gpu", "uuid", "gpu_model")),
     "models": DayTable(ModelRow, ("cluster", "pool", "engine", "model", "gpu_model")),
     "workloads": DayTable(
-        WorkloadRow, ("cluster", "gpu_model", "owner_kind", "owner", "workload", "host"), archived=False
+        WorkloadRow, ("cluster", "gpu_model", "owner_kind", "owner", "workload", "host"), folder="workloads"
     ),
 }
 
