@@ -172,61 +172,123 @@ spec:
         summary: An owner's GPUs have all been idle for four hours.
         description: The owner {{ $labels.owner }} holds {{ $value }} GPU(s), and does no work on them.
         runbook: docs/runbook.md#gputallyownerholdsidlegpus
+    - alert: GputallyWorkloadHoldsIdleGpu
+      expr: |
+        max without (source) (min_over_time(holder:gputally_gpus_idle:sum{source!="gputally"}[5m])) > 0
+      for: 4h
+      labels:
+        severity: info
+      annotations:
+        summary: A workload has held a GPU and left it idle for four hours.
+        description: GPU {{ $labels.gpu }} on {{ $labels.host }} is held by {{ $labels.owner }}{{ with $labels.workload
+          }} ({{ . }}){{ end }}, and does no work.
+        runbook: docs/runbook.md#gputallyworkloadholdsidlegpu
+    - alert: GputallyExporterDown
+      expr: |
+        max by (cluster, job, instance) (up == 0) unless on (cluster, job, instance) up == 1
+        and on (cluster, job, instance) (
+          last_over_time(target:gputally_gpus:info[1h])
+          or last_over_time(ALERTS{alertname="GputallyExporterDown", alertstate="firing"}[1d]))
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: An exporter that showed GPUs is down.
+        description: The target {{ $labels.instance }} of the job {{ $labels.job }} cannot be scraped, so nothing
+          is known of its GPUs.
+        runbook: docs/runbook.md#gputallyexporterdown
   - name: gputally-gputally
     rules:
-    - record: cluster:gputally_gpus_observed:sum
+    - record: device:gputally_own_observed:rate3m
+      expr: |
+        clamp_max(max by (cluster, gpu_model, uuid) (
+          rate(gputally_gpu_observed_seconds_total[3m]) unless resets(gputally_gpu_observed_seconds_total[3m]) > 0
+          or irate(gputally_gpu_observed_seconds_total[3m]) unless idelta(gputally_gpu_observed_seconds_total[3m]) < 0
+        ), 1)
+    - record: device:gputally_own_allocated:rate3m
+      expr: |
+        clamp_max(max by (cluster, gpu_model, uuid) (
+          rate(gputally_gpu_allocated_seconds_total[3m]) unless resets(gputally_gpu_allocated_seconds_total[3m]) > 0
+          or irate(gputally_gpu_allocated_seconds_total[3m]) unless idelta(gputally_gpu_allocated_seconds_total[3m]) < 0
+        ), 1)
+    - record: device:gputally_own_used:rate3m
+      expr: |
+        clamp_max(max by (cluster, gpu_model, uuid) (
+          rate(gputally_gpu_used_seconds_total[3m]) unless resets(gputally_gpu_used_seconds_total[3m]) > 0
+          or irate(gputally_gpu_used_seconds_total[3m]) unless idelta(gputally_gpu_used_seconds_total[3m]) < 0
+        ), 1)
+    - record: device:gputally_own_unmeasured:rate3m
+      expr: |
+        clamp_max(max by (cluster, gpu_model, uuid) (
+          rate(gputally_gpu_unmeasured_seconds_total[3m]) unless resets(gputally_gpu_unmeasured_seconds_total[3m]) > 0
+          or irate(gputally_gpu_unmeasured_seconds_total[3m]) unless idelta(gputally_gpu_unmeasured_seconds_total[3m]) < 0
+        ), 1)
+    - record: instance:gputally_own_copies:count
+      expr: |
+        min by (cluster, instance) (
+          group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]) > 0)
+          * on (cluster, uuid) group_left () count by (cluster, uuid) (
+            group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]) > 0)))
+        or group by (cluster, instance) (rate(gputally_owner_allocated_seconds_total[3m]))
+    - record: target:gputally_gpus:info
+      labels:
+        source: gputally
+      expr: group by (cluster, job, instance) (gputally_gpu_observed_seconds_total or gputally_gpu_up)
+    - record: holder:gputally_gpus_idle:sum
       labels:
         source: gputally
       expr: |
-        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))
-    - record: cluster:gputally_gpus_allocated:sum
-      labels:
-        source: gputally
-      expr: |
-        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_allocated_seconds_total[3m])))
-    - record: cluster:gputally_gpus_used:sum
-      labels:
-        source: gputally
-      expr: |
-        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_used_seconds_total[3m])))
-    - record: cluster:gputally_gpus_unmeasured:sum
-      labels:
-        source: gputally
-      expr: |
-        sum by (cluster, gpu_model) (max by (cluster, gpu_model, uuid) (rate(gputally_gpu_unmeasured_seconds_total[3m])))
+        topk by (cluster, uuid, owner_kind, owner, workload) (1,
+          group by (cluster, gpu_model, host, gpu, uuid, owner_kind, owner, workload) (
+            label_replace(gputally_gpu_holder_info, "host", "$1", "instance", "(.+?)(?::[0-9]+)?")))
+        / on (cluster, uuid) group_left () count by (cluster, uuid) (
+          group by (cluster, uuid, owner_kind, owner, workload) (gputally_gpu_holder_info))
+        * on (cluster, uuid) group_left () max by (cluster, uuid) (
+          device:gputally_own_allocated:rate3m * (device:gputally_own_used:rate3m < bool 0.01)
+          unless device:gputally_own_unmeasured:rate3m > 0)
     - record: owner:gputally_gpus_allocated:sum
       labels:
         source: gputally
       expr: |
         sum by (cluster, gpu_model, owner_kind, owner) (
-          (
-            max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_allocated_seconds_total[3m]))
-            / on (cluster, instance) group_left () max by (cluster, instance) (
-              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
-              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
-          or max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_allocated_seconds_total[3m])))
+          max by (cluster, instance, gpu_model, owner_kind, owner) (
+            rate(gputally_owner_allocated_seconds_total[3m]) unless resets(gputally_owner_allocated_seconds_total[3m]) > 0
+            or irate(gputally_owner_allocated_seconds_total[3m]) unless idelta(gputally_owner_allocated_seconds_total[3m]) < 0)
+          / on (cluster, instance) group_left () instance:gputally_own_copies:count)
     - record: owner:gputally_gpus_used:sum
       labels:
         source: gputally
       expr: |
         sum by (cluster, gpu_model, owner_kind, owner) (
-          (
-            max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_used_seconds_total[3m]))
-            / on (cluster, instance) group_left () max by (cluster, instance) (
-              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
-              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
-          or max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_used_seconds_total[3m])))
+          max by (cluster, instance, gpu_model, owner_kind, owner) (
+            rate(gputally_owner_used_seconds_total[3m]) unless resets(gputally_owner_used_seconds_total[3m]) > 0
+            or irate(gputally_owner_used_seconds_total[3m]) unless idelta(gputally_owner_used_seconds_total[3m]) < 0)
+          / on (cluster, instance) group_left () instance:gputally_own_copies:count)
     - record: owner:gputally_gpus_unmeasured:sum
       labels:
         source: gputally
       expr: |
         sum by (cluster, gpu_model, owner_kind, owner) (
-          (
-            max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_unmeasured_seconds_total[3m]))
-            / on (cluster, instance) group_left () max by (cluster, instance) (
-              group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m]))
-              * on (cluster, uuid) group_left () count by (cluster, uuid) (group by (cluster, instance, uuid) (rate(gputally_gpu_observed_seconds_total[3m])))))
-          or max by (cluster, instance, gpu_model, owner_kind, owner) (rate(gputally_owner_unmeasured_seconds_total[3m])))
+          max by (cluster, instance, gpu_model, owner_kind, owner) (
+            rate(gputally_owner_unmeasured_seconds_total[3m]) unless resets(gputally_owner_unmeasured_seconds_total[3m]) > 0
+            or irate(gputally_owner_unmeasured_seconds_total[3m]) unless idelta(gputally_owner_unmeasured_seconds_total[3m]) < 0)
+          / on (cluster, instance) group_left () instance:gputally_own_copies:count)
+    - record: cluster:gputally_gpus_observed:sum
+      labels:
+        source: gputally
+      expr: sum by (cluster, gpu_model) (device:gputally_own_observed:rate3m)
+    - record: cluster:gputally_gpus_allocated:sum
+      labels:
+        source: gputally
+      expr: sum by (cluster, gpu_model) (device:gputally_own_allocated:rate3m)
+    - record: cluster:gputally_gpus_used:sum
+      labels:
+        source: gputally
+      expr: sum by (cluster, gpu_model) (device:gputally_own_used:rate3m)
+    - record: cluster:gputally_gpus_unmeasured:sum
+      labels:
+        source: gputally
+      expr: sum by (cluster, gpu_model) (device:gputally_own_unmeasured:rate3m)
   - name: gputally-serving
     rules:
     - record: pool:gputally_prompt_tokens:rate3m

@@ -121,7 +121,7 @@ def read_secret(path: Path) -> str:
 
 
 def bundled(name: str) -> Path:
-    """`rules`, `grafana`, `deploy` or `docker-compose.yml`, in an installed package or in a checkout."""
+    """A file or folder that ships beside the code, such as `rules`, in an installed package or a checkout."""
     package = Path(__file__).parent
     installed = package / "bundled" / name
     return installed if installed.exists() else package.parents[1] / name

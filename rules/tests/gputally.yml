@@ -132,3 +132,93 @@ tests:
       - expr: round(1000 * cluster:gputally_gpus_allocated:sum) / 1000
         eval_time: 10m
         exp_samples: []
+
+  - name: An older state file that comes back is not counted again
+    interval: 1m
+    input_series:
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n1",uuid="A"}', values: 9000000+60x8 8000000+60x3}
+      - {series: 'gputally_gpu_allocated_seconds_total{instance="n1",uuid="A"}', values: 900000+30x8 800000+30x3}
+      - {series: 'gputally_gpu_used_seconds_total{instance="n1",uuid="A"}', values: 900+15x8 20+15x3}
+      - {series: 'gputally_gpu_unmeasured_seconds_total{instance="n1",uuid="A"}', values: 0x12}
+      - {series: 'gputally_owner_allocated_seconds_total{instance="n1",owner="a"}', values: 900000+30x8 800000+30x3}
+    promql_expr_test:
+      - expr: round(1000 * device:gputally_own_observed:rate3m) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{uuid="A"}', value: 1}
+      - expr: round(1000 * device:gputally_own_allocated:rate3m) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{uuid="A"}', value: 0.5}
+      - expr: round(1000 * device:gputally_own_used:rate3m) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{uuid="A"}', value: 0.25}
+      - expr: round(1000 * device:gputally_own_unmeasured:rate3m) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{uuid="A"}', value: 0}
+      - expr: round(1000 * owner:gputally_gpus_allocated:sum) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{source="gputally",owner="a"}', value: 0.5}
+
+  - name: No GPU counts for more than one when its counter leaps
+    interval: 1m
+    input_series:
+      - {series: 'gputally_gpu_allocated_seconds_total{instance="n1",uuid="A"}', values: 0+60x8 9000000+60x3}
+    promql_expr_test:
+      - expr: round(1000 * cluster:gputally_gpus_allocated:sum) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{source="gputally"}', value: 1}
+
+  - name: A card that moved, or that a cloned state remembers, makes no two hosts copies
+    interval: 1m
+    input_series:
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n1",uuid="A"}', values: 0+60x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n1",uuid="moved"}', values: 600x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n2",uuid="moved"}', values: 0+60x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n1",uuid="builder"}', values: 5x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n2",uuid="builder"}', values: 5x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n3",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n3.example",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_owner_allocated_seconds_total{instance="n1",owner="a"}', values: 0+60x10}
+      - {series: 'gputally_owner_allocated_seconds_total{instance="n2",owner="a"}', values: 0+60x10}
+    promql_expr_test:
+      - expr: round(1000 * instance:gputally_own_copies:count) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="n1"}', value: 1}
+          - {labels: '{instance="n2"}', value: 1}
+          - {labels: '{instance="n3"}', value: 2}
+          - {labels: '{instance="n3.example"}', value: 2}
+      - expr: round(1000 * owner:gputally_gpus_allocated:sum) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{source="gputally",owner="a"}', value: 2}
+
+  - name: The holders of an idle card are named, but not those of one with no reading
+    interval: 1m
+    input_series:
+      - {series: 'gputally_gpu_observed_seconds_total{job="g",instance="n1:10476",uuid="A"}', values: 0+60x10}
+      - {series: 'gputally_gpu_allocated_seconds_total{job="g",instance="n1:10476",uuid="A"}', values: 0+60x10}
+      - {series: 'gputally_gpu_used_seconds_total{job="g",instance="n1:10476",uuid="A"}', values: 0x10}
+      - {series: 'gputally_gpu_unmeasured_seconds_total{job="g",instance="n1:10476",uuid="A"}', values: 0x10}
+      - {series: 'gputally_gpu_observed_seconds_total{job="g",instance="n1:10476",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_gpu_allocated_seconds_total{job="g",instance="n1:10476",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_gpu_used_seconds_total{job="g",instance="n1:10476",uuid="B"}', values: 0x10}
+      - {series: 'gputally_gpu_unmeasured_seconds_total{job="g",instance="n1:10476",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_gpu_holder_info{instance="n1:10476",uuid="A",owner="a",workload="python"}', values: 1x10}
+      - {series: 'gputally_gpu_holder_info{instance="n1:10476",uuid="A",owner="b",workload="python"}', values: 1x10}
+      - {series: 'gputally_gpu_holder_info{instance="n1:10476",uuid="B",owner="c",workload="python"}', values: 1x10}
+    promql_expr_test:
+      - expr: round(1000 * holder:gputally_gpus_idle:sum) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{source="gputally",host="n1",uuid="A",owner="a",workload="python"}', value: 0.5}
+          - {labels: '{source="gputally",host="n1",uuid="A",owner="b",workload="python"}', value: 0.5}
+      - expr: round(1000 * target:gputally_gpus:info) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{source="gputally",job="g",instance="n1:10476"}', value: 1}

@@ -100,3 +100,21 @@ tests:
       - expr: round(1000 * model:gputally_cost_per_million_tokens:ratio_rate1h) / 1000
         eval_time: 10m
         exp_samples: []
+
+  - name: A card that moved does not halve its hosts' tokens, and an exporter under two instances counts once
+    interval: 1m
+    input_series:
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n1",uuid="A"}', values: 600x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n2",uuid="A"}', values: 0+60x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n3",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_gpu_observed_seconds_total{instance="n3.example",uuid="B"}', values: 0+60x10}
+      - {series: 'gputally_pool_generated_tokens_total{instance="n1",pool="moved"}', values: 0+600x10}
+      - {series: 'gputally_pool_generated_tokens_total{instance="n2",pool="moved"}', values: 0+600x10}
+      - {series: 'gputally_pool_generated_tokens_total{instance="n3",pool="twice"}', values: 0+600x10}
+      - {series: 'gputally_pool_generated_tokens_total{instance="n3.example",pool="twice"}', values: 0+600x10}
+    promql_expr_test:
+      - expr: round(1000 * pool:gputally_generated_tokens:rate3m) / 1000
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{pool="moved"}', value: 20}
+          - {labels: '{pool="twice"}', value: 10}

@@ -1,6 +1,7 @@
 """The files in rules/. Their values are tested by promtool, in rules/tests/."""
 
 import re
+from functools import cache
 
 import pytest
 import yaml
@@ -12,13 +13,27 @@ from gputally.values import parse_duration
 from tests.rigs.programs import ROOT
 
 FILES = sorted((ROOT / "rules").glob("*.yml"))
-RULES = [
-    rule
-    for file in FILES
-    for group in yaml.load(file.read_bytes(), yaml.CSafeLoader)["groups"]
-    for rule in group["rules"]
-]
-ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
+RECORDED = r"\w+:gputally_\w+:\w+"
+PUBLIC = {
+    "cluster:gputally_gpus_observed:sum",
+    *(
+        f"{level}:gputally_gpus_{state}:sum"
+        for level in ("cluster", "owner")
+        for state in ("allocated", "used", "unmeasured")
+    ),
+    "holder:gputally_gpus_idle:sum",
+    "target:gputally_gpus:info",
+}
+
+
+@cache
+def rules_in(file):
+    return [
+        rule for group in yaml.load(file.read_bytes(), yaml.CSafeLoader)["groups"] for rule in group["rules"]
+    ]
+
+
+ALERTS = {rule["alert"]: rule for file in FILES for rule in rules_in(file) if "alert" in rule}
 CASES = [
     case
     for file in (ROOT / "rules/tests").glob("*.yml")
@@ -47,10 +62,47 @@ def test_the_runbook_has_no_section_for_an_alert_that_is_gone():
     )
 
 
-def test_no_recording_rule_reads_another_or_makes_up_a_zero():
-    for rule in RULES:
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_each_rule_has_a_comment_and_fits_on_a_screen(file):
+    text = file.read_text()
+
+    assert re.findall(r"^(?! *#).*\n *- (?:record|alert): (.*)", text, re.MULTILINE) == []
+    for rule in rules_in(file):
+        lines = rule["expr"].splitlines()
+        assert len(lines) <= 30, rule
+        assert max(map(len, lines)) <= 132, rule
+        assert len(rule["expr"]) < 4096, "vmalert's server takes 16 KiB"
         assert "vector(0)" not in rule["expr"]
-        assert "alert" in rule or ":gputally_" not in rule["expr"], rule["record"]
+        assert "sgn(" not in rule["expr"], "VictoriaMetrics gives 0 for a series that has ended, for good"
+        assert "__name__" not in rule["expr"] or file.stem == "amd", "Google's service takes only exact names"
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_each_step_names_its_source_reads_only_steps_above_it_and_has_a_test(source):
+    prefix = f":gputally_{'own' if source == 'gputally' else source.replace('-', '_')}"
+    tested = set(re.findall(RECORDED, (ROOT / f"rules/tests/{source}.yml").read_text()))
+    above, shared = set(), set()
+
+    for rule in rules_in(ROOT / f"rules/{source}.yml"):
+        name = rule["record"]
+        assert set(re.findall(RECORDED, rule["expr"])) <= above, name
+        assert name in tested or rule["expr"] in dcgm_steps_of_kubernetes(), name
+        above.add(name)
+        if prefix not in name:
+            assert rule["labels"] == {"source": source}
+            shared.add(name)
+    assert shared == PUBLIC
+
+
+def dcgm_steps_of_kubernetes():
+    steps = [rule for rule in rules_in(ROOT / "rules/dcgm.yml") if rule["record"] not in PUBLIC]
+    return [rule["expr"].replace(":gputally_dcgm_", ":gputally_kubernetes_dcgm_") for rule in steps]
+
+
+def test_kubernetes_begins_with_the_steps_of_dcgm():
+    steps = dcgm_steps_of_kubernetes()
+
+    assert [rule["expr"] for rule in rules_in(ROOT / "rules/kubernetes.yml")][: len(steps)] == steps
 
 
 def test_each_source_of_the_report_has_a_file():

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gputally.errors import UsageFailure
 from gputally.rule_files import rule_files
+from gputally.stack.bundle import bundle_files
 from tests.rigs.programs import ROOT, require
 from tests.rigs.user import http
 
@@ -24,7 +26,7 @@ def run(*command, **options):
 def checkout(tmp_path_factory):
     """The working tree as a repository of its own, so that what is not committed yet is tested too."""
     folder = tmp_path_factory.mktemp("checkout")
-    for name in ("exporter", "rules", "grafana", "deploy"):
+    for name in ("exporter", "rules", "grafana", "deploy", "docs"):
         shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md", "LICENSE", "docker-compose.yml", ".gitignore"):
         shutil.copy(ROOT / name, folder)
@@ -92,7 +94,15 @@ def test_from_a_wheel_up_runs_with_its_rules_and_bundle_writes_everything(user, 
         str(path.relative_to(user.home / "out")) for path in (user.home / "out").rglob("*") if path.is_file()
     }
     tracked = run(
-        "git", "-C", checkout, "ls-files", "rules", "grafana", "deploy", "docker-compose.yml"
+        "git",
+        "-C",
+        checkout,
+        "ls-files",
+        "rules",
+        "grafana",
+        "deploy",
+        "docker-compose.yml",
+        "docs/runbook.md",
     ).split()
     expected = {name for name in tracked if not name.startswith(("rules/tests/", "grafana/generator/"))}
     (wheel,) = written - expected
@@ -126,3 +136,33 @@ def test_a_bundle_for_one_source_has_its_rules_alone_and_keeps_edits(user):
     assert (user.home / "out/docker-compose.yml").read_text() == "mine"
     assert "dcgm" in user.fails("bundle", "other", "--source", "dgcm", status=2)
     assert not (user.home / "other").exists()
+
+
+def test_each_alert_of_a_bundle_leads_to_its_section_of_the_runbook(user):
+    url = "https://wiki.example.com/gpus?page=runbook"
+    user.succeeds("bundle", "out", "--runbook-url", url)
+
+    out = user.home / "out"
+    groups = [group for file in out.glob("rules/*") for group in yaml.safe_load(file.read_text())["groups"]]
+    groups += yaml.safe_load((out / "deploy/kubernetes/prometheusrule.yaml").read_text())["spec"]["groups"]
+    alerts = [rule for group in groups for rule in group["rules"] if "alert" in rule]
+    assert alerts
+    for alert in alerts:
+        page, section = alert["annotations"]["runbook"].split("#")
+        assert f"\n## {section}\n" in (out / page).read_text().lower()
+        assert alert["annotations"]["runbook_url"] == f"{url}#{section}"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "wiki/runbook",
+        "https://me:secret@wiki/",
+        "https://wiki/{{ $value }}",
+        "https://wiki/#a",
+        "http://a/\n",
+    ],
+)
+def test_a_runbook_url_that_is_not_plain_is_refused(url):
+    with pytest.raises(UsageFailure, match="not a plain address"):
+        bundle_files(None, url)

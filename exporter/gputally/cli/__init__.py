@@ -20,7 +20,7 @@ COMMANDS = {
     "history": "Show a serving pool's history.",
     "jobs": "Show runs on Hugging Face Jobs.",
     "check": "Try the configuration and every source.",
-    "bundle": "Write out the rules, dashboards and deployment files.",
+    "bundle": "Write out the rules, runbook, dashboards and deployment files.",
 }
 
 

@@ -10,10 +10,15 @@ from gputally.cli.options import config_option, examples
 )
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
 @click.option("--source", metavar="NAME", help="Only the rules of this source, such as dcgm. [default: all]")
+@click.option(
+    "--runbook-url", default="", metavar="URL", help="Where you publish docs/runbook.md. Alerts link to it."
+)
 @click.option("--force", is_flag=True, help="Overwrite files that differ.")
 @config_option
-def command(folder: Path, source: str | None, force: bool, config_file: Path | None) -> None:
-    """Write the rules, dashboards and deployment files into DIR.
+def command(
+    folder: Path, source: str | None, runbook_url: str, force: bool, config_file: Path | None
+) -> None:
+    """Write the rules, their runbook, dashboards and deployment files into DIR.
 
     The rules come as files in rules/, and as a PrometheusRule in deploy/kubernetes/. That holds one
     source: the one named, else gputally.
@@ -22,7 +27,7 @@ def command(folder: Path, source: str | None, force: bool, config_file: Path | N
     from gputally.stack.bundle import bundle_files, write_bundle
 
     load_config(config_file)  # nothing in it changes the bundle, but a mistake is still worth telling
-    files = bundle_files(source)
+    files = bundle_files(source, runbook_url)
     write_bundle(files, folder.expanduser(), force=force)
     click.echo(
         f"Wrote {len(files)} files in {folder}: {', '.join(sorted({name.split('/')[0] for name in files}))}."

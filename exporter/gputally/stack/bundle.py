@@ -1,29 +1,36 @@
-"""`bundle`: the rules, dashboards and deployment files, laid out as in the repository."""
+"""`bundle`: the rules, their runbook, dashboards and deployment files, laid out as in the repository."""
 
 import base64
 import hashlib
 import importlib.metadata
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from gputally import __version__
-from gputally.errors import Failure, reason
+from gputally.errors import Failure, UsageFailure, reason
 from gputally.files import bundled, write_whole
-from gputally.rule_files import OWN_SOURCE, prometheus_rule, rule_files
+from gputally.rule_files import OWN_SOURCE, RUNBOOK, prometheus_rule, rule_files, rule_text
 
 _FOR_DEVELOPERS = {"tests", "generator", "__pycache__", "bundled"}
+# No password, since it goes into every notification, and no braces, which Prometheus takes as a template.
+_PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]{1,260}(/[\w.~:/?@!$&()*+,;=%-]{0,2000})?", re.ASCII)
 
 
-def bundle_files(source: str | None) -> dict[str, bytes]:
+def bundle_files(source: str | None, runbook_url: str = "") -> dict[str, bytes]:
+    if runbook_url and not _PLAIN_URL.fullmatch(runbook_url):
+        raise UsageFailure(
+            "--runbook-url is not a plain address: write it like https://wiki.example.com/gputally/runbook, "
+            "with no password and no #."
+        )
     rules = rule_files(source)
-    # All sources together would pass the size that `kubectl apply` takes.
-    resource = prometheus_rule(rule_files(source or OWN_SOURCE))
+    resource = prometheus_rule(rule_files(source or OWN_SOURCE), runbook_url)
     shipped = dict(_shipped())
     return {
         **{name: data for name, data in shipped.items() if not name.startswith("rules/")},
-        **{f"rules/{path.name}": path.read_bytes() for path in rules},
+        **{f"rules/{path.name}": rule_text(path, runbook_url).encode() for path in rules},
         "deploy/kubernetes/prometheusrule.yaml": resource.encode(),
         f"gputally-{__version__}-py3-none-any.whl": _wheel(shipped),
     }
@@ -51,7 +58,8 @@ def _differs(path: Path, data: bytes) -> bool:
 
 
 def _shipped() -> Iterator[tuple[str, bytes]]:
-    yield "docker-compose.yml", bundled("docker-compose.yml").read_bytes()
+    for name in ("docker-compose.yml", RUNBOOK):
+        yield name, bundled(name).read_bytes()
     for name in ("rules", "grafana", "deploy"):
         yield from _tree(bundled(name), name)
 

@@ -7,9 +7,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
-
-import yaml
 
 from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
@@ -18,7 +15,7 @@ from gputally.expose.state import StateFile
 from gputally.flag import Flag
 from gputally.ledger.store import Families, MetricStore
 from gputally.query.client import Client, Series
-from gputally.rule_files import OWN_SOURCE, rule_files
+from gputally.rule_files import OWN_SOURCE, Rule, recording_stages, rule_files
 from gputally.series import DECLARED, Labels
 from gputally.stack.demo import remote_write
 from gputally.stack.demo.remote_write import STALE, Points
@@ -45,16 +42,16 @@ def write_history(config: Config, epoch: int, stop: Flag) -> float:
     flags = (*PROMETHEUS_FLAGS, "--web.enable-remote-write-receiver")
     prometheus = LocalPrometheus(private, config.state_dir, flags)
     history = _History(config, epoch, stop)
+    stages = recording_stages(rule_files(OWN_SOURCE))
     try:
         prometheus.start({}, stop)
         # The week, and then up to the time that writing it took, at the pace of the live scrapes.
         for step, until in ((LONGEST_STEP, lambda: epoch - LONGEST_STEP), (SCRAPE_STEP, time.time)):
             times = range(int(history.simulation.time) + step, int(until()) + 1, step)
             # A rate reads low where samples change their pace, so the rules begin beyond that.
-            for series in (
-                history.scraped(times),
-                _recorded(prometheus.url, times[LONGEST_STEP // step - 1 :]),
-            ):
+            settled = times[LONGEST_STEP // step - 1 :]
+            recorded = [_recorded(prometheus.url, rules, settled) for rules in stages]
+            for series in (history.scraped(times), *recorded):
                 if times and not stop.is_set():
                     remote_write.write(prometheus.address, series)
     finally:
@@ -124,15 +121,11 @@ def _samples(families: Families) -> Iterator[tuple[_Key, float]]:
             yield (metric.kind, metric.name, metric.labels, labels), value  # type: ignore[misc]
 
 
-def _recorded(url: str, times: range) -> Iterator[Points]:
-    def evaluate(rule: dict[str, Any]) -> list[Series]:
+def _recorded(url: str, rules: Sequence[Rule], times: range) -> Iterator[Points]:
+    def evaluate(rule: Rule) -> list[Series]:
         with Client(PrometheusConfig(url=url)) as client:
             return client.range(rule["expr"], times[0], times[-1], times.step)
 
-    groups = [
-        group for file in rule_files(OWN_SOURCE) for group in yaml.safe_load(file.read_bytes())["groups"]
-    ]
-    rules = [rule for group in groups for rule in group["rules"] if "record" in rule]
     with ThreadPoolExecutor(RULES_AT_ONCE) as pool:
         for rule, found in zip(rules, pool.map(evaluate, rules), strict=True):
             for series in found:
