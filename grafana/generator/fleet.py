@@ -3,7 +3,8 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from gputally import palette
 from grafana.generator.frame import dashboard
 from grafana.generator.panels import RATIO, Column, Panel, bars, figure, graph, listing
-from grafana.generator.usage import COST_NOTE, FLEET, IN_CURRENCY, MODEL, Level, cost, share, total, variables
+from grafana.generator.promql import total
+from grafana.generator.usage import COST_NOTE, FLEET, IN_CURRENCY, MODEL, Level, cost, variables
 
 STATES = (
     "Used: a kernel ran. Idle: held, and doing nothing. Unmeasured: held, with no utilisation reading. "
@@ -46,7 +47,6 @@ def headlines(level: Level) -> list[Panel]:
 
 def build() -> Dashboard:
     gpus = {state.capitalize(): total(FLEET.gpus(state)) for state in palette.STATES}
-    used, idle = (total(FLEET.gpus(state), "gpu_model") for state in ("used", "idle"))
     return dashboard(
         "Fleet",
         "How many GPUs are allocated, how many used, and what does the gap cost?",
@@ -64,6 +64,7 @@ def build() -> Dashboard:
                 sort_by=["Idle"],
                 height=6,
             ),
+            FLEET.idle_holders(),
             graph(
                 f"Cost per hour {IN_CURRENCY}",
                 f"GPUs in each state, times their price. {COST_NOTE}",
@@ -73,7 +74,7 @@ def build() -> Dashboard:
             graph(
                 "Use of allocation by model",
                 "Used GPUs, of the allocated ones that were measured.",
-                {"{{gpu_model}}": share(used, idle)},
+                {"{{gpu_model}}": FLEET.use("gpu_model", str)},
                 RATIO,
             ).max(1),
         ],

@@ -6,6 +6,7 @@ from grafana_foundation_sdk.builders import dashboard as build
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
 
+from gputally.query.selectors import series
 from grafana.generator.panels import DATASOURCE, Panel
 
 TAG = "gputally"
@@ -21,20 +22,23 @@ def chosen(*labels: str) -> str:
     return ", ".join(f"{label}=~`${{{label}:regex}}`" for label in labels)
 
 
-def one_of(label: str, series: str) -> build.QueryVariable:
-    return _variable(label, f"label_values({series}, {label})").regex("/^[^`]*$/")
+def one_of(label: str, *selectors: str) -> build.QueryVariable:
+    """Offers the label's values in any of the selectors. Google's service takes no pattern for a name."""
+    if len(selectors) == 1:
+        return _variable(label, f"label_values({selectors[0]}, {label})").regex("/^[^`]*$/")
+    seen = " or ".join(f"last_over_time({selector}[$__range])" for selector in selectors)
+    return _variable(label, f"query_result(group by ({label}) ({seen}))").regex('/="([^`]*)"[^"`]*$/')
 
 
-def any_of(label: str, series: str, *, everything: str = ".+") -> build.QueryVariable:
+def any_of(label: str, *selectors: str, everything: str = ".+") -> build.QueryVariable:
     current = model.VariableOption(text="All", value="$__all")
-    return one_of(label, series).multi(True).include_all(True).all_value(everything).current(current)
+    return one_of(label, *selectors).multi(True).include_all(True).all_value(everything).current(current)
 
 
 def narrowing(labels: Sequence[str], *names: str) -> list[Variable]:
     """Each offers the values that the series of these names have, given the choices before it."""
-    named = f'__name__=~"{"|".join(names)}"'
     return [
-        any_of(label, "{" + ", ".join((named, *map(chosen, labels[:index]))) + "}")
+        any_of(label, *(series(name, chosen(*labels[:index])) for name in names))
         for index, label in enumerate(labels)
     ]
 

@@ -5,7 +5,7 @@ from gputally import palette
 from gputally.series import Metric, gpus
 from grafana.generator.frame import chosen, dashboard, narrowing
 from grafana.generator.panels import RATIO, TROUBLE, Column, Limits, figure, graph, listing
-from grafana.generator.usage import hours
+from grafana.generator.usage import IN_HOURS, points
 
 CARD = "cluster, instance, gpu, gpu_model"
 HOLDER = f"{CARD}, owner_kind, owner, workload"
@@ -32,13 +32,15 @@ def _events(metric: Metric, *matchers: str, by: str = CARD) -> str:
 
 def build() -> Dashboard:
     up, slowed = _now(gpus.GPU_UP), _now(gpus.GPU_SLOWED, 'reason=~"thermal|hardware"')
-    memory = f"{_now(gpus.GPU_MEMORY_USED)} / {_now(gpus.GPU_MEMORY_CAPACITY)}"
+    memory = f"{_now(gpus.GPU_MEMORY_USED)}\n/ {_now(gpus.GPU_MEMORY_CAPACITY)}"
     xids, ecc = (
         _events(gpus.GPU_XID_ERRORS, by=f"{CARD}, xid"),
         _events(gpus.GPU_ECC_ERRORS, 'error="uncorrected"'),
     )
-    repair = f"2 * ({_now(gpus.GPU_REPAIR_FAILED)} == 1) or {_now(gpus.GPU_REPAIR_PENDING)}"
-    use = f"{_rate(gpus.GPU_USED)} / ({_rate(gpus.GPU_OBSERVED)} > 0) unless {_rate(gpus.GPU_UNMEASURED)} > 0"
+    repair = f"2 * ({_now(gpus.GPU_REPAIR_FAILED)} == 1)\nor {_now(gpus.GPU_REPAIR_PENDING)}"
+    use = (
+        f"{_rate(gpus.GPU_USED)}\n/ ({_rate(gpus.GPU_OBSERVED)} > 0)\nunless {_rate(gpus.GPU_UNMEASURED)} > 0"
+    )
     corrected = 'error="corrected"'
     failing = f"max by ({CARD}) (increase({_series(gpus.GPU_ECC_ERRORS, corrected)}[$__range] @ end())) > 0"
     held = _now(gpus.HOLDER_INFO, by=HOLDER)
@@ -93,7 +95,7 @@ def build() -> Dashboard:
                 "At the end of the range. Held is the workload's time on the card within the range.",
                 place | {"owner": "Owner", "owner_kind": "Kind", "workload": "Workload"},
                 [
-                    Column("Held", f"{hours(held)} and {held}", "suffix:h", decimals=1),
+                    Column("Held", f"{points(held)}\n{IN_HOURS}\nand {held}", "suffix:h", decimals=1),
                     Column("Use", _now(gpus.HOLDER_UTILIZATION, by=HOLDER), RATIO, bar=palette.USED),
                     Column("Memory", _now(gpus.HOLDER_MEMORY, by=HOLDER), units.BytesIEC, decimals=1),
                 ],
@@ -115,7 +117,7 @@ def build() -> Dashboard:
             graph(
                 "Corrected memory errors per hour",
                 "Only cards that had any. A rise often comes before a failure.",
-                {LEGEND: f"3600 * {_rate(gpus.GPU_ECC_ERRORS, corrected)} and {failing}"},
+                {LEGEND: f"3600 * {_rate(gpus.GPU_ECC_ERRORS, corrected)}\nand {failing}"},
             ),
         ],
     )

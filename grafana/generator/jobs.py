@@ -5,6 +5,7 @@ from gputally import palette
 from gputally.series import Metric, jobs
 from grafana.generator.frame import chosen, dashboard, narrowing
 from grafana.generator.panels import RATIO, TROUBLE, Column, coloured, figure, graph, listing
+from grafana.generator.promql import call
 
 DOLLARS = "prefix:~$"
 ESTIMATE = "An estimate: price times running time, of every attempt."
@@ -36,17 +37,18 @@ def _last(metric: Metric) -> str:
 
 
 def _active(metric: Metric, *matchers: str) -> str:
-    return f"{_now(metric, *matchers)} and on (run) {_now(jobs.ACTIVE)} == 1"
+    return f"{_now(metric, *matchers)}\nand on (run) {_series(jobs.ACTIVE)} == 1"
 
 
-def _of_all(function: str, query: str, runs: str) -> str:
-    """Blank if any of the runs has no such figure."""
-    return f"({function}({query}) unless on () ({runs} unless {query}))"
+def _of_all(function: str, metric: Metric) -> str:
+    """Of the active runs. It is blank if any of them has no such figure."""
+    lacking = f"{_series(jobs.ACTIVE)} == 1\nunless on (run) {_series(metric)}"
+    return f"{call(function, _active(metric))}\n{call('unless on () ', lacking)}"
 
 
 def build() -> Dashboard:
-    active, trouble = f"{_now(jobs.ACTIVE)} == 1", 'state=~"stale|error"'
-    done, planned = (_of_all("sum", _active(rows), active) for rows in (jobs.ROWS_DONE, jobs.ROWS_PLANNED))
+    trouble = 'state=~"stale|error"'
+    done, planned = (call("", _of_all("sum", rows)) for rows in (jobs.ROWS_DONE, jobs.ROWS_PLANNED))
     workers = f"sum by (state) ({_active(jobs.WORKERS)})"
     return dashboard(
         "Jobs",
@@ -65,7 +67,7 @@ def build() -> Dashboard:
             figure(
                 "Time left",
                 "Until the slowest shard of an active run is done.",
-                _of_all("max", _active(jobs.ETA), active),
+                _of_all("max", jobs.ETA),
                 units.Seconds,
                 decimals=1,
             ),
@@ -78,14 +80,14 @@ def build() -> Dashboard:
             figure(
                 "Cost of active runs",
                 ESTIMATE,
-                _of_all("sum", _active(jobs.COST), active),
+                _of_all("sum", jobs.COST),
                 DOLLARS,
                 decimals=2,
             ),
             figure(
                 "Their ceiling",
                 "If every shard ran until its time-out.",
-                _of_all("sum", _active(jobs.COST_CEILING), active),
+                _of_all("sum", jobs.COST_CEILING),
                 DOLLARS,
                 decimals=2,
             ),
@@ -97,7 +99,7 @@ def build() -> Dashboard:
                     Column("State", _last(jobs.ACTIVE), words=("ended", "active")),
                     Column(
                         "Progress",
-                        f"{_last(jobs.ROWS_DONE)} / {_last(jobs.ROWS_PLANNED)}",
+                        f"{_last(jobs.ROWS_DONE)}\n/ {_last(jobs.ROWS_PLANNED)}",
                         RATIO,
                         bar=palette.USED,
                     ),

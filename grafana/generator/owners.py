@@ -4,7 +4,8 @@ from gputally import palette
 from grafana.generator.fleet import STATES, headlines
 from grafana.generator.frame import any_of, chosen, dashboard
 from grafana.generator.panels import Column, bars, graph, listing
-from grafana.generator.usage import OWNERS, total, variables
+from grafana.generator.promql import total
+from grafana.generator.usage import GRID, OWNERS, variables
 
 OWNER = "owner_kind, owner"
 SHOWN = 10
@@ -12,19 +13,20 @@ SHOWN = 10
 
 def _largest(state: str) -> str:
     """The same owners for the whole range: `topk` alone would choose again at each step."""
-    held = total(f"sum_over_time({OWNERS.series('allocated')}[$__range:$__interval] @ end())", OWNER)
-    return f"{total(OWNERS.gpus(state), OWNER)} and topk({SHOWN}, {held})"
+    held = total(f"sum_over_time({OWNERS.series('allocated')}{GRID} @ end())", OWNER)
+    return f"{total(OWNERS.gpus(state), OWNER)}\nand topk({SHOWN}, {held})"
 
 
 def _ranking(state: str) -> dict[str, str]:
-    return {"{{owner}}": f"sort_desc(topk({SHOWN}, {OWNERS.hours(state, OWNER)}))"}
+    return {"{{owner}}": f"sort_desc(topk({SHOWN},\n{OWNERS.hours(state, OWNER)}\n))"}
 
 
 def build() -> Dashboard:
     named = any_of("owner", f"owner:gputally_gpus_allocated:sum{{{chosen('source', 'cluster')}}}")
     largest = f"The {SHOWN} owners that held most over the range."
     columns = [*OWNERS.columns(OWNER), Column("GPUs now", total(OWNERS.gpus("allocated"), OWNER), decimals=1)]
-    holds = f"{OWNERS.hours('allocated', OWNER)} > 0"  # an owner's series outlast its last job
+    # An owner's series outlast its last job.
+    holds = f"and on ({OWNER}) max_over_time({OWNERS.series('allocated')}{GRID}) > 0"
     return dashboard(
         "Owners",
         "Who holds GPUs, and who leaves them idle?",
@@ -45,10 +47,11 @@ def build() -> Dashboard:
                 "GPU-hours and cost by owner",
                 f"Over the range. A blank is unknown. {STATES}",
                 {"owner": "Owner", "owner_kind": "Kind"},
-                [column._replace(query=f"({column.query}) and {holds}") for column in columns],
+                [column._replace(query=f"{column.query}\n{holds}") for column in columns],
                 sort_by=["Idle"],
                 height=11,
             ),
+            OWNERS.idle_holders(),
             graph("Allocated GPUs", largest, {"{{owner}}": _largest("allocated")}, stacked=True),
             graph("Idle GPUs", largest, {"{{owner}}": _largest("idle")}, stacked=True),
         ],

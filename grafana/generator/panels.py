@@ -24,6 +24,7 @@ TOTAL_POINTS = 5000
 LABEL_WIDTHS = {
     "gpu": 60,
     "gpu_model": 210,
+    "host": 170,
     "instance": 170,
     "owner": 190,
     "workload": 210,
@@ -137,9 +138,12 @@ def listing(
     height: int = 8,
 ) -> table.Panel:
     """A row for each set of `labels`, which has each one's heading."""
-    headings = {**labels, **{f"Value #{column.title}": column.title for column in columns}}
+    headings = {**labels, **{f"Value #{column.title} (last)": column.title for column in columns}}
+    # `merge` joins on the fields that all results have. An empty one has only a time, and grouping drops it.
+    fields = {label: {"operation": "groupby", "aggregations": []} for label in labels} | {
+        f"Value #{column.title}": {"operation": "aggregate", "aggregations": ["last"]} for column in columns
+    }
     layout = {
-        "excludeByName": {"Time": True},
         "indexByName": {name: index for index, name in enumerate(headings)},
         "renameByName": headings,
     }
@@ -147,6 +151,7 @@ def listing(
         _titled(table.Panel(), title, about, units.NoUnit, width=24, height=height)
         .targets([_instant(column.title, column.query).format(PromQueryFormat.TABLE) for column in columns])
         .max_data_points(TOTAL_POINTS)
+        .with_transformation(model.DataTransformerConfig("groupBy", options={"fields": fields}))
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(model.DataTransformerConfig("organize", options=layout))
         .min_width(90)

@@ -4,7 +4,8 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from gputally.series import Metric, gpus, http, llm
 from grafana.generator.frame import any_of, chosen, currency, dashboard, narrowing
 from grafana.generator.panels import RATIO, Column, figure, graph, listing
-from grafana.generator.usage import IN_CURRENCY, total
+from grafana.generator.promql import call, total
+from grafana.generator.usage import IN_CURRENCY, NO_PRICE, NO_PRICE_NOTE
 
 MODEL = "pool, model"
 BACKEND = "cluster, instance, pool, backend, model"
@@ -15,12 +16,15 @@ JOULES = "suffix:J"  # Grafana's own unit would put millijoules beside joules
 PER_SECOND = "suffix:/s"
 
 
+def _series(metric: Metric, over: str, *matchers: str, suffix: str = "") -> str:
+    filters = chosen("job", "instance", *(label for label in ("pool", "model") if label in metric.labels))
+    return over.format(f"{metric.name}{suffix}{{{', '.join((filters, *matchers))}}}")
+
+
 def _each(metric: Metric, over: str = "{}", *matchers: str, suffix: str = "") -> str:
     """Each series once, also where an exporter is scraped twice."""
-    filters = chosen("job", "instance", *(label for label in ("pool", "model") if label in metric.labels))
     labels = dict.fromkeys(("cluster", "instance", *metric.labels, *(["le"] if suffix else [])))
-    series = f"{metric.name}{suffix}{{{', '.join((filters, *matchers))}}}"
-    return f"max by ({', '.join(labels)}) ({over.format(series)})"
+    return call(f"max by ({', '.join(labels)}) ", _series(metric, over, *matchers, suffix=suffix))
 
 
 def _quantile(share: float, metric: Metric, over: str, by: str = "") -> str:
@@ -31,29 +35,29 @@ def _quantile(share: float, metric: Metric, over: str, by: str = "") -> str:
 def _errors(over: str, by: str = "") -> str:
     """Where nginx logged requests, no 5xx is a known zero."""
     requests, failed = (total(_each(http.REQUESTS, over, *only), by) for only in ((), ('status=~"5.."',)))
-    return f"({failed} or 0 * {requests}) / ({requests} > 0)"
+    return f"({failed} or 0 * {requests})\n/ ({requests} > 0)"
 
 
-def _per_token(amount: str, over: str, by: str) -> str:
-    tokens = _each(llm.GENERATED_TOKENS, over)
-    above, below = (
-        total(f"{one} and on ({BACKEND}) {other}", by) for one, other in ((amount, tokens), (tokens, amount))
-    )
-    return f"{above} / ({below} > 0)"
+def _per_token(amount: str, metric: Metric, over: str, by: str) -> str:
+    """`amount` is made from `metric`. Only backends that have both it and tokens count."""
+    above = f"{amount}\nand on ({BACKEND}) {_series(llm.GENERATED_TOKENS, over)}"
+    below = f"{_each(llm.GENERATED_TOKENS, over)}\nand on ({BACKEND}) {_series(metric, over)}"
+    return f"{total(above, by)}\n/ ({total(below, by)} > 0)"
 
 
 def _joules(over: str, by: str = "") -> str:
-    return _per_token(_each(llm.ENERGY, over), over, by)
+    return _per_token(_each(llm.ENERGY, over), llm.ENERGY, over, by)
 
 
 def _cost(over: str, by: str = "") -> str:
-    """GPU time with no price makes the sum NaN, which the comparison drops."""
-    held, card = _each(llm.GPU_ALLOCATED, over), "cluster, instance, gpu_model"
-    price = (
-        f"last_over_time({gpus.GPU_PRICE.name}{{{chosen('job', 'instance', 'currency')}}}[$__range] @ end())"
+    card = "cluster, instance, gpu_model"
+    price = f"{gpus.GPU_PRICE.name}{{{chosen('job', 'instance', 'currency')}}}[$__range] @ end()"
+    prices = (
+        f"max by ({card}) (last_over_time({price}))\n"
+        f"or {NO_PRICE} * group by ({card}) ({_series(llm.GPU_ALLOCATED, over)})"
     )
-    priced = f"({held} * on ({card}) group_left () max by ({card}) ({price}) or {held} * NaN)"
-    return f"{_per_token(priced, over, by)} * 1e6 / 3600 >= 0"
+    priced = f"{_each(llm.GPU_ALLOCATED, over)}\n{call(f'* on ({card}) group_left () ', prices)}"
+    return f"{NO_PRICE_NOTE}\n{_per_token(priced, llm.GPU_ALLOCATED, over, by)} * 1e6 / 3600 >= 0"
 
 
 def build() -> Dashboard:

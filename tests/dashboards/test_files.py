@@ -1,5 +1,6 @@
 """The dashboards and their provisioning, as files."""
 
+import json
 import re
 
 import pytest
@@ -126,6 +127,29 @@ def test_queries_name_real_series_and_show_no_raw_counter(name):
             if series not in recorded and DECLARED[series.removesuffix("_bucket")].kind != "gauge":
                 function = re.search(r"(\w*)\($", query[: found.start()])[1]
                 assert (function, window) in {("rate", "[$__rate_interval]"), ("increase", "[$__range]")}
+
+
+@each_dashboard
+def test_queries_fit_on_a_screen_and_name_their_series_exactly(name):
+    assert max(query.count("\n") for query in queries(name)) < 30
+    assert max(len(line) for query in queries(name) for line in query.splitlines()) < 250
+    assert "__name__" not in json.dumps(grafana.load(name)), "Google's service takes only exact names"
+
+
+@each_dashboard
+def test_a_table_is_joined_on_its_labels_also_when_a_column_is_empty(name):
+    """Grafana merges on the fields that all results have. Only grouping drops a result with no labels."""
+    for panel in (panel for panel in grafana.panels(grafana.load(name)) if panel["type"] == "table"):
+        steps = {step["id"]: step["options"] for step in panel["transformations"]}
+        fields = steps["groupBy"]["fields"]
+        labels = [field for field, how in fields.items() if how["operation"] == "groupby"]
+        values = [f"Value #{target['refId']}" for target in panel["targets"]]
+
+        assert list(steps) == ["groupBy", "merge", "organize"]
+        assert len(values) > 1, "Grafana names a lone query's field otherwise"
+        assert fields.keys() == {*labels, *values}
+        assert steps["organize"]["renameByName"].keys() == {*labels, *(f"{value} (last)" for value in values)}
+        assert panel["title"] != "Cards" or {"instance", "gpu"} <= set(labels)
 
 
 @each_dashboard

@@ -1,18 +1,29 @@
 """Fleet and Owners on a real Prometheus, with series whose true hours are known."""
 
-import numpy as np
 import pytest
-import yaml
 
 from tests.rigs.grafana import View
-from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, client_of, scrapes, stored, utc, write
+from tests.rigs.history import (
+    DAY,
+    HOUR,
+    HeadOnlyPrometheus,
+    Job,
+    Node,
+    VictoriaMetrics,
+    scrapes,
+    stored,
+    utc,
+    write,
+)
 from tests.rigs.programs import ROOT
+from tests.rigs.rules import replay
 
 START = utc("2026-03-02")
 END = START + 6 * HOUR
 GAP = (START + 2 * HOUR, START + 3 * HOUR)
 ODD_NAMES = ['a"} or vector(9) #', "a.*", "it's (1|2)", r"app\x2dgpu.service", "<script>$cluster", "研究"]
 OWNER_TABLE = "GPU-hours and cost by owner"
+IDLE_TABLE = "Who is holding idle GPUs now"
 
 
 def dcgm_series():
@@ -57,13 +68,18 @@ def own_series():
     yield stored("gputally_gpu_price_per_hour", price, times, 2.0, present=present, markers=True)
 
 
-def by_the_rules(server, file):
-    with client_of(server) as client:
-        for group in yaml.safe_load((ROOT / "rules" / file).read_text())["groups"]:
-            for rule in group["rules"]:
-                for series in client.range(rule["expr"], START - 300, END + 300, 240):
-                    labels = series.labels | rule["labels"]
-                    yield stored(rule["record"], labels, series.times, np.array(series.values))
+def served():
+    """One model on a priced H100 and an unpriced L4, and another on the H100 alone."""
+    times = scrapes(START - 600, END + 600)
+    for name, card, model, price in (
+        ("a", "H100", "mixed", 3.6),
+        ("b", "L4", "mixed", None),
+        ("c", "H100", "priced", 3.6),
+    ):
+        job = Job("llm", 0, START - HOUR, END + HOUR, 0.5, "service", model, 100)
+        yield from Node(name, gpus=1, gpu_model=card, price=price, jobs=[job]).series(
+            times, cluster="serving"
+        )
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +91,33 @@ def mixed(tmp_path_factory):
         yield server.url
 
 
+@pytest.mark.parametrize("kind", [HeadOnlyPrometheus, VictoriaMetrics])
+def test_a_part_of_the_cost_is_not_shown_as_the_whole_on_either_server(tmp_path, kind):
+    with kind(tmp_path) as server:
+        write(server, [one for one in own_series() if not one.name.startswith("owner")])
+        end = END - HOUR
+
+        assert View("fleet", server.url, START, end).figure("Cost") is None
+        assert View("fleet", server.url, START, end, cluster=["prod"]).figure("Cost") == pytest.approx(
+            48, rel=0.01
+        )
+        assert View("fleet", server.url, START, end, price="1").figure("Cost") == pytest.approx(58, rel=0.01)
+
+        write(server, list(served()))
+        serving = View("serving", server.url, START, end, currency="USD")
+
+        assert serving.figure("Cost per million tokens") is None
+        costs = {
+            model: row.get("Cost per million tokens")
+            for model, row in serving.rows("Models", "model").items()
+        }
+        assert costs == {"mixed": None, "priced": pytest.approx(10, rel=0.01)}
+
+
 def test_fleet_and_owners_work_from_dcgm_exporters_series_alone(tmp_path):
     with HeadOnlyPrometheus(tmp_path) as server:
         write(server, dcgm_series())
-        write(server, list(by_the_rules(server, "dcgm.yml")))
+        replay(server, [ROOT / "rules/dcgm.yml"], scrapes(START - 300, END + 300, 240))
         fleet, owners = (View(name, server.url, START, END, price="1.50") for name in ("fleet", "owners"))
 
         assert fleet.options == {"source": ["dcgm"], "cluster": [], "currency": [], "notice": []}
@@ -92,6 +131,9 @@ def test_fleet_and_owners_work_from_dcgm_exporters_series_alone(tmp_path):
         idle = {owner: row["Idle"] for owner, row in rows.items()}
         assert idle == pytest.approx({"train": 1.2, "notebooks": 6}, rel=0.001)
         assert View("fleet", server.url, START, END).figure("Idle cost") is None
+        idlers = {"notebooks-0": {"GPUs": 1, "Idle, of the last 24 h": pytest.approx(6, abs=0.2)}}
+        assert fleet.rows(IDLE_TABLE, "workload") == owners.rows(IDLE_TABLE, "workload") == idlers
+        assert View("owners", server.url, START, END, owner=["train"]).rows(IDLE_TABLE, "workload") == {}
 
 
 @pytest.mark.parametrize(
