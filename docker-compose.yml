@@ -80,11 +80,16 @@ services:
 
   grafana:
     <<: *grafana
+    # With no password it would take `admin`. Compose's own check for a variable would stop the demo too.
+    entrypoint:
+      - sh
+      - -c
+      - ': "$${GF_SECURITY_ADMIN_PASSWORD:?choose a password for Grafana, and put it in .env as GRAFANA_PASSWORD}"; exec /run.sh'
     network_mode: host
     environment:
       <<: *grafana-environment
       GF_SERVER_HTTP_ADDR: 127.0.0.1
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?choose a password for Grafana's admin, and put it in .env}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-}
       PROMETHEUS_URL: http://127.0.0.1:9090
     volumes:
       - grafana:/var/lib/grafana

@@ -1,6 +1,7 @@
 """The deployment files, checked as far as they can be with no container engine."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -54,8 +55,22 @@ def test_compose_accepts_every_profile(profiles, added):
     }
 
 
-def test_grafana_has_no_default_password():
-    assert "choose a password" in compose(password="").stderr
+def test_the_demo_needs_no_password():
+    result = compose("demo", password="")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("password", ["", "chosen"])
+def test_grafana_has_no_default_password(password):
+    grafana = json.loads(compose(password=password).stdout)["services"]["grafana"]
+    # Compose prints a literal dollar sign doubled.
+    command = [word.replace("$$", "$").replace("/run.sh", "echo started") for word in grafana["entrypoint"]]
+
+    variables = grafana["environment"] | {"PATH": os.defpath}
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+
+    assert result.stdout == ("started\n" if password else "")
+    assert ("choose a password" in result.stderr) == (not password)
 
 
 def test_services_are_pinned_checked_and_on_loopback_and_their_mounts_exist(services):
