@@ -83,9 +83,9 @@ class Site:
         self.lines.clear()
         restore(self.config.archive, self.lines.append, force=force)
 
-    def report(self, first, last, step=900):
+    def report(self, first, last, step=900, **options):
         return report_from_archive(
-            self.config, Period.of_days(first, last, self.config.report.timezone), step
+            self.config, Period.of_days(first, last, self.config.report.timezone), step, **options
         )
 
     def fill(self, first, last=None, *, cards=CARDS, timezone="UTC", workbook=True, edit=None):

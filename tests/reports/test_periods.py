@@ -25,6 +25,22 @@ def refusal(**flags):
     return str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("flags", "period"),
+    [
+        ({"week": "2026-W48"}, "2026-11-23 to 2026-11-29"),
+        ({"week": "2026w1"}, "2025-12-29 to 2026-01-04"),
+        ({"week": "Last week"}, "2026-11-30 to 2026-12-06"),
+        ({"week": "this"}, "2026-12-07 00:00:00 to 2026-12-10 23:30:20"),
+        ({"year": "2024"}, "2024"),
+        ({"year": "last"}, "2025"),
+        ({"year": "this"}, "2026-01-01 00:00:00 to 2026-12-10 23:30:20"),
+    ],
+)
+def test_weeks_and_years_follow_the_calendar(flags, period):
+    assert period_text(asked(**flags).period) == period
+
+
 def test_the_default_is_yesterday_in_the_named_zone():
     assert period_text(asked().period) == "2026-12-09"
     assert period_text(asked("Europe/Berlin").period) == "2026-12-10"
@@ -84,6 +100,10 @@ def test_a_time_is_read_as_people_write_it(text, meant):
         ({"date": "26-11-03"}, "not a day"),
         ({"date": ""}, "not a day"),
         ({"date": "0001-01-01"}, "years"),
+        ({"week": "48"}, "not a week"),
+        ({"week": "2025-W53"}, "not in the calendar"),
+        ({"year": "26"}, "not a year"),
+        ({"week": "this", "year": "this"}, "only one"),
         ({"month": "11"}, "not a month"),
         ({"month": "2026-13"}, "not in the calendar"),
         ({"start": "2026"}, "not a time"),
@@ -142,7 +162,7 @@ _PIECES = [
 
 
 @given(
-    st.sampled_from(["date", "month", "start", "end"]),
+    st.sampled_from(["date", "week", "month", "year", "start", "end"]),
     st.text() | st.lists(st.sampled_from(_PIECES)).map("".join),
 )
 def test_no_text_crashes_the_parsers(flag, text):

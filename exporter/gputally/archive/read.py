@@ -14,7 +14,9 @@ from gputally.config import Config
 from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, Period, midnight
 from gputally.reports.build import NoData, build_report
+from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.report import Report
+from gputally.reports.timeline import DAY
 from gputally.reports.wording import day_ranges
 from gputally.usage.tables import DayUsage
 from gputally.values import format_duration
@@ -22,18 +24,22 @@ from gputally.values import format_duration
 _Dates = defaultdict[str, list[datetime.date]]
 
 
-def report_from_archive(config: Config, period: Period, step: float) -> Report:
+def report_from_archive(config: Config, period: Period, step: float, scope: Scope = EVERYONE) -> Report:
     """Across sites, at today's prices and teams. It covers the whole days inside `period`."""
     if step % STEP:
         size = format_duration(STEP)
         raise UsageFailure(
             f"The archive's timeline has a step of {size}: give a --step that is a multiple of it."
         )
+    if scope and step % DAY:  # owners' hours are archived by the day
+        step = DAY
     root, whole = config.archive.directory, _whole_days(period)
     read_card(root / CARD, root / CARD)  # refuses a newer format
     reader = _Reader(root, whole)
     try:
-        return build_report(reader.days(), whole, step, config.report, warnings=reader.warnings(period))
+        return build_report(
+            reader.days(), whole, step, config.report, warnings=reader.warnings(period), scope=scope
+        )
     except NoData:
         cause = reader.damage[0] if reader.damage else f"{root} holds none of {day_ranges(reader.dates)}"
         mend = "run `gputally restore` or `gputally export`, or name another period"

@@ -60,6 +60,30 @@ def parse_month(text: str, today: datetime.date) -> tuple[datetime.date, datetim
     return first, first.replace(day=calendar.monthrange(first.year, first.month)[1])
 
 
+def parse_week(text: str, today: datetime.date) -> tuple[datetime.date, datetime.date]:
+    """Its Monday and Sunday. Weeks are numbered as in ISO 8601."""
+    words, monday = re.sub("[- ]week$", "", _plain(text)), today - today.weekday() * ONE_DAY
+    first = {"this": monday, "last": monday - 7 * ONE_DAY}.get(words)
+    if (found := re.fullmatch(r"(\d{4})[- ]?w(\d\d?)", words, re.ASCII)) and int(found[1]) in YEARS:
+        try:
+            first = datetime.date.fromisocalendar(int(found[1]), int(found[2]), 1)
+        except ValueError:
+            raise ValueError(f"{quoted(text)} is not in the calendar, so check its number") from None
+    if not first:
+        raise ValueError(f"{quoted(text)} is not a week, so write it like {today:%G-W%V}, or this or last")
+    return first, first + 6 * ONE_DAY
+
+
+def parse_year(text: str, today: datetime.date) -> tuple[datetime.date, datetime.date]:
+    """Its first and last days."""
+    words = re.sub("[- ]year$", "", _plain(text))
+    typed = int(words) if re.fullmatch(r"\d{4}", words, re.ASCII) else 0
+    year = {"this": today.year, "last": today.year - 1}.get(words, typed)
+    if year not in YEARS:
+        raise ValueError(f"{quoted(text)} is not a year, so write it like {today.year}, or this or last")
+    return datetime.date(year, 1, 1), datetime.date(year, 12, 31)
+
+
 def parse_moment(text: str, timezone: str, now: float) -> int:
     """Unix time, from ISO 8601, Unix seconds, a day, `now` or `2h ago`. `timezone` is the default zone."""
     words, today = _plain(text), date_at(now, timezone)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict, TypeVar
 
 import click
 
-from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step
+from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step, parse_week, parse_year
 from gputally.cli.options import Parsed
 from gputally.errors import UsageFailure
 from gputally.query.period import Period, date_at
@@ -17,6 +17,9 @@ from gputally.usage.sources import NAMES as SOURCE_NAMES
 
 DEFAULT_STEP = 900
 MAX_PERIOD_DAYS = 3660
+# The flags that name several whole days, each with the parser that gives the first and the last.
+_SPANS = {"week": parse_week, "month": parse_month, "year": parse_year}
+PERIOD_FLAGS = ("date", *_SPANS, "start", "end")
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -27,7 +30,9 @@ class PeriodFlags(TypedDict):
     timezone: str | None
     step: int | None
     date: str | None
+    week: str | None
     month: str | None
+    year: str | None
     start: str | None
     end: str | None
 
@@ -58,7 +63,9 @@ def period_options(step_help: str) -> Callable[[Command], Command]:
         click.option(
             "--date", metavar="DAY", help="A day, such as 2026-11-03 or today. [default: yesterday]"
         ),
+        click.option("--week", metavar="WEEK", help="Monday to Sunday, such as 2026-W48, this or last."),
         click.option("--month", metavar="MONTH", help="A month, such as 2026-11, this or last."),
+        click.option("--year", metavar="YEAR", help="A year, such as 2026, this or last."),
         click.option("--start", metavar="TIME", help="ISO 8601, Unix seconds, a day, or such as '2h ago'."),
         click.option("--end", metavar="TIME", help="The first moment left out. [default: now]"),
         click.option(
@@ -85,6 +92,10 @@ selector_option = click.option(
 )
 
 
+team_option = click.option("--team", metavar="NAME", help="Only this team, with nothing of anyone else.")
+owner_option = click.option("--owner", metavar="NAME", help="Only this owner, with nothing of anyone else.")
+
+
 def flag_settings(flags: PeriodFlags) -> dict[str, tuple[str, str]]:
     given = {
         "prometheus.url": ("--prometheus", flags["prometheus"]),
@@ -108,10 +119,13 @@ def output_option(endings: str, *, required: bool = False) -> Callable[[Command]
 
 
 def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
-    date, month, start, end = flags["date"], flags["month"], flags["start"], flags["end"]
-    ways = [way for way in (date, month, end if start is None else start) if way is not None]
+    date, start, end = flags["date"], flags["start"], flags["end"]
+    spans = [name for name in _SPANS if flags.get(name) is not None]
+    ways = [way for way in (date, *spans, end if start is None else start) if way is not None]
     if len(ways) > 1:
-        raise UsageFailure("The period is named twice: give only one of --date, --month and --start/--end.")
+        raise UsageFailure(
+            "The period is named twice: give only one of --date, --week, --month, --year and --start/--end."
+        )
     today = date_at(now, timezone)
     if start is not None:
         first = read("--start", parse_moment, start, timezone, now)
@@ -119,8 +133,8 @@ def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
         return asked_between(first, after, timezone, now)
     if end is not None:
         raise UsageFailure("The period has an end and no start: add --start.")
-    if month is not None:
-        first_day, last_day = read("--month", parse_month, month, today)
+    if spans:
+        first_day, last_day = read(f"--{spans[0]}", _SPANS[spans[0]], flags.get(spans[0]), today)
     else:
         first_day = last_day = read("--date", parse_day, "yesterday" if date is None else date, today)
     days = Period.of_days(first_day, last_day, timezone)

@@ -14,14 +14,17 @@ from gputally.cli.period import (
     ask,
     flag_settings,
     output_option,
+    owner_option,
     period_options,
     selector_option,
     source_option,
+    team_option,
 )
 from gputally.errors import Failure, UsageFailure
 
 if TYPE_CHECKING:
     from gputally.config import Config
+    from gputally.reports.narrow import Scope
     from gputally.reports.report import Report
 
 
@@ -30,17 +33,22 @@ if TYPE_CHECKING:
     epilog=examples(
         "gputally report --date today",
         "gputally report --month 2026-11 --timezone Europe/Berlin -o november.xlsx -o november.html",
-        "gputally report --from-archive --start 2026-01-01 --end 2027-01-01 --step 1d -o 2026.xlsx",
+        "gputally report --from-archive --year 2026 --step 1d -o 2026.xlsx",
+        "gputally report --week last --team research -o research.html",
     ),
 )
 @config_option
 @period_options("The length of a timeline row. Totals do not depend on it. [default: 15m]")
+@team_option
+@owner_option
 @source_option
 @selector_option
 @click.option("--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus.")
 @output_option("xlsx, xls, csv, jsonl, json or html")
 def command(
     config_file: Path | None,
+    team: str | None,
+    owner: str | None,
     source: str | None,
     selector: str | None,
     from_archive: bool,
@@ -51,6 +59,7 @@ def command(
     from gputally.cli.runai_script import ScriptSettings
     from gputally.config.load import load_config
     from gputally.reports import output, terminal
+    from gputally.reports.narrow import Scope
     from gputally.reports.timeline import row_count
 
     if from_archive and (source or selector or flags["prometheus"]):
@@ -66,12 +75,14 @@ def command(
     if from_archive:
         from gputally.archive.read import report_from_archive
 
-        report = report_from_archive(config, asked.period, step)
+        report = report_from_archive(config, asked.period, step, Scope(team, owner))
         report.warnings[:0] = asked.warnings
     else:
         overrides.pop("prometheus.url", None)
         of_export = load_config(config_file, overrides)
-        report = _from_prometheus(config, of_export, asked, step, source or "auto", selector or "")
+        report = _from_prometheus(
+            config, of_export, asked, step, source or "auto", selector or "", Scope(team, owner)
+        )
     output.write_report(report, *outputs)
     console = terminal.stdout_console()
     terminal.print_report(report, console)
@@ -79,7 +90,7 @@ def command(
 
 
 def _from_prometheus(
-    config: "Config", of_export: "Config", asked: Asked, step: int, source: str, selector: str
+    config: "Config", of_export: "Config", asked: Asked, step: int, source: str, selector: str, scope: "Scope"
 ) -> "Report":
     from gputally.archive.retention import LongPeriod
     from gputally.query.client import Client
@@ -93,7 +104,7 @@ def _from_prometheus(
         days = shown(reader.days(), total=sum(1 for _ in period.days()), label="Reading days")
         warnings = itertools.chain(asked.warnings, reader.warnings())
         try:
-            report = build_report(days, period, step, config.report, warnings=warnings)
+            report = build_report(days, period, step, config.report, warnings=warnings, scope=scope)
         except NoData as error:
             raise Failure(asked.no_data(str(error))) from None
     return replace(report, selector=selector)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputally.cli.dates import parse_moment, parse_step
-from gputally.cli.period import Asked, PeriodFlags, asked_between, read
+from gputally.cli.period import PERIOD_FLAGS, Asked, PeriodFlags, asked_between, read
 from gputally.config.load import Overrides, load_dotenv
 
 _URL = "PROMETHEUS_URL"
@@ -42,7 +42,7 @@ class ScriptSettings(NamedTuple):
 
     def period(self, flags: PeriodFlags, timezone: str, now: float) -> Asked | None:
         named = [name for name in ("START", "END") if name in self.variables]
-        flagged = any(flags.get(name) is not None for name in ("date", "month", "start", "end"))
+        flagged = any(flags.get(name) is not None for name in PERIOD_FLAGS)
         if flagged or not (named or (self.variables and self.writes_xls)):
             return None
         # The script knows no zone but UTC.

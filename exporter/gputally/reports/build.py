@@ -7,6 +7,7 @@ from gputally.errors import Failure
 from gputally.query.period import Period
 from gputally.reports import columns
 from gputally.reports.coverage import Coverage, covered
+from gputally.reports.narrow import EVERYONE, Scope, narrowed
 from gputally.reports.prices import Prices
 from gputally.reports.report import Report
 from gputally.reports.sums import Sums
@@ -14,7 +15,7 @@ from gputally.reports.table import Column, Row
 from gputally.reports.tally import Tally, sum_of, tidy
 from gputally.reports.teams import NO_TEAM, Teams
 from gputally.reports.timeline import Timeline
-from gputally.reports.wording import day_ranges, notice_of, period_text
+from gputally.reports.wording import day_ranges, notice_of, period_text, printable
 from gputally.usage.sources import NAMES
 from gputally.usage.tables import DayUsage, OwnerRow
 
@@ -32,17 +33,18 @@ def build_report(
     config: ReportConfig,
     *,
     warnings: Iterable[str] = (),
+    scope: Scope = EVERYONE,
 ) -> Report:
     """Days may come in any order, one for each site. `warnings` is read after them. Raises NoData."""
-    fold = _Fold(period, step, config)
+    fold = _Fold(period, step, config, scope)
     for day in days:
         fold.add(day)
     return fold.report(warnings)
 
 
 class _Fold:
-    def __init__(self, period: Period, step: float, config: ReportConfig) -> None:
-        self._period, self._step, self._config = period, step, config
+    def __init__(self, period: Period, step: float, config: ReportConfig, scope: Scope) -> None:
+        self._period, self._step, self._config, self._scope = period, step, config, scope
         self._prices = Prices(config)
         self._teams = Teams(config)
         self._coverage = Coverage()
@@ -56,6 +58,8 @@ class _Fold:
         self._coverage.add(day)
         if not (day.totals or day.models):
             return
+        if self._scope:
+            day = narrowed(day, lambda row: self._scope.holds(row.owner, self._config.team_of(row.owner)))
         for source, hours in _hours_by_source(day).items():
             before = self._sources.get(source)
             self._sources[source] = before if hours is None else (before or 0.0) + hours
@@ -77,6 +81,7 @@ class _Fold:
     def report(self, further_warnings: Iterable[str]) -> Report:
         if not self._sources:
             raise NoData(f"There is no GPU data for {period_text(self._period)}: name another period.")
+        self._refuse_a_stranger()
         days = list(self._day_rows())
         totals = self._shaped(self._totals(days), columns.TOTALS)
         rows: dict[str, Iterable[Row]] = {"days": days, "teams": self._team_rows()}
@@ -84,8 +89,10 @@ class _Fold:
             name: [self._shaped(row, table.columns) for row in rows.get(name) or self._sums.rows(name)]
             for name, table in columns.TABLES.items()
         }
-        warnings = [*further_warnings, *self._own_warnings(days, totals), *self._warnings]
-        places = (row[key] for row in tables["gpu_models"] for key in ("cluster", "gpu_model"))
+        warnings = [*further_warnings, *self._own_warnings(days, totals)]
+        places = [row[key] for row in tables["gpu_models"] for key in ("cluster", "gpu_model")]
+        if self._scope:
+            tables["gpu_models"] = [row for row in tables["gpu_models"] if row["allocated_gpu_hours"]]
         return Report(
             period=self._period,
             step=self._step,
@@ -96,7 +103,17 @@ class _Fold:
             totals=totals,
             rows=tables,
             timeline=self._timeline,
+            scope=self._scope,
         )
+
+    def _refuse_a_stranger(self) -> None:
+        """A mistyped name must not pass for somebody who used nothing."""
+        is_known = self._scope.owner is None and self._scope.team in self._config.teams
+        if self._scope and not is_known and not self._sums.tallies["owners"]:
+            raise Failure(
+                f"No GPU was held by {printable(str(self._scope))} in {period_text(self._period)}: check the "
+                "name in the whole report, or name another period."
+            )
 
     def _shaped(self, row: Row, shape: Iterable[Column]) -> Row:
         shaped = {column.key: row.get(column.key) for column in shape}
@@ -113,11 +130,11 @@ class _Fold:
     def _day_rows(self) -> Iterator[Row]:
         for day, part in self._period.days():
             figures, hours = self._sums.tallies["days"].get((day,), Tally()).figures(), part.seconds / 3600
-            expected = self._coverage.expected(day, hours)
+            expected = 0.0 if self._scope else self._coverage.expected(day, hours)
             yield {
                 "day": day,
                 "hours": tidy(hours),
-                "gpus_seen": self._coverage.gpus_seen(day),
+                "gpus_seen": None if self._scope else self._coverage.gpus_seen(day),
                 "expected_gpu_hours": expected,
                 "coverage": covered(figures.get("observed_gpu_hours"), expected),
                 **figures,
@@ -138,7 +155,8 @@ class _Fold:
         empty = (row["day"] for row in days if (row["day"],) not in self._sums.tallies["days"])
         if lost := [day for day in empty if not self._coverage.had_no_gpus(day)]:
             yield f"There is no GPU data for {day_ranges(lost)}, so the totals leave that time out."
-        yield from self._coverage.warnings()
+        if not self._scope:
+            yield from self._coverage.warnings()
         observed, allocated = totals["observed_gpu_hours"], totals["allocated_gpu_hours"]
         if observed is not None and allocated is not None:
             parts = sum(
@@ -150,8 +168,14 @@ class _Fold:
                     f"to {observed:,.2f}: the source's series disagree, or some are missing for a while."
                 )
         yield from self._prices.warnings()
-        yield from self._teams.warnings()
         yield from self._sums.warnings()
+        if not self._scope:
+            yield from (*self._teams.warnings(), *self._warnings)
+        elif self._warnings or any(self._coverage.warnings()):
+            yield (
+                "The fleet's data for this period has gaps or doubts, which may touch these figures too: the "
+                "whole report's warnings name them."
+            )
 
 
 def _hours_by_source(day: DayUsage) -> dict[str, float | None]:

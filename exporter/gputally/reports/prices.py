@@ -39,7 +39,7 @@ class Prices:
                     self._published[row.cluster, row.gpu_model] = row.price_per_hour
                 else:
                     self._foreign.add(currency)
-            if self.of(row) is None:
+            if self.of(row) is None and (row.allocated_gpu_hours or row.observed_gpu_hours):
                 self._unpriced[row.gpu_model] += row.allocated_gpu_hours or 0.0
 
     def of(self, row: Hours) -> float | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from gputally.query.period import Period
 from gputally.reports import columns
+from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.timeline import Timeline
 
@@ -20,6 +21,7 @@ class Report:
     rows: dict[str, list[Row]]  # by the keys of `columns.TABLES`
     timeline: Timeline
     selector: str = ""
+    scope: Scope = EVERYONE
 
     @property
     def source(self) -> str:

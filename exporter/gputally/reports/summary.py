@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.tally import ratio, tidy
-from gputally.reports.wording import cell_text, decimals, period_text, short_number
+from gputally.reports.wording import cell_text, decimals, period_text, printable, short_number, shortened
 
 TOP_OWNERS = 10
 
@@ -64,7 +64,8 @@ class KeyFigure(NamedTuple):
 
 
 def title(report: Report) -> str:
-    return f"GPU usage, {period_text(report.period)}"
+    whose = f" of {shortened(printable(str(report.scope)), 120)}" if report.scope else ""
+    return f"GPU usage{whose}, {period_text(report.period)}"
 
 
 def provenance(report: Report) -> dict[str, str]:
@@ -76,7 +77,7 @@ def provenance(report: Report) -> dict[str, str]:
         "Time zone": period.timezone,
         "Source": _sources_text(report),
         **({"Selector": report.selector} if report.selector else {}),
-        "Coverage": "unknown" if coverage is None else f"{coverage:.1%}",
+        **({} if report.scope else {"Coverage": "unknown" if coverage is None else f"{coverage:.1%}"}),
     }
 
 
@@ -107,7 +108,7 @@ def key_figures(report: Report) -> list[KeyFigure]:
 
 def states(report: Report) -> Table:
     """Observed time, split. The rows `allocated` and `observed` are sums of those above them."""
-    totals = report.totals
+    totals, whole = report.totals, "allocated" if report.scope else "observed"
     costs = {name: totals[f"{name}_cost"] for name in ("used", "idle", "unmeasured", "free")}
     costs["allocated"] = totals["cost"]
     parts = (costs["allocated"], costs["free"])
@@ -118,15 +119,16 @@ def states(report: Report) -> Table:
             "is_sum": name in ("allocated", "observed"),
             "time": name.capitalize(),
             "gpu_hours": totals[f"{name}_gpu_hours"],
-            "share": ratio(totals[f"{name}_gpu_hours"], totals["observed_gpu_hours"]),
+            "share": ratio(totals[f"{name}_gpu_hours"], totals[f"{whole}_gpu_hours"]),
             "cost": costs[name],
         }
         for name in ("used", "idle", "unmeasured", "allocated", "free", "observed")
+        if not report.scope or name not in ("free", "observed")
     ]
     columns = [
         Column("time", "Time"),
         Column("gpu_hours", "GPU-hours", Kind.AMOUNT),
-        Column("share", "Share of observed", Kind.RATIO),
+        Column("share", f"Share of {whole}", Kind.RATIO),
     ]
     if report.currency:
         columns.append(report.with_currency(Column("cost", "Cost", Kind.MONEY)))

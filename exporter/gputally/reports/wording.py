@@ -17,13 +17,15 @@ _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "
 
 
 def period_text(period: Period) -> str:
-    """`November 2026`, `2026-11-03`, or both ends."""
+    """`2026`, `November 2026`, `2026-11-03`, or both ends."""
     start, end = period.local(period.start), period.local(period.end)
     first, after = start.date(), end.date()
     if (period.start, period.end) != (midnight(first, period.timezone), midnight(after, period.timezone)):
         clock = "%H:%M:%S" if start.second or end.second else "%H:%M"
         return f"{first} {start:{clock}} to {'' if first == after else f'{after} '}{end:{clock}}"
     last = after - ONE_DAY
+    if (first.month, first.day) == (1, 1) and after == first.replace(year=first.year + 1):
+        return str(first.year)
     if first.day == after.day == 1 and last.replace(day=1) == first:
         return f"{first:%B %Y}"
     return str(first) if first == last else f"{first} to {last}"

@@ -19,6 +19,8 @@ def write_report(report: Report, file: BinaryIO) -> None:
         "other_sources": report.other_sources,
         "sources": [{"source": name, "observed_gpu_hours": hours} for name, hours in report.sources.items()],
         "selector": report.selector or None,
+        "team": report.scope.team,
+        "owner": report.scope.owner,
         "currency": report.currency,
         "notice": report.notice or None,
         "warnings": report.warnings,
