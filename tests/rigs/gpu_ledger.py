@@ -17,6 +17,7 @@ from tests.rigs.scrapes import Scrape
 
 MIB = 1 << 20
 GIB = 1 << 30
+EPOCH = 1_800_000_000.0  # the Unix time at which the clock starts
 
 
 def user(name, workload="python"):
@@ -41,7 +42,10 @@ class Tally:
 
     def _open(self, contents):
         self.store = MetricStore(lambda: self.now, contents)
-        self.ledger, self.xids = GpuLedger(self.store, self._config), XidLedger(self.store)
+        self.ledger, self.xids = (
+            GpuLedger(self.store, self._config, lambda: EPOCH + self.now),
+            XidLedger(self.store),
+        )
 
     def restart(self):
         self._open(msgspec.json.decode(msgspec.json.encode(self.store.saved_state()), type=SavedState))

@@ -1,12 +1,24 @@
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from gputally.config.schema import Count, section, setting
+from gputally.values import parse_integer
+
+
+def _parse_limit(text: str) -> int:
+    limit = parse_integer(text)
+    if limit < 0:
+        raise ValueError(f"{limit} is too small, so give 0 or more")
+    return limit
 
 
 @section
 class OwnersConfig:
     limit: Count = setting("Owners past this many are folded into one.", default=1000)
+    workload_limit: Annotated[int, _parse_limit] = setting(
+        "How many workloads have counters of their own, each counted once for each GPU. 0 turns them off.",
+        default=1000,
+    )
     passwd_file: Path | None = setting(
         "The host's `/etc/passwd`, to name its users from inside a container. "
         "Without it, names come from this system's name service.",

@@ -11,6 +11,7 @@ _GPU = ("gpu", "uuid", "gpu_model")
 _OWNER = ("owner_kind", "owner", "gpu_model")
 _HOLDER = (*_GPU, "owner_kind", "owner", "workload")
 _MIG = (*_GPU, "mig_uuid", "profile")
+_WORKLOAD_LINGER = 600.0
 
 # The ledger
 GPU_OBSERVED = counter("gpu_observed_seconds_total", "Time in which the GPU answered.", _GPU)
@@ -30,6 +31,22 @@ OWNER_UNMEASURED = counter(
 OWNER_ENERGY = counter(
     "owner_energy_joules_total", "The owner's part of the energy, which follows allocated time.", _OWNER
 )
+WORKLOAD_ALLOCATED = counter(
+    "workload_allocated_seconds_total",
+    "The workload's part of its owner's allocated time on this GPU. It stays 10 minutes after the workload "
+    "has left, and at most `owners.workload_limit` have one.",
+    _HOLDER,
+    linger=_WORKLOAD_LINGER,
+)
+WORKLOAD_USED = counter(
+    "workload_used_seconds_total", "The workload's part of used time.", _HOLDER, linger=_WORKLOAD_LINGER
+)
+WORKLOAD_UNMEASURED = counter(
+    "workload_unmeasured_seconds_total",
+    "The workload's part of unmeasured time.",
+    _HOLDER,
+    linger=_WORKLOAD_LINGER,
+)
 GPU_PRICE = gauge(
     "gpu_price_per_hour", "The price of a GPU-hour, from `report.prices`.", ("gpu_model", "currency")
 )
@@ -44,6 +61,12 @@ HOLDER_INFO = gauge(
 HOLDER_MEMORY = gauge("gpu_holder_memory_bytes", "GPU memory that the workload's processes hold.", _HOLDER)
 HOLDER_UTILIZATION = gauge(
     "gpu_holder_utilization_ratio", "The workload's part of the GPU's utilisation.", _HOLDER
+)
+HOLDER_LAST_ACTIVE = gauge(
+    "gpu_holder_last_active_timestamp_seconds",
+    "Unix time at which the workload last worked on this GPU, or else took it. Work is a minute with over 1% "
+    "use. It survives the exporter's restarts, and is absent where use is unmeasured.",
+    _HOLDER,
 )
 
 # Readings

@@ -96,6 +96,24 @@ def test_no_second_counts_twice_and_down_time_is_not_observed_across_kills(user)
     assert increase(user.scrapes, "gpu_energy_joules_total") == pytest.approx(322 * counted, rel=0.1)
 
 
+def test_the_last_active_time_survives_a_kill(user):
+    user.configure(gpus={"interval": "50ms"})
+    driver = nvml.Control(user.home, gpus=1, util=40, procs=f"0:{os.getpid()}:1024")
+    exporter = user.serve(env=driver.env)
+    run_for(exporter, 0.3)
+    working = time.time()
+    run_for(exporter, 0.2)
+    driver.set(util=0)
+    exporter.scrape_until(lambda scrape: scrape.value("gpu_holder_utilization_ratio") == 0)
+    stopped = exporter.scrape().value("gpu_holder_last_active_timestamp_seconds")
+    assert working < stopped < time.time()
+    exporter.kill()
+
+    assert (
+        run_for(user.serve(env=driver.env), 0.3).value("gpu_holder_last_active_timestamp_seconds") == stopped
+    )
+
+
 def test_a_clean_stop_keeps_the_time_since_the_last_reading(user):
     user.configure(gpus={"interval": "1m"})
     driver, started = nvml.simulated(gpus=1, util=40), time.monotonic()

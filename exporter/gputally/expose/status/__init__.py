@@ -16,6 +16,7 @@ from gputally.expose.runner import Health
 from gputally.expose.status.gpus import gpu_views
 from gputally.expose.web.routes import Link
 from gputally.expose.web.server import Response
+from gputally.ledger.gpu.activity import saved_activity
 
 _FOLDER = Path(__file__).parent
 _SCRIPT = (_FOLDER / "refresh.js").read_text()
@@ -34,7 +35,7 @@ def status_page(context: Context, healths: Sequence[Health], reports: Sequence[L
         version=__version__,
         clock=time.strftime("%H:%M:%S %Z"),
         notice=context.config.report.notice,
-        gpus=gpu_views(context.store.gauges()),
+        gpus=gpu_views(context.store.gauges(), saved_activity(context.store), time.time()),
         backends=latest(),
         collectors=[(health.name, health.findings()) for health in healths],
         reports=reports,

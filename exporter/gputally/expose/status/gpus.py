@@ -1,10 +1,16 @@
 """The status page's view of each GPU and its holders, built from the current gauges."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, cast
 
+from gputally.ledger.gpu.activity import LastActive
 from gputally.ledger.gpu.current import current_gpus
 from gputally.ledger.store import Families
 from gputally.series import Labels, Metric, gpus
+
+# A holder that has worked within this time is between two bursts, and not idle.
+IDLE_AFTER_SECONDS = 300
+_UNITS = {"day": 86400, "hour": 3600, "minute": 60}
 
 
 class HolderView(NamedTuple):
@@ -14,6 +20,21 @@ class HolderView(NamedTuple):
     reserved_only: bool
     memory: float | None
     utilization: float | None
+    quiet_seconds: float | None  # since it last worked, or else took the GPU; None where use is unmeasured
+    has_worked: bool
+
+    @property
+    def idle(self) -> bool:
+        quiet = self.quiet_seconds
+        return quiet is not None and (quiet >= IDLE_AFTER_SECONDS or not self.has_worked)
+
+    @property
+    def idle_for(self) -> str:
+        """Such as `5 days`. Empty while it is too short to matter."""
+        if self.quiet_seconds is None or self.quiet_seconds < IDLE_AFTER_SECONDS:
+            return ""
+        counts = ((int(self.quiet_seconds // seconds), unit) for unit, seconds in _UNITS.items())
+        return next(f"{count} {unit}s" for count, unit in counts if count >= 2)
 
 
 class GpuView(NamedTuple):
@@ -29,6 +50,11 @@ class GpuView(NamedTuple):
     holders: list[HolderView]
 
     @property
+    def idle(self) -> bool:
+        """Held, and by nobody who has worked lately. Unlike `state`, it does not change with each burst."""
+        return bool(self.holders) and all(holder.idle for holder in self.holders)
+
+    @property
     def state(self) -> str:
         """The word for the GPU's badge."""
         if not self.up:
@@ -40,7 +66,7 @@ class GpuView(NamedTuple):
         return "used" if self.utilization >= 0.005 else "idle"
 
 
-def gpu_views(gauges: Families) -> list[GpuView]:
+def gpu_views(gauges: Families, activity: Mapping[Labels, LastActive], now: float) -> list[GpuView]:
     def value(metric: Metric, labels: Labels) -> float | None:
         return cast(float | None, gauges.get(metric, {}).get(labels))
 
@@ -48,8 +74,10 @@ def gpu_views(gauges: Families) -> list[GpuView]:
     for labels in sorted(gauges.get(gpus.HOLDER_INFO, {})):
         kind, owner, workload, basis = labels[3:]
         figures = value(gpus.HOLDER_MEMORY, labels[:-1]), value(gpus.HOLDER_UTILIZATION, labels[:-1])
+        last = None if figures[1] is None else activity.get(labels[:-1])
+        quiet, has_worked = (now - last.at, last.worked) if last else (None, False)
         holders.setdefault(labels[:3], []).append(
-            HolderView(kind, owner, workload, basis == "reservation", *figures)
+            HolderView(kind, owner, workload, basis == "reservation", *figures, quiet, has_worked)
         )
     troubles, sliced = _troubles(gauges), _sliced_utilization(gauges)
     return [

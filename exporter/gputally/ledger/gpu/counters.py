@@ -1,17 +1,20 @@
 """Adds each round of GPU readings to the counters of time and energy. docs/numbers.md has the rules."""
 
 import math
+import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from gputally.config import Config
+from gputally.ledger.gpu.activity import ActivityLedger
 from gputally.ledger.gpu.gauges import card_samples, gpu_labels, holder_samples
 from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.gpu.split import OTHERS, GpuPart, deciding_fields, has_no_usage_readings, split
+from gputally.ledger.gpu.workloads import WorkloadCounters, workload_parts
 from gputally.ledger.store import MetricStore, Sample, Transaction
 from gputally.series import Labels, clean_label, gpus
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading
@@ -52,6 +55,7 @@ class _CardSplit:
     def __init__(self, facts: object, labels: Labels, parts: Sequence[GpuPart]) -> None:
         self.facts, self.labels = facts, labels
         self.samples = holder_samples(labels, parts)
+        self.workloads = workload_parts(labels, parts)
         self.owners: dict[Owner, _Fractions] = defaultdict(_Fractions)
         self.pids: dict[int, _Fractions] = defaultdict(_Fractions)
         total = _Fractions()
@@ -72,13 +76,17 @@ class _Previous(msgspec.Struct, gc=False):
 
 
 class GpuLedger:
-    """Counts GPU time by card and by owner.
+    """Counts GPU time by card, by owner and by workload.
 
     The time between two readings counts as the later one shows it.
     """
 
-    def __init__(self, store: MetricStore, config: Config) -> None:
-        self._store, self._report = store, config.report
+    def __init__(
+        self, store: MetricStore, config: Config, unix_time: Callable[[], float] = time.time
+    ) -> None:
+        self._store, self._report, self._unix_time = store, config.report, unix_time
+        self._workloads = WorkloadCounters(store, config.owners.workload_limit)
+        self._activity = ActivityLedger(store)
         self._longest_step = 2 * config.gpus.interval + GAP_SLACK_SECONDS
         self._owners = _OwnerLimit(store, config.owners.limit)
         self._previous: dict[str, _Previous] = {}
@@ -97,10 +105,12 @@ class GpuLedger:
         reserved: dict[str, list[Reservation]] = {}
         for reservation in reservations:
             reserved.setdefault(reservation.gpu_uuid, []).append(reservation)
-        if observations:
-            self._owners.recount(observations[0].at)
         shares: list[ProcessShare] = []
         with self._store.transaction() as transaction:
+            if observations:
+                self._owners.recount(observations[0].at)
+                self._workloads.recount(observations[0].at)
+                self._activity.end_grace(transaction, observations[0].at)
             for identity, reading, at in observations:
                 previous = self._previous.pop(identity.uuid, None)
                 if previous and not 0 <= at - previous.at <= self._longest_step:
@@ -116,6 +126,14 @@ class GpuLedger:
                         seconds = at - previous.at if previous else 0.0
                         joules = _joules(previous.reading if previous else reading, reading, seconds)
                         shares += self._add(transaction, division, seconds, joules)
+                        held = division.samples + self._activity.record(
+                            transaction,
+                            division.labels[1],
+                            held,
+                            division.workloads,
+                            seconds=seconds,
+                            now=self._unix_time(),
+                        )
                 samples = partial(card_samples, identity, reading, held)
                 self._store.set_lazy_gauges(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
                 if identity.model not in self._models:
@@ -148,6 +166,9 @@ class GpuLedger:
             transaction.add(gpus.OWNER_UNMEASURED, labels, part.unmeasured * seconds)
             if joules is not None:
                 transaction.add(gpus.OWNER_ENERGY, labels, part.allocated * joules)
+        for workload in division.workloads:
+            if self._owners.admit(workload.owner) != OTHERS:
+                self._workloads.add(transaction, workload, seconds)
         return [
             ProcessShare(
                 pid,

@@ -18,7 +18,7 @@ class Holder(NamedTuple):
     """An owner, and what it runs."""
 
     owner: Owner
-    workload: str = ""  # the pod, job or command: it labels gauges only
+    workload: str = ""  # the pod, job or command
 
 
 class Reservation(NamedTuple):

@@ -27,7 +27,9 @@ class Simulation:
     def __init__(self, store: MetricStore, config: Config, *, epoch: float, since: float) -> None:
         """`epoch` is hour 0 of the story. The book has been kept up to `since`."""
         self._store, self._epoch, self._stale_after = store, epoch, config.jobs.stale_after
-        self._gpus = GpuLedger(store, replace(config, gpus=GpusConfig(interval=LONGEST_STEP)))
+        self._gpus = GpuLedger(
+            store, replace(config, gpus=GpusConfig(interval=LONGEST_STEP)), lambda: self.time
+        )
         self._xids = XidLedger(store)
         self._join = ModelGpuTime(lambda pid: [pid])
         self._logs = {backend.pool: RequestLedger(backend.pool) for backend in BACKENDS}
@@ -42,13 +44,13 @@ class Simulation:
 
     def _step(self, until: float) -> None:
         before, now = (Moment(unix, (unix - self._epoch) / HOUR) for unix in (self.time, until))
+        self.time = until
         observations, reservations = fleet.read_fleet(now)
         self._join.add(self._gpus.record(observations, fleet.HOLDERS, reservations), until)
         self._xids.record(list(fleet.xid_errors(before, now)), until)
-        self._serve(now, until - self.time)
+        self._serve(now, until - before.unix)
         runs = [assess(reading, until, self._stale_after) for reading in read_runs(now)]
         self._store.set_gauges("jobs", (sample for run in runs for sample in run_samples(run)))
-        self.time = until
 
     def _serve(self, now: Moment, seconds: float) -> None:
         serving, growth = {}, list[Sample]()
