@@ -121,6 +121,11 @@ class Fleet:
         )
         return observed, missing, dict(owners)
 
+    def dormant(self, start, end):
+        """The hours of runs that do nothing, but for the first half hour of each."""
+        idle = (run for host in self.hosts for run in host.runs if not run.use)
+        return sum(run.size * max(0, min(run.end, end) - max(run.start + 1800, start)) for run in idle) / HOUR
+
     def changes(self, owner=None):
         """How many GPUs' worth of starts and ends a scrape can misplace."""
         runs = [run for host in self.hosts for run in host.runs if owner in (None, run.owner)]
@@ -222,6 +227,8 @@ class Fleet:
             outage = (since, self._moment(since + 600, since + 1800))
             # Counters cannot say where in a gap the node was down.
             if any(start - 120 < outage[1] and outage[0] < end + 120 for start, end in host.reboots):
+                continue
+            if outage[0] < host.start + 60 < outage[1] + 120 and self._tick == 1:  # down before any answers
                 continue
             yield self._watch(host, self.draw.choice(self._able(host, named=True)), name, [outage])
 

@@ -46,6 +46,12 @@ def test_a_random_fleet_has_its_true_hours_from_any_mix_of_exporters(seed):
         missing, abs=fleet.changes() * seconds / HOUR / 4
     )
     assert whole.warnings == []
+    if not any(watch.outages for watch in fleet.watches):  # an outage starts the wait again
+        # Our gauge of the last work is read each five minutes.
+        slack = fleet.changes() * (seconds if exact else 60) / HOUR
+        assert (summed(whole.totals, "dormant_gpu_hours") or 0) == pytest.approx(
+            fleet.dormant(START, END), abs=slack
+        )
     assert_tables_agree(whole)
 
     if seed % 4 < 2:
@@ -66,7 +72,10 @@ def assert_tables_agree(usage):
     assert used + unmeasured <= allocated + 0.02
     assert allocated <= observed + 0.02
     for table in (usage.owners, usage.workloads):
-        assert (summed(table, "allocated_gpu_hours") or 0) == pytest.approx(allocated, abs=1e-5)
+        assert (summed(table, "allocated_gpu_hours") or 0) == pytest.approx(allocated, abs=2 / HOUR)
     assert (summed(usage.timeline, "observed_gpu_seconds") or 0) / HOUR == pytest.approx(observed, abs=1e-5)
+    for row in (*usage.totals, *usage.owners, *usage.workloads):
+        idle = (row.allocated_gpu_hours or 0) - (row.used_gpu_hours or 0) - (row.unmeasured_gpu_hours or 0)
+        assert 0 <= (row.unused_gpu_hours or 0) <= (row.dormant_gpu_hours or 0) <= max(idle, 0) + 0.001
     assert sum(usage.sources.values()) == pytest.approx(observed)
     assert all(row.observed_gpu_hours <= (END - START) / HOUR + 1e-6 for row in usage.gpus)

@@ -1,18 +1,17 @@
 """The one piece of arithmetic from the merged model to a day's tables. It knows no exporter."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeVar
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
-from gputally.usage.grid import HOUR, Array, Grid, grouped
-from gputally.usage.model import ALLOCATED, UNMEASURED, USED, Card, Fleet, Holding, Serving
+from gputally.usage.grid import HOUR, Array, Grid, added, grouped, positive
+from gputally.usage.model import ALLOCATED, UNMEASURED, USED, Card, Fleet, Holding, Serving, largest
 from gputally.usage.tables import (
     DayUsage,
     FleetHours,
     GpuRow,
-    Hours,
     ModelRow,
     OwnerRow,
     Slice,
@@ -23,48 +22,85 @@ from gputally.usage.tables import (
 
 NEGLIGIBLE_HOURS = 1e-7  # what floats leave over
 _NEGLIGIBLE_SECONDS = 1e-3
-
-Row = TypeVar("Row", bound=Hours)
+_NEGLIGIBLE_GPUS = 0.05  # less than any part of a card that is handed out
+_COUNTERS_BLUR_MINUTES = 11  # our counters are read each five minutes, and a new one shows 0 once
 
 
 def account(fleet: Fleet, usage: DayUsage) -> None:
     """Fill in the tables, and the slices of the timeline that `usage` already has."""
     grid, cards = fleet.grid, [card for card in fleet.cards if card.observed.any()]
-    for (cluster, gpu_model), own in grouped(
-        cards, lambda card: (card.place.cluster, card.place.gpu_model)
-    ).items():
-        row = TotalRow(cluster=cluster, gpu_model=gpu_model, gpus_seen=_gpus_seen(own))
-        usage.totals.append(_with_hours(row, grid, own))
-    usage.gpus = [_with_hours(_gpu_row(card), grid, [card]) for card in cards if card.listed]
-    totals = {(row.cluster, row.gpu_model): row for row in usage.totals}
-    for (_, place), held in grouped(fleet.holdings, lambda holding: (holding.holder, holding.place)).items():
-        whole = totals.get((place.cluster, place.gpu_model))
-        if whole and whole.allocated_gpu_hours is not None:
-            usage.workloads += _workload_rows(grid, held, measured=whole.used_gpu_hours is not None)
-    usage.owners = [_owner_row(own) for own in grouped(usage.workloads, _owner_key).values()]
+    totals = {
+        key: _total_row(grid, own) for key, own in grouped(cards, lambda card: card.place.fleet).items()
+    }
+    usage.totals = list(totals.values())
+    usage.gpus = [_gpu_row(grid, card) for card in cards if card.listed]
+    told = {key for key, row in totals.items() if row.allocated_gpu_hours is not None}
+    holdings = (holding for holding in fleet.holdings if holding.place.fleet in told)
+    for own in grouped(holdings, lambda holding: (holding.holder, holding.place.cluster)).values():
+        usage.workloads += _workload_rows(grid, own, totals)
+    owners = grouped(usage.workloads, lambda row: (row.cluster, row.gpu_model, row.owner_kind, row.owner))
+    usage.owners = [_owner_row(workloads) for workloads in owners.values()]
+    by_model = grouped(usage.owners, lambda row: (row.cluster, row.gpu_model))
+    for key in told:
+        for column in "dormant_gpu_hours", "unused_gpu_hours":
+            hours = [getattr(row, column) for row in by_model[key]] if key in by_model else [0.0]
+            setattr(totals[key], column, _known_sum(hours))
     usage.models = _model_rows(grid, fleet.serving)
     _fill_timeline(grid, cards, usage.timeline)
 
 
-def _gpus_seen(cards: Sequence[Card]) -> float:
-    """A card that moved is one, and so is a scheduler's count of what its exporter shows at other times."""
-    named = {card.identity.key for card in cards if card.is_one_gpu}
+def add_queue(usage: DayUsage, queued: Mapping[tuple[str, str], float]) -> None:
+    """Pods name a model as a node's label does, with dashes for spaces."""
+    rows = {(row.cluster, _letters(row.gpu_model)): row for row in usage.totals}
+    for (cluster, gpu_model), hours in queued.items():
+        for row in usage.totals:
+            if row.cluster == cluster and row.queued_gpu_hours is None:
+                row.queued_gpu_hours = 0.0
+        if hours > NEGLIGIBLE_HOURS:
+            if (key := (cluster, _letters(gpu_model))) not in rows:
+                rows[key] = TotalRow(cluster=cluster, gpu_model=gpu_model)
+                usage.totals.append(rows[key])
+            rows[key].queued_gpu_hours = hours + (rows[key].queued_gpu_hours or 0.0)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
+
+
+def _total_row(grid: Grid, cards: Sequence[Card]) -> TotalRow:
+    row = TotalRow(cluster=cards[0].place.cluster, gpu_model=cards[0].place.gpu_model)
+    _fill_hours(row, grid, cards)
+    # A card that moved is one, and a scheduler's count of a node stands for that many.
     counts = (card.observed.max() for card in cards if card.counted and not card.is_one_gpu)
-    return len(named) + round(float(sum(counts)), 9)
-
-
-def _gpu_row(card: Card) -> GpuRow:
-    (cluster, host, gpu_model), index, uuid = card.identity
-    return GpuRow(cluster=cluster, gpu_model=gpu_model, host=host, gpu=index, uuid=uuid)
-
-
-FleetRow = TypeVar("FleetRow", bound=FleetHours)
-
-
-def _with_hours(row: FleetRow, grid: Grid, cards: Sequence[Card]) -> FleetRow:
-    allocated, used, unmeasured = (
-        max(0.0, sum(grid.hours(card.times[part]) for card in cards)) for part in range(3)
+    row.gpus_seen = len({card.identity.key for card in cards if card.is_one_gpu}) + round(
+        float(sum(counts)), 9
     )
+    row.memory_bytes = largest(card.memory_bytes for card in cards)
+    if row.allocated_gpu_hours is not None:
+        observed = sum((card.observed for card in cards), grid.zeros())
+        allocated = sum((card.times[ALLOCATED] for card in cards), grid.zeros())
+        row.peak_allocated_gpus = _most(allocated)
+        if row.observed_gpu_hours is not None:
+            row.full_hours = grid.hours((observed > 0) & (observed - allocated < _NEGLIGIBLE_GPUS))
+    return row
+
+
+def _most(gpus: Array) -> float:
+    """Our counters move once a second, so a minute's rate can be a little off a whole number."""
+    most = float(gpus.max())
+    return float(round(most)) if abs(most - round(most)) < 0.02 * most else round(most, 3)
+
+
+def _gpu_row(grid: Grid, card: Card) -> GpuRow:
+    (cluster, host, gpu_model), gpu, uuid = card.identity
+    row = GpuRow(cluster=cluster, gpu_model=gpu_model, host=host, gpu=gpu, uuid=uuid)
+    _fill_hours(row, grid, [card])
+    return row
+
+
+def _fill_hours(row: FleetHours, grid: Grid, cards: Sequence[Card]) -> None:
+    seconds = sum((card.times @ grid.seconds for card in cards), np.zeros(3))
+    allocated, used, unmeasured = (positive(seconds) / HOUR).tolist()
     if any(card.counted for card in cards):
         row.observed_gpu_hours = sum(grid.hours(card.observed) for card in cards)
     if any(card.holders_known.any() for card in cards):
@@ -72,13 +108,12 @@ def _with_hours(row: FleetRow, grid: Grid, cards: Sequence[Card]) -> FleetRow:
     if any(card.readable.any() for card in cards):
         row.used_gpu_hours = used
     row.energy_kwh = _known_sum(_kwh(grid, card.observed, card.watts) for card in cards)
-    return row
 
 
 def _kwh(grid: Grid, gpus: Array, watts: Array | None, first: int = 0) -> float | None:
-    if watts is None or np.isnan(drawn := gpus * watts[first : first + len(gpus)]).all():
+    if watts is None or (unknown := np.isnan(drawn := gpus * watts[first : first + len(gpus)])).all():
         return None
-    return grid.hours(np.where(np.isnan(drawn), 0, drawn), first) / 1000
+    return grid.hours(np.where(unknown, 0, drawn), first) / 1000
 
 
 def _known_sum(amounts: Iterable[float | None]) -> float | None:
@@ -86,33 +121,54 @@ def _known_sum(amounts: Iterable[float | None]) -> float | None:
     return sum(known) if known else None
 
 
-def _workload_rows(grid: Grid, holdings: Sequence[Holding], *, measured: bool) -> list[WorkloadRow]:
-    """One row, unless it held nothing."""
-    seconds = sum((one.times @ grid.seconds[one.span] for one in holdings), np.zeros(3))
-    allocated, used, unmeasured = (seconds / HOUR).tolist()
-    if allocated <= NEGLIGIBLE_HOURS:
-        return []
-    (kind, owner, workload), (cluster, host, gpu_model) = holdings[0].holder, holdings[0].place
-    row = WorkloadRow(
-        cluster=cluster, gpu_model=gpu_model, owner_kind=kind, owner=owner, workload=workload, host=host
-    )
-    row.allocated_gpu_hours, row.unmeasured_gpu_hours = allocated, unmeasured
-    if measured and any(holding.use_known for holding in holdings):
-        row.used_gpu_hours = used
-    row.energy_kwh = _known_sum(
-        _kwh(
-            grid,
-            one.times[ALLOCATED],
-            one.card.watts if one.card and one.watts is None else one.watts,
-            one.first,
+def _workload_rows(
+    grid: Grid, holdings: Sequence[Holding], totals: Mapping[tuple[str, str], TotalRow]
+) -> Iterator[WorkloadRow]:
+    """One workload's row for each host and GPU model."""
+    first, (held, awake) = added([(one.first, _held_and_awake(one)) for one in holdings])
+    gpus, (kind, owner, name) = _most(held), holdings[0].holder
+    for (cluster, host, gpu_model), own in grouped(holdings, lambda holding: holding.place).items():
+        since, times = added([(one.first, one.times) for one in own])
+        allocated, used, unmeasured = (times @ grid.seconds[since : since + times.shape[1]] / HOUR).tolist()
+        if allocated <= NEGLIGIBLE_HOURS:
+            continue
+        row = WorkloadRow(
+            cluster=cluster, gpu_model=gpu_model, owner_kind=kind, owner=owner, workload=name, host=host
         )
-        for one in holdings
-    )
-    return [row]
+        row.allocated_gpu_hours, row.unmeasured_gpu_hours, row.gpus = allocated, unmeasured, gpus
+        if totals[cluster, gpu_model].used_gpu_hours is not None and any(one.use_known for one in own):
+            row.used_gpu_hours = used
+        row.energy_kwh = _known_sum(_kwh(grid, one.times[ALLOCATED], one.gpu_watts, one.first) for one in own)
+        row.peak_memory_bytes = largest(one.peak_memory_bytes for one in own)
+        blur = grid.per_minute * (_COUNTERS_BLUR_MINUTES if own[0].last_work is not None else 1)
+        row.first_seen, row.last_seen = _life(grid, since, times[ALLOCATED], blur)
+        if (tied := [one for one in own if one.activity]) and row.used_gpu_hours is not None:
+            since, dormant = added([(one.first, _dormant(one)) for one in tied])
+            working_elsewhere = awake[since - first :][: len(dormant)] > _NEGLIGIBLE_GPUS
+            row.dormant_gpu_hours = min(grid.hours(dormant, since), max(0.0, allocated - used - unmeasured))
+            row.unused_gpu_hours = min(grid.hours(dormant * working_elsewhere, since), row.dormant_gpu_hours)
+            row.last_active = largest(one.activity.last_active for one in tied if one.activity)
+        yield row
 
 
-def _owner_key(row: WorkloadRow) -> Hashable:
-    return row.cluster, row.gpu_model, row.owner_kind, row.owner
+def _held_and_awake(holding: Holding) -> Array:
+    held = holding.times[ALLOCATED]
+    return np.array((held, held * (1 - holding.activity.dormant) if holding.activity else held))
+
+
+def _dormant(holding: Holding) -> Array:
+    allocated, used, unmeasured = holding.times
+    return positive(allocated - used - unmeasured) * (holding.activity.dormant if holding.activity else 0)
+
+
+def _life(grid: Grid, first: int, held: Array, blur: int) -> tuple[float, float]:
+    """When it came and left. Each is spread over up to `blur` cells, whose amounts tell when."""
+    cells, ends = np.flatnonzero(held > 0), []
+    for cell, inward in (cells[0], 1), (cells[-1], -1):
+        ramp = held[cell::inward][: blur + 1]
+        absent = (1 - ramp / ramp.max())[: ramp.argmax()].sum()
+        ends.append(float(round(grid.edges[first + cell + (inward < 0)] + inward * grid.cell * absent)))
+    return ends[0], max(ends)
 
 
 def _owner_row(workloads: Sequence[WorkloadRow]) -> OwnerRow:

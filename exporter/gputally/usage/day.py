@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from gputally.query.selectors import matchers
 from gputally.usage import sources
-from gputally.usage.account import account
+from gputally.usage.account import account, add_queue
 from gputally.usage.checks import check
+from gputally.usage.dormancy import mark_dormant
 from gputally.usage.expected import Attendance
 from gputally.usage.feed import Feed
 from gputally.usage.merge.cards import merge_cards
@@ -16,6 +17,7 @@ from gputally.usage.records import records_of
 from gputally.usage.sources import KUBERNETES
 from gputally.usage.tables import DayUsage, TotalRow, sort_tables
 
+DORMANT_AFTER = 1800.0
 _HOLDER_LABELS = {"namespace", "pod", "container"}
 _OTHER_HOLDER_LABELS = {*(f"exported_{name}" for name in _HOLDER_LABELS), "hpc_job", "job_id", "job_user"}
 
@@ -25,11 +27,17 @@ _NO_MODEL_WARNING = (
 )
 
 
-def fill_day(feed: Feed, source: str, usage: DayUsage, moments: Sequence[float] = ()) -> None:
+def fill_day(
+    feed: Feed,
+    source: str,
+    usage: DayUsage,
+    moments: Sequence[float] = (),
+    dormant_after: float = DORMANT_AFTER,
+) -> None:
     """`usage` comes with its empty timeline. It gets snapshot records at the `moments`."""
     adapters = sources.adapters(source)
     feed.present(name for adapter in adapters.values() for name in adapter.anchors(feed))
-    found = {name: _evidence(feed, adapter) for name, adapter in adapters.items()}
+    found = {name: _evidence(feed, adapter, dormant_after) for name, adapter in adapters.items()}
     found = {name: evidence for name, evidence in found.items() if evidence.nodes or evidence.schedules}
     nodes = [node for evidence in found.values() for node in evidence.nodes]
     answering = [card.targets for node in nodes for card in node.cards]
@@ -38,6 +46,7 @@ def fill_day(feed: Feed, source: str, usage: DayUsage, moments: Sequence[float] 
 
     fleet = _merged(feed, found, nodes + attendance.silent_nodes(), source, str(usage.day))
     account(fleet, usage)
+    add_queue(usage, {key: hours for evidence in found.values() for key, hours in evidence.queued.items()})
     _name_sources(
         fleet, usage, [source] if source in found else [] if source != sources.AUTO else list(found)
     )
@@ -56,15 +65,17 @@ def fill_day(feed: Feed, source: str, usage: DayUsage, moments: Sequence[float] 
     sort_tables(usage)
 
 
-def _evidence(feed: Feed, adapter: Adapter) -> Evidence:
+def _evidence(feed: Feed, adapter: Adapter, dormant_after: float) -> Evidence:
     """A selector's `namespace` or `pod` may be `exported_namespace` or `exported_pod` in this source."""
     if not feed.present(adapter.anchors(feed)) and not _names_holders(feed):
         return Evidence()
     evidence, conditions = adapter.adapt(feed), list(matchers(feed.selector))
-    if evidence.nodes or evidence.schedules or not any(one.name in _HOLDER_LABELS for one in conditions):
-        return evidence
-    exported = (f"exported_{one}" if one.name in _HOLDER_LABELS else str(one) for one in conditions)
-    return adapter.adapt(feed.with_selector(",".join(exported)))
+    if not (evidence.nodes or evidence.schedules) and any(one.name in _HOLDER_LABELS for one in conditions):
+        exported = (f"exported_{one}" if one.name in _HOLDER_LABELS else str(one) for one in conditions)
+        feed = feed.with_selector(",".join(exported))
+        evidence = adapter.adapt(feed)
+    mark_dormant(feed, [holding for node in evidence.nodes for holding in node.holdings], dormant_after)
+    return evidence
 
 
 def _names_holders(feed: Feed) -> list[str]:

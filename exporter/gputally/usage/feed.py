@@ -32,6 +32,8 @@ class Feed(Protocol):
 
     def with_selector(self, selector: str) -> "Feed": ...
 
+    def during(self, start: float, end: float) -> "Feed": ...
+
     def prefixes(self, name: str) -> Collection[str]:
         """What stands before this name in the metrics that the server's index lists."""
 
@@ -49,6 +51,9 @@ class Feed(Protocol):
         span: Span = ...,
     ) -> list[tuple[Labels, float]]:
         """One figure over the day, or over `span`, for each group of series. A group may come again."""
+
+    def peaks(self, name: str, where: Where, span: Span, step: float) -> list[Series]:
+        """Each series' largest sample in each step of the span, at the step's start."""
 
     def counter(self, name: str, max_rate: Callable[[Labels], float]) -> Iterator[Series]:
         """Enough samples of one of our own counters to give its exact growth in the day."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +20,7 @@ from gputally.usage.tracks import MARGIN, Track, tracks_of
 
 SAMPLES_A_PIECE = 500_000  # about 12 MB of JSON
 MAX_PREFIXES = 8
+_PEAKS_AT_ONCE = 720
 _FIRST_PIECE_MINUTES, _SHORTEST_PIECE_MINUTES = 60, 15
 # A span is read just before its end, so that a sample at its start is in it on every server.
 _JUST = 0.001
@@ -83,6 +85,11 @@ class Fetcher:
     def with_selector(self, selector: str) -> "Fetcher":
         return Fetcher(self._client, self.grid, selector, self._index)
 
+    def during(self, start: float, end: float) -> "Fetcher":
+        other = Fetcher(self._client, Grid(start, end), self.selector, self._index)
+        other._present = dict(self._present)
+        return other
+
     def prefixes(self, name: str) -> Collection[str]:
         pattern = re.compile(rf"(?a:\w+_){re.escape(name)}")
         return sorted(found.removesuffix(name) for found in filter(pattern.fullmatch, self._index.names))[
@@ -118,6 +125,17 @@ class Fetcher:
             for name in (names if span else self.present(names))
             for selector in selectors_of(name, where, self.selector)
             for one in self._summed(function, selector, by, *(span or self._day))
+        ]
+
+    def peaks(self, name: str, where: Where, span: Span, step: float) -> list[Series]:
+        first, last = span[0] + step - _JUST, span[1] + step - 2 * _JUST
+        return [
+            Series(labels, array("d", (time + _JUST - step for time in times)), values)
+            for selector in selectors_of(name, where, self.selector)
+            for part in self._client.range_parts(
+                f"max_over_time({selector}[{step:g}s])", first, last, step, points=_PEAKS_AT_ONCE
+            )
+            for labels, times, values in _respelled(part)
         ]
 
     def counter(self, name: str, max_rate: Callable[[Labels], float]) -> Iterator[Series]:

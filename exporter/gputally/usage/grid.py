@@ -70,6 +70,19 @@ def spread(amount: Array, *rooms: Array) -> Array:
     return result
 
 
+def added(parts: Sequence[tuple[int, Array]], how: np.ufunc = np.add) -> tuple[int, Array]:
+    """Arrays that start at different cells, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    first = min(start for start, _ in parts)
+    after = max(start + values.shape[-1] for start, values in parts)
+    whole = np.zeros((*parts[0][1].shape[:-1], after - first))
+    for start, values in parts:
+        own = whole[..., start - first : start - first + values.shape[-1]]
+        how(own, values, out=own)
+    return first, whole
+
+
 def carried(values: Array, first: float) -> Array:
     """Each NaN takes the value before it."""
     known = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))

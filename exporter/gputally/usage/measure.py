@@ -12,7 +12,7 @@ from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.selectors import in_short_groups, parse_selector
 from gputally.usage import sources
-from gputally.usage.day import fill_day
+from gputally.usage.day import DORMANT_AFTER, fill_day
 from gputally.usage.expected import FORGET_AFTER_SECONDS, LOOK_BACK_SECONDS
 from gputally.usage.fetch import Fetcher, Index, any_samples, listed, selectors_of
 from gputally.usage.grid import DAY, Grid
@@ -36,7 +36,7 @@ def measure(
     selector: str = "",
     why: bool = True,
     records: bool = False,
-    dormant_after: float = 1800.0,
+    dormant_after: float = DORMANT_AFTER,
 ) -> Iterator[DayUsage]:
     """Each day of the period, empty ones too. It ends in `NoData` if all were empty.
 
@@ -57,7 +57,13 @@ def measure(
             ]
             moments = [at for at in edges[:-1] if records and round(at - period.start, 3) % step == 0]
             with client.another() as own:
-                fill_day(Fetcher(own, Grid(part.start, end, step), selector, index), source, usage, moments)
+                fill_day(
+                    Fetcher(own, Grid(part.start, end, step), selector, index),
+                    source,
+                    usage,
+                    moments,
+                    dormant_after,
+                )
                 usage.warnings += own.take_warnings()
         return usage
 

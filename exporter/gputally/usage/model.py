@@ -5,15 +5,15 @@ Amounts are GPUs, so 0.5 is half a card for a whole cell, or a whole card for ha
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from gputally.query.replies import Labels
-from gputally.usage.feed import Feed, Function, Where
-from gputally.usage.grid import NEGLIGIBLE, Array, Grid, Mask
+from gputally.usage.feed import Feed, Field, Function, Where
+from gputally.usage.grid import NEGLIGIBLE, Array, Grid, Mask, ratio
 from gputally.usage.tables import ModelRow
 
 JOULES_PER_KWH = 3.6e6
@@ -37,6 +37,11 @@ class Place(NamedTuple):
     cluster: str
     host: str
     gpu_model: str
+
+    @property
+    def fleet(self) -> tuple[str, str]:
+        """What the totals have a row for."""
+        return self.cluster, self.gpu_model
 
 
 class Target(NamedTuple):
@@ -83,6 +88,7 @@ class Card:
     other_uuid: str = ""  # where it goes by its serial number
     exact: Mask | bool = False  # where our own counters cover it, which no scheduler overrules
     elsewhere: Array | float = 0.0  # its observed time on other hosts
+    memory_bytes: float | None = None
     parts: int = 1  # MIG instances or partitions, at the most
     lost: Mask | None = None  # where its exporter says that it should answer and does not
     listed: bool = True  # whether it gets a row among the GPUs
@@ -106,6 +112,20 @@ class Card:
         return bool(self.identity.uuid or self.identity.gpu)
 
 
+class Readings(NamedTuple):
+    """Where a holder's use of a GPU was read, so that the days before can be looked up."""
+
+    field: Field
+    labels: Labels  # of one of its series
+    key: Callable[[Labels], Hashable]  # the same for all the series of this holder and GPU
+    narrow_by: Sequence[str]  # the labels that pick them out, the best first
+
+
+class Activity(NamedTuple):
+    dormant: Array  # the share of its idle time, in each of a holding's cells
+    last_active: float | None  # when it last worked, or else took the GPU
+
+
 @dataclass(eq=False, slots=True)
 class Holding:
     """What a holder had, from its first cell to its last."""
@@ -117,10 +137,18 @@ class Holding:
     card: Card | None = None  # None where only the node and model are known
     watts: Array | None = None  # of each GPU that it held, over the whole grid; else those of its card
     use_known: bool = True  # False where its GPUs' use names no holder
+    readings: Readings | None = None
+    last_work: Array | None = None  # in place of those: the time of its last work, as told in each cell
+    activity: Activity | None = None  # None where no series ties the holder to a GPU
+    peak_memory_bytes: float | None = None
 
     @property
     def span(self) -> slice:
         return slice(self.first, self.first + self.times.shape[1])
+
+    @property
+    def gpu_watts(self) -> Array | None:
+        return self.card.watts if self.card and self.watts is None else self.watts
 
 
 def holdings_of(
@@ -144,6 +172,25 @@ def summed(grid: Grid, holdings: Iterable[Holding]) -> Array:
     for holding in holdings:
         times[:, holding.span] += holding.times
     return times
+
+
+def inherit(grid: Grid, holdings: Iterable[Holding], origins: Mapping[Holder, Sequence[Holding]]) -> None:
+    """New holdings take what is known of their holder's work from those that they stand for."""
+    for holding in holdings:
+        own = origins.get(holding.holder, ())
+        holding.peak_memory_bytes = largest(one.peak_memory_bytes for one in own)
+        if tied := [(one, one.activity) for one in own if one.activity]:
+            held, dormant = grid.zeros(2)
+            for one, activity in tied:
+                unused = one.times[ALLOCATED] - one.times[USED]
+                held[one.span] += unused
+                dormant[one.span] += unused * activity.dormant
+            last_active = largest(activity.last_active for _, activity in tied)
+            holding.activity = Activity(ratio(dormant, held)[holding.span], last_active)
+
+
+def largest(amounts: Iterable[float | None]) -> float | None:
+    return max((amount for amount in amounts if amount is not None), default=None)
 
 
 class Serving(NamedTuple):
@@ -226,6 +273,7 @@ class Evidence:
     nodes: list[Node] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
     prices: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # by cluster and GPU model
+    queued: dict[tuple[str, str], float] = field(default_factory=dict)  # GPU-hours, by the same
     warnings: list[str] = field(default_factory=list)
 
 

@@ -24,8 +24,8 @@ def records_of(fleet: Fleet, source: str, moments: Sequence[float]) -> list[Reco
             yield Record(f"{name}:sum", named, times[kept].tolist(), values.tolist())
 
     records: list[Record] = []
-    holdings = grouped(fleet.holdings, lambda holding: (holding.place.cluster, holding.place.gpu_model))
-    for key, cards in grouped(fleet.cards, lambda card: (card.place.cluster, card.place.gpu_model)).items():
+    holdings = grouped(fleet.holdings, lambda holding: holding.place.fleet)
+    for key, cards in grouped(fleet.cards, lambda card: card.place.fleet).items():
         labels = dict(zip(("cluster", "gpu_model"), key, strict=True))
         observed = sum((card.observed for card in cards if card.counted), grid.zeros())
         records += record("cluster:gputally_gpus_observed", labels, observed, observed > 0)

@@ -18,3 +18,14 @@ def partitions_of(mode: str, gpu_model: str) -> int:
     if mode.lower() != "cpx":
         return _AMD_MODES.get(mode.lower(), 1)
     return next((dies for dies, card in _FEWER_AMD_DIES.items() if card in gpu_model.upper()), 8)
+
+
+def part_of_card(resource: str, gpu_model: str) -> float | None:
+    """For a Kubernetes resource whose name says so. No resource stands for cards."""
+    if not resource:
+        return 1.0
+    if found := re.match(r"nvidia_com_mig_(?:\d+c_)?([1-7])g", resource):
+        return min(1.0, int(found[1]) / slices_of(gpu_model))
+    if found := re.match(r"amd_com_(\wpx)_nps", resource):
+        return 1 / partitions_of(found[1], gpu_model)
+    return None

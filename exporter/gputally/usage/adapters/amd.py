@@ -1,16 +1,27 @@
 """AMD's device-metrics-exporter, under any prefix."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from gputally.query.replies import Labels
-from gputally.usage.adapters import devices
+from gputally.usage.adapters import devices, meters
 from gputally.usage.adapters.devices import Key, sampled
 from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of
 from gputally.usage.feed import Feed, Field
 from gputally.usage.grid import Array, Grid, grouped, ratio
-from gputally.usage.model import JOB, POD, UNKNOWN, Adapter, Card, Evidence, Holder, Holding, Identity
+from gputally.usage.model import (
+    JOB,
+    POD,
+    UNKNOWN,
+    Adapter,
+    Card,
+    Evidence,
+    Holder,
+    Holding,
+    Identity,
+    Readings,
+)
 from gputally.usage.slices import partitions_of
 from gputally.usage.tracks import WEIGHT, Track
 
@@ -20,6 +31,8 @@ _IDENTITY = (
     *("cluster", "instance", "serial_number", "gpu_uuid", "gpu_id", "gpu_partition_id"),
     *("card_series", "card_model", *HOST_LABELS),
 )
+_WORKLOAD_LABELS = ("job_id", "exported_pod", "pod")
+_HOLDER_LABELS = (*_WORKLOAD_LABELS, "job_user", "exported_namespace", "namespace")
 _MAX_PARTITIONS = 64  # a virtual GPU's partition is 2^32 - 1
 
 
@@ -75,9 +88,14 @@ def adapt(feed: Feed) -> Evidence:
         """The others repeat the card's power, or read 0."""
         return identify({} if _partition(labels) else labels)
 
-    devices.read_watts(
+    meters.read_watts(
         feed, {key: card for key, (card, _) in cards.items()}, of_first_partition, energy, power
     )
+    meters.read_card_memory(
+        feed, (card for card, _ in cards.values()), _field(feed, 2**-20, "gpu_total_vram")
+    )
+    holdings = (holding for _, held in cards.values() for holding in held)
+    meters.read_peak_memory(feed, holdings, _field(feed, 2**-20, "gpu_used_vram"), _HOLDER_LABELS, _holder)
     return Evidence(devices.nodes_of("amd", "amd", cards.values()))
 
 
@@ -100,8 +118,8 @@ def _holdings(
         nameless = [track for track in held if _holder(track.labels) == UNKNOWN]
         size = ratio(1.0, parts) * (parts > 1)
         if number == 0:
-            yield from devices.share_out(card, grid, own, _holder, parts == 1, memory=nameless)
-        yield from devices.share_out(card, grid, read, _holder, size, memory=nameless)
+            yield from devices.share_out(card, grid, own, _holder, parts == 1, memory=nameless, tracer=_trace)
+        yield from devices.share_out(card, grid, read, _holder, size, memory=nameless, tracer=_trace)
         size *= ~sampled(grid, read)
         yield from devices.share_out(card, grid, own + held, _holder, size, memory=nameless, measured=False)
 
@@ -119,6 +137,14 @@ def _parts(grid: Grid, tracks: list[Track]) -> Array:
 
 def _parts_in_mode(track: Track) -> int:
     return partitions_of(track.labels.get(_MODE, ""), first_of(track.labels, "card_series", "card_model"))
+
+
+def _trace(labels: Labels) -> Readings:
+    return Readings({labels["__name__"]: 100}, labels, _holder_and_unit, _WORKLOAD_LABELS)
+
+
+def _holder_and_unit(labels: Labels) -> Hashable:
+    return _holder(labels), identify(labels).key, _partition(labels)
 
 
 def _holder(labels: Labels) -> Holder:

@@ -1,18 +1,29 @@
 """NVIDIA's dcgm-exporter, under the names of any of its generations."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from gputally.query.replies import Labels
-from gputally.usage.adapters import devices
-from gputally.usage.adapters.devices import Key, by_card, sampled
+from gputally.usage.adapters import devices, meters
+from gputally.usage.adapters.devices import Key, Tracer, by_card, sampled
 from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of, target_of
 from gputally.usage.feed import Feed, Field
 from gputally.usage.grid import Grid, grouped
-from gputally.usage.model import JOB, POD, UNKNOWN, Adapter, Card, Evidence, Holder, Holding, Identity
+from gputally.usage.model import (
+    JOB,
+    POD,
+    UNKNOWN,
+    Adapter,
+    Card,
+    Evidence,
+    Holder,
+    Holding,
+    Identity,
+    Readings,
+)
 from gputally.usage.slices import slices_of
 from gputally.usage.tracks import LOW, MEAN, PEAK, WEIGHT, Track
 
@@ -26,6 +37,8 @@ def _field(until_4_8: str, from_4_9: str, in_1_x: str, unit: float) -> Field:
 USE = _field("DEV_GPU_UTIL", "DEV_GPU_UTIL_RATIO", "gpu_utilization", 100)
 ACTIVITY = _field("PROF_GR_ENGINE_ACTIVE", "PROF_GR_ENGINE_UTIL_RATIO", "fi_prof_gr_engine_active", 1)
 MEMORY = _field("DEV_FB_USED", "DEV_FB_USED_BYTES", "fb_used", 2**-20)
+FREE = _field("DEV_FB_FREE", "DEV_FB_FREE_BYTES", "fb_free", 2**-20)
+CAPACITY = _field("DEV_FB_TOTAL", "DEV_FB_CAPACITY_BYTES", "fb_total", 2**-20)
 POWER = _field("DEV_POWER_USAGE", "DEV_BOARD_POWER_WATTS", "power_usage", 1)
 ENERGY = _field(
     "DEV_TOTAL_ENERGY_CONSUMPTION", "DEV_GPU_ENERGY_JOULES_TOTAL", "total_energy_consumption", 1000
@@ -35,6 +48,7 @@ _MIG, _WHOLE = {"GPU_I_ID": ".+"}, {"GPU_I_ID": ""}
 _ANCHORS = {name: _MIG if name in MEMORY else {} for name in (*USE, *ACTIVITY, *MEMORY)}
 _IDENTITY = ("cluster", "instance", "UUID", "uuid", "gpu", "modelName", *HOST_LABELS)
 _HOLDER_LABELS = ("exported_namespace", "pod_namespace", "pod", "hpc_job", "userid")
+_WORKLOAD_LABELS = ("hpc_job", "jobid", "exported_pod", "pod_name", "pod")
 
 _RATIO_WARNING = (
     "DCGM_FI_DEV_GPU_UTIL of the scrape job {job} lies between 0 and 1, so it is read as a ratio and not as"
@@ -50,11 +64,12 @@ def identify(labels: Labels) -> Identity:
 
 
 def adapt(feed: Feed) -> Evidence:
-    feed.present([*POWER, *ENERGY])
+    feed.present([*POWER, *ENERGY, *CAPACITY, *FREE])
     evidence = Evidence()
     cards = _cards(feed, evidence.warnings)
     if cards:
-        devices.read_watts(feed, {key: card for key, (card, _) in cards.items()}, identify, ENERGY, POWER)
+        meters.read_watts(feed, {key: card for key, (card, _) in cards.items()}, identify, ENERGY, POWER)
+        meters.read_card_memory(feed, (card for card, _ in cards.values()), CAPACITY, FREE, MEMORY)
     evidence.nodes = devices.nodes_of("dcgm", "nvidia", cards.values())
     return evidence
 
@@ -69,17 +84,34 @@ def _cards(feed: Feed, warnings: list[str]) -> dict[Key, tuple[Card, list[Holdin
         empty = {name: "" for name in _HOLDER_LABELS if not any(name in labels for labels in nameless)}
         memory += feed.gauge(MEMORY, _WHOLE | empty)
     uses, activities, memories = (by_card(tracks, identify) for tracks in (use, activity, memory))
+
+    def same(labels: Labels) -> Hashable:
+        return holder_of(labels), identify(labels).key, labels.get("GPU_I_ID")
+
+    def tracer(labels: Labels) -> Readings:
+        return Readings(USE if labels.get("__name__") in USE else ACTIVITY, labels, same, _WORKLOAD_LABELS)
+
     cards = {}
     for key in uses | activities | memories:
         own = uses.get(key, []), activities.get(key, []), memories.get(key, [])
         if shown := [*own[0], *own[1], *filter(_is_mig, own[2])]:
             card = devices.new_card(feed.grid, identify(shown[-1].labels), shown)
-            cards[key] = card, list(_holdings(card, feed.grid, holder_of, *own))
+            cards[key] = card, list(_holdings(card, feed.grid, holder_of, tracer, *own))
+    holdings = [holding for _, held in cards.values() for holding in held if holding.holder.workload]
+    if holdings:
+        by = dict.fromkeys(("namespace", *_HOLDER_LABELS, *_WORKLOAD_LABELS))
+        meters.read_peak_memory(feed, holdings, MEMORY, list(by), holder_of)
     return cards
 
 
 def _holdings(
-    card: Card, grid: Grid, holder_of: HolderOf, use: list[Track], activity: list[Track], memory: list[Track]
+    card: Card,
+    grid: Grid,
+    holder_of: HolderOf,
+    tracer: Tracer,
+    use: list[Track],
+    activity: list[Track],
+    memory: list[Track],
 ) -> Iterator[Holding]:
     """Under MIG a card's own utilisation is absent or 0, and only the profiling field tells an instance's."""
     uses, activities, memories = (grouped(tracks, _instance) for tracks in (use, activity, memory))
@@ -93,9 +125,11 @@ def _holdings(
             instances += sampled(grid, best + other)
         else:
             best, other, size = uses.get(instance, []), best, whole * 1.0
-        yield from devices.share_out(card, grid, best, holder_of, size, memory=nameless)
+        yield from devices.share_out(card, grid, best, holder_of, size, memory=nameless, tracer=tracer)
         size *= ~sampled(grid, best) if other else 0
-        yield from devices.share_out(card, grid, other, holder_of, size, memory=nameless, measured=not is_mig)
+        yield from devices.share_out(
+            card, grid, other, holder_of, size, memory=nameless, measured=not is_mig, tracer=tracer
+        )
     card.parts = max(1, int(instances.max()))
 
 

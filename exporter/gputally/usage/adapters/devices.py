@@ -11,17 +11,26 @@ import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters.labels import target_of
-from gputally.usage.feed import Feed, Field
 from gputally.usage.grid import Array, Grid, Mask, grouped, positive, ratio
-from gputally.usage.model import MAX_WATTS, UNKNOWN, Card, Holder, Holding, Identity, Node, holdings_of
-from gputally.usage.tracks import FIRST_AT, LAST_AT, LOW, MARGIN, MEAN, PEAK, WEIGHT, Indexes, Track
+from gputally.usage.model import (
+    UNKNOWN,
+    Card,
+    Holder,
+    Holding,
+    Identity,
+    Node,
+    Readings,
+    holdings_of,
+)
+from gputally.usage.tracks import FIRST_AT, LAST_AT, LOW, MEAN, PEAK, WEIGHT, Indexes, Track
 
 # With no holder named, a GPU is held from this much work or memory. A desktop or a driver takes less.
 WORKING_RATIO = 0.015
 REAL_MEMORY_BYTES = 1 << 30
-_MAX_MEMORY_BYTES = 1e13  # drivers mark a missing reading with a huge number
+MAX_MEMORY_BYTES = 1e13  # drivers mark a missing reading with a huge number
 
 Identify = Callable[[Labels], Identity]
+Tracer = Callable[[Labels], Readings]
 Key = tuple[str, ...]
 
 
@@ -103,7 +112,7 @@ def nodes_of(source: str, vendor: str, cards: Iterable[tuple[Card, list[Holding]
 
 def holds_memory(grid: Grid, memory: Sequence[Track]) -> Mask:
     cells = Cells.of(memory)
-    return cells.total(grid, (cells.values[LOW] > REAL_MEMORY_BYTES) & cells.within(_MAX_MEMORY_BYTES)) > 0
+    return cells.total(grid, (cells.values[LOW] > REAL_MEMORY_BYTES) & cells.within(MAX_MEMORY_BYTES)) > 0
 
 
 def working_share(cells: Cells) -> Array:
@@ -122,6 +131,7 @@ def share_out(
     *,
     memory: Sequence[Track] = (),
     measured: bool = True,
+    tracer: Tracer | None = None,
 ) -> list[Holding]:
     """Give a card, or a part of it of this `size` in each cell, to the holders that its series name.
 
@@ -156,7 +166,12 @@ def share_out(
         times[:, :, beside] = _by_own_readings(use, by_holder(weight), readings, slots)[:, :, beside]
         readable[beside] = ~np.isnan(use[beside])
     card.readable += readable * size
-    return hold(card, dict(zip(numbers, times * size, strict=True)))
+    holdings = hold(card, dict(zip(numbers, times * size, strict=True)))
+    if tracer and measured:
+        earliest = dict(reversed([*zip(rows.tolist(), tracks, strict=True)]))
+        for holding in holdings:
+            holding.readings = tracer(earliest[numbers[holding.holder]].labels)
+    return holdings
 
 
 def _own_series_beside_holders(grid: Grid, cells: Cells, named: Mask) -> Mask:
@@ -184,38 +199,3 @@ def _by_own_readings(use: Array, samples: Array, readings: Array, slots: Indexes
     stray = positive(use - present)
     of_pods = np.stack((used + rest, used, rest * unread), axis=1)
     return np.concatenate((np.stack((stray, stray, 0 * stray))[None], of_pods))
-
-
-def read_watts(
-    feed: Feed, cards: Mapping[Key, Card], identify: Identify, energy: Field, power: Field
-) -> None:
-    """From the energy counter, which reads the same under every holder's labels, else from the gauge."""
-    grid = feed.grid
-    for key, tracks in by_card(feed.gauge(energy), identify).items():
-        if key in cards:
-            cards[key].watts = _watts_counted(grid, Cells.of(tracks))
-
-    def gaps(card: Card) -> Mask:
-        return (card.observed > 0) & (True if card.watts is None else np.isnan(card.watts))
-
-    if lacking := {key: card for key, card in cards.items() if gaps(card).any()}:
-        instances = frozenset(target.instance for card in lacking.values() for target in card.targets)
-        for key, tracks in by_card(feed.gauge(power, {"instance": instances}), identify).items():
-            if card := lacking.get(key):
-                read = Cells.of(tracks).mean(grid, MAX_WATTS)
-                card.watts = read if card.watts is None else np.where(gaps(card), read, card.watts)
-
-
-def _watts_counted(grid: Grid, cells: Cells) -> Array | None:
-    times, joules = np.full((2, grid.size), np.nan)
-    np.fmax.at(times, cells.at, cells.values[LAST_AT])
-    np.fmax.at(joules, cells.at, np.where(cells.within(1e300), cells.values[PEAK], np.nan))
-    read = ~np.isnan(joules)
-    times, kept = np.unique(times[read], return_index=True)
-    watts = np.diff(joules[read][kept]) / np.diff(times)
-    possible = (watts >= 0) & (watts <= MAX_WATTS) & (np.diff(times) <= MARGIN)
-    if not possible.any():
-        return None
-    # A minute that holds a reset, or follows a gap, takes the rate of the next.
-    after = np.searchsorted(times[1:][possible], grid.edges[:-1] - grid.start)
-    return np.where(read, watts[possible][np.minimum(after, possible.sum() - 1)], np.nan)

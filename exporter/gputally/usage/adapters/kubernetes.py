@@ -1,6 +1,6 @@
 """kube-state-metrics: what nodes offer and pods request, with HAMi's fractions where that is there."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -10,17 +10,20 @@ import numpy as np
 from gputally.query.replies import Labels
 from gputally.usage.adapters import hami
 from gputally.usage.adapters.devices import Cells, sampled
-from gputally.usage.adapters.labels import exported, target_of
-from gputally.usage.adapters.schedulers import MAX_AMOUNT, Level, added, levels
+from gputally.usage.adapters.labels import exported, first_of, target_of
+from gputally.usage.adapters.schedulers import MAX_AMOUNT, Level, levels
 from gputally.usage.feed import Feed
-from gputally.usage.grid import Array, Grid, grouped
+from gputally.usage.grid import Array, Grid, added, grouped
 from gputally.usage.model import POD, Adapter, Booking, Evidence, Holder, Node, Offer, Schedule
+from gputally.usage.slices import part_of_card
 from gputally.usage.tracks import Track
 
 _ALLOCATABLE, _CAPACITY = "kube_node_status_allocatable", "kube_node_status_capacity"
 _REQUESTS = "kube_pod_container_resource_requests"
 _INIT_REQUESTS = "kube_pod_init_container_resource_requests"
 _PHASE = "kube_pod_status_phase"
+_SELECTORS = "kube_pod_nodeselectors"  # only where it is asked for by name
+_MODEL_LABELS = ("nodeselector_nvidia_com_gpu_product", "nodeselector_amd_com_gpu_product_name")
 _GPUS = {"resource": "nvidia_com_(gpu|gpu_shared|mig_.*)|amd_com_(gpu|gpu_shared|[sdtqc]px_nps.*)"}
 _POD_LABELS = ("cluster", "namespace", "pod", "exported_namespace", "exported_pod", "uid")
 
@@ -52,12 +55,11 @@ class _Request(NamedTuple):
 
 def adapt(feed: Feed) -> Evidence:
     offered = feed.gauge({_ALLOCATABLE: 1, _CAPACITY: 1}, _GPUS)
-    requested = feed.gauge({_REQUESTS: 1, _INIT_REQUESTS: 1}, _GPUS | {"node": ".+"})
+    requested = feed.gauge({_REQUESTS: 1, _INIT_REQUESTS: 1}, _GPUS)
     # Where the scrape adds a `node` of its own, a pod that waits for one has only that.
     node_label = (
         "exported_node" if any("exported_node" in one.labels for one in offered + requested) else "node"
     )
-    requested = [track for track in requested if node_label in track.labels]
     evidence = Evidence(hami.nodes(feed))
     if not (offered or requested):
         return evidence
@@ -84,18 +86,25 @@ def adapt(feed: Feed) -> Evidence:
         )
 
     ended = _ended_samples(feed, requested)
-    if requested and not ended:
+    if any(node_label in track.labels for track in requested) and not ended:
         evidence.warnings.append(_NO_PHASE_WARNING)
     shares = hami.Shares(feed, _REQUESTS)
     for cluster in shares.clusters | {node.cluster for node in evidence.nodes}:
         if cluster in schedules:
             schedules[cluster].shares_gpus = True
     asked = levels(feed.grid, requested, partial(_request, node_label=node_label), offered)
+    waiting = []
     for (pod, name, resource, _, _), first, amount in _held(asked, ended):
+        if not name:
+            waiting.append((pod, resource, feed.grid.hours(amount, first)))
+            continue
         node, holder = node_of(pod.cluster, name, resource), Holder(POD, pod.namespace, pod.name)
         if (share := shares.of(node, holder)) is not None:
             resource, amount = "", amount * share
         schedules[pod.cluster].bookings.append(Booking(holder, node, resource, first, amount))
+    evidence.queued = dict.fromkeys(((cluster, "") for cluster in schedules), 0.0) | _queued(
+        feed, waiting, shares
+    )
     evidence.nodes, evidence.schedules = list(nodes.values()), list(schedules.values())
     return evidence
 
@@ -103,7 +112,11 @@ def adapt(feed: Feed) -> Evidence:
 def _request(labels: Labels, node_label: str) -> _Request:
     is_init = labels.get("__name__") == _INIT_REQUESTS
     return _Request(
-        _Pod.of(labels), labels[node_label], labels["resource"], exported(labels, "container"), is_init
+        _Pod.of(labels),
+        labels.get(node_label, ""),
+        labels["resource"],
+        exported(labels, "container"),
+        is_init,
     )
 
 
@@ -133,12 +146,31 @@ def _ended_samples(feed: Feed, requested: list[Track]) -> dict[_Pod, float]:
 
 def _held(asked: dict[_Request, Level], ended: dict[_Pod, float]) -> Iterator[tuple[_Request, int, Array]]:
     """A pod holds the sum of its containers or its largest init container, from binding to its end."""
+    bound = {request.pod for request in asked if request.node}
     for requests in grouped(asked, lambda request: request[:3]).values():
+        pod, node = requests[0][:2]
+        finished = ended.get(pod, 0) if node or pod not in bound else 0
         apps, inits = (
-            [_alive(asked[one], ended.get(one.pod, 0)) for one in requests if one.is_init == is_init]
+            [_alive(asked[one], finished) for one in requests if one.is_init == is_init]
             for is_init in (False, True)
         )
         yield requests[0], *added(([added(apps)] if apps else []) + inits, np.maximum)
+
+
+def _queued(
+    feed: Feed, waiting: list[tuple[_Pod, str, float]], shares: hami.Shares
+) -> dict[tuple[str, str], float]:
+    """The GPU-hours that pods with no node asked for, by the model that their node selector names."""
+    models = {}
+    if waiting:
+        for labels, _ in feed.summary("count", [_SELECTORS], (*_POD_LABELS, *_MODEL_LABELS)):
+            models[_Pod.of(labels)] = first_of(labels, *_MODEL_LABELS)
+    queued: dict[tuple[str, str], float] = defaultdict(float)
+    for pod, resource, hours in waiting:
+        model, holder = models.get(pod, ""), Holder(POD, pod.namespace, pod.name)
+        size = shares.of(Node("kubernetes", pod.cluster, ""), holder) or part_of_card(resource, model) or 1
+        queued[pod.cluster, model] += hours * size
+    return queued
 
 
 def _alive(level: Level, ended: float) -> tuple[int, Array]:

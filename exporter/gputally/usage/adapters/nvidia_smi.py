@@ -6,16 +6,27 @@ from collections.abc import Callable
 import numpy as np
 
 from gputally.query.replies import Labels
-from gputally.usage.adapters import devices
+from gputally.usage.adapters import devices, meters
 from gputally.usage.adapters.devices import Cells, Key
 from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of
 from gputally.usage.feed import Feed
 from gputally.usage.grid import Array, Grid, grouped, ratio
-from gputally.usage.model import JOB, UNKNOWN, Adapter, Card, Evidence, Holder, Holding, Identity
-from gputally.usage.tracks import WEIGHT, Track
+from gputally.usage.model import (
+    JOB,
+    UNKNOWN,
+    Adapter,
+    Card,
+    Evidence,
+    Holder,
+    Holding,
+    Identity,
+    Readings,
+    largest,
+)
+from gputally.usage.tracks import PEAK, WEIGHT, Track
 
 _INFO, _USE = "nvidia_smi_gpu_info", "nvidia_smi_utilization_gpu_ratio"
-_MEMORY = "nvidia_smi_memory_used_bytes"
+_MEMORY, _CAPACITY = "nvidia_smi_memory_used_bytes", "nvidia_smi_memory_total_bytes"
 _PROCESS, _PROCESS_MEMORY = "nvidia_smi_compute_app_info", "nvidia_smi_compute_app_used_memory_bytes"
 _JOB = "nvidia_smi_slurm_job_info"
 _ENERGY, _POWER = "nvidia_smi_energy_joules_total", "nvidia_smi_power_draw_watts"
@@ -36,16 +47,17 @@ def adapt(feed: Feed) -> Evidence:
     if not (infos or uses):
         return Evidence()
     further = (_MEMORY, _JOB, _PROCESS, _PROCESS_MEMORY)
-    feed.present([*further, _ENERGY, _POWER])
+    feed.present([*further, _CAPACITY, _ENERGY, _POWER])
     others = [devices.by_card(feed.gauge({name: 1}), _by_uuid) for name in further]
     cards: dict[Key, tuple[Card, list[Holding]]] = {}
     for key in infos | uses:
         info, use, *rest = (tracks.get(key, []) for tracks in (infos, uses, *others))
         card = devices.new_card(feed.grid, identify((use + info)[-1].labels), use + info)
         cards[key] = card, _holdings(card, feed.grid, info, use, *rest)
-    devices.read_watts(
+    meters.read_watts(
         feed, {key: card for key, (card, _) in cards.items()}, _by_uuid, {_ENERGY: 1}, {_POWER: 1}
     )
+    meters.read_card_memory(feed, (card for card, _ in cards.values()), {_CAPACITY: 1})
     return Evidence(devices.nodes_of("nvidia-smi", "nvidia", cards.values()))
 
 
@@ -93,7 +105,13 @@ def _holdings(
 
     card.readable = card.observed * ~np.isnan(worked)
     times = np.stack((held, np.minimum(held, np.nan_to_num(worked)), held * np.isnan(worked)))
-    return devices.hold(card, {holder: times * share for holder, share in shares.items()})
+    holdings = devices.hold(card, {holder: times * share for holder, share in shares.items()})
+    for holding in holdings if use else ():
+        holding.readings = Readings({_USE: 1}, use[0].labels, _by_uuid, ["uuid"])
+        holding.peak_memory_bytes = largest(
+            float(one.cells[PEAK].max()) for one in sized if _holder(one) == holding.holder
+        )
+    return holdings
 
 
 def _label(name: str) -> Callable[[Track], str]:

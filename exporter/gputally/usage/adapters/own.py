@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputally.query.replies import Labels
+from gputally.query.replies import Labels, Series
 from gputally.query.selectors import matchers
 from gputally.series import gpus, llm
+from gputally.usage.adapters import meters
 from gputally.usage.adapters.labels import HOST_LABELS, place_of, target_of
 from gputally.usage.counters.exporters import Counter, Counters, Exporter
 from gputally.usage.feed import Feed
-from gputally.usage.grid import HOUR, NEGLIGIBLE, Array, Grid, grouped, positive, ratio
+from gputally.usage.grid import HOUR, NEGLIGIBLE, Array, Grid, added, grouped, positive, ratio
 from gputally.usage.model import (
     ALLOCATED,
     JOULES_PER_KWH,
@@ -44,6 +45,8 @@ _OF_OWNERS = (gpus.OWNER_ALLOCATED.name, gpus.OWNER_USED.name, gpus.OWNER_UNMEAS
 _OF_WORKLOADS = tuple(
     f"gputally_workload_{part}_seconds_total" for part in ("allocated", "used", "unmeasured")
 )
+_LAST_ACTIVE = "gputally_gpu_holder_last_active_timestamp_seconds"
+_STEP = 300  # seconds, at which that gauge is read
 # A served model's columns: the counter, how much of it is 1, and the most that a GPU adds in a second.
 _OF_MODELS = {
     "allocated_gpu_hours": (llm.GPU_ALLOCATED.name, HOUR, 1.0),
@@ -79,7 +82,15 @@ def identify(labels: Labels) -> Identity | None:
 
 
 def adapt(feed: Feed) -> Evidence:
-    feed.present([*_OF_WORKLOADS, *_TOKENS.values(), *(name for name, *_ in _OF_MODELS.values())])
+    feed.present(
+        [
+            *_OF_WORKLOADS,
+            gpus.GPU_MEMORY_CAPACITY.name,
+            gpus.GPU_PRICE.name,
+            *_TOKENS.values(),
+            *(name for name, *_ in _OF_MODELS.values()),
+        ]
+    )
     counters, evidence = Counters(feed, ANCHORS[0]), Evidence()
     nodes: dict[Exporter, Node] = {}
 
@@ -87,11 +98,13 @@ def adapt(feed: Feed) -> Evidence:
         return nodes.setdefault(exporter, Node(OWN_SOURCE, place.cluster, place.host))
 
     if groups := _cards(feed, counters):
-        holdings = _holdings(feed.grid, counters, groups)
+        holdings = _holdings(feed, counters, groups)
         for group, cards in groups.items():
             node = node_of(group.exporter, cards[0].place)
             node.cards += cards
             node.holdings += _balanced(feed.grid, cards, holdings[group])
+        every = (card for cards in groups.values() for card in cards)
+        meters.read_card_memory(feed, every, {gpus.GPU_MEMORY_CAPACITY.name: 1})
         evidence.prices = _prices(feed)
         narrowed = {matcher.name for matcher in matchers(feed.selector)} & {"gpu", "uuid"}
         evidence.warnings += [_NARROWED_WARNING.format(label=label) for label in sorted(narrowed)]
@@ -157,9 +170,10 @@ def _mark_lost(feed: Feed, cards: list[Card]) -> None:
 
 
 def _holdings(
-    grid: Grid, counters: Counters, groups: dict[_Group, list[Card]]
+    feed: Feed, counters: Counters, groups: dict[_Group, list[Card]]
 ) -> dict[_Group, list[Holding]]:
     """Each workload's times, and under no workload's name whatever else its owner had."""
+    grid = feed.grid
     owners: dict[tuple[_Group, Holder], Array] = defaultdict(lambda: grid.zeros(3))
     for row, name in enumerate(_OF_OWNERS):
         for counter in counters.read(name, 1.0):
@@ -171,14 +185,10 @@ def _holdings(
         if (key := (_Group.of(counter), _holder(counter.labels))) in owners
     }
     workloads: dict[tuple[_Group, Holder], list[Holding]] = defaultdict(list)
-    for row, name in enumerate(_OF_WORKLOADS):
-        for counter in counters.read(name, 1.0):
-            holder, times = _holder(counter.labels), grid.zeros(3)
-            if (key := (_Group.of(counter), holder._replace(workload=""))) in owners:
-                times[row] = counter.rate
-                workloads[key] += holdings_of(
-                    [(holder, times)], groups[key[0]][0].place, watts=watts.get(key)
-                )
+    for group, holding in _workloads(feed, counters):
+        if (key := (group, holding.holder._replace(workload=""))) in owners:
+            holding.place, holding.watts = groups[group][0].place, watts.get(key)
+            workloads[key].append(holding)
     holdings: dict[_Group, list[Holding]] = defaultdict(list)
     for key, times in owners.items():
         group, owner = key
@@ -187,6 +197,44 @@ def _holdings(
             [(owner, rest)], groups[group][0].place, watts=watts.get(key)
         )
     return holdings
+
+
+def _workloads(feed: Feed, counters: Counters) -> Iterator[tuple[_Group, Holding]]:
+    """One holding for each workload and GPU."""
+    parts: dict[tuple[_Group, Holder, str], list[tuple[int, Array]]] = defaultdict(list)
+    for row, name in enumerate(_OF_WORKLOADS):
+        for counter in counters.read(name, 1.0):
+            if len(cells := np.flatnonzero(counter.rate)):
+                times = np.zeros((3, cells[-1] + 1 - cells[0]))
+                times[row] = counter.rate[cells[0] : cells[-1] + 1]
+                parts[_Group.of(counter), *_holder_and_gpu(counter.labels)].append((int(cells[0]), times))
+    if not parts:
+        return
+    span = (feed.grid.start, feed.grid.end)
+    gauges = grouped(feed.peaks(_LAST_ACTIVE, {}, span, _STEP), lambda one: _holder_and_gpu(one.labels))
+    holdings = []
+    for (group, holder, uuid), own in parts.items():
+        holding = Holding(holder, Place("", "", ""), *added(own))
+        if found := gauges.get((holder, uuid)):
+            holding.last_work = _in_cells(feed.grid, found)[holding.span].copy()
+        holdings.append((group, holding))
+    memory = {gpus.HOLDER_MEMORY.name: 1}
+    meters.read_peak_memory(
+        feed, (one for _, one in holdings), memory, ("owner_kind", "owner", "workload"), _holder
+    )
+    yield from holdings
+
+
+def _holder_and_gpu(labels: Labels) -> tuple[Holder, str]:
+    return _holder(labels), labels.get("uuid", "")
+
+
+def _in_cells(grid: Grid, found: list[Series]) -> Array:
+    """Each cell gets the value at the end of its step, which is the last one before a workload has left."""
+    steps = np.full(math.ceil(grid.size * grid.cell / _STEP) + 1, np.nan)
+    for one in found:
+        np.fmax.at(steps, np.round((np.asarray(one.times) - grid.start) / _STEP).astype(int), one.values)
+    return steps[np.arange(grid.size) * grid.cell // _STEP]
 
 
 def _holder(labels: Labels) -> Holder:

@@ -26,6 +26,7 @@ from gputally.usage.model import (
     Node,
     Offer,
     Place,
+    Readings,
     Schedule,
 )
 from gputally.usage.tracks import WEIGHT, Track
@@ -177,7 +178,10 @@ def _cards(grid: Grid, found: Tracks, answers: Mask) -> Iterator[tuple[Card, lis
         without_pods = ~sampled(grid, pods)
         named = _weights(grid, pods, ~without_pods, {who: own * without_pods for who, own in named.items()})
         card.readable = card.observed * ~np.isnan(use)
-        yield card, devices.hold(card, _times(grid, use, named, answers & (card.observed > 0)))
+        holdings = devices.hold(card, _times(grid, use, named, answers & (card.observed > 0)))
+        for holding in (holding for holding in holdings if holding.holder != UNKNOWN):
+            holding.readings = Readings(dict.fromkeys(_USE, 100), tracks[0].labels, identify, ["node"])
+        yield card, holdings
 
 
 def _weights(

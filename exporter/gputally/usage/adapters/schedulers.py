@@ -7,7 +7,7 @@ import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters.labels import REPLICA_LABELS
-from gputally.usage.grid import MINUTE, Array, Grid, grouped, ratio
+from gputally.usage.grid import MINUTE, Array, Grid, added, grouped, ratio
 from gputally.usage.tracks import FIRST_AT, LOW, MEAN, PEAK, WEIGHT, Track
 
 MAX_AMOUNT = 100_000  # GPUs or slots, of one job or node; more is an impossible reading
@@ -50,19 +50,6 @@ def levels(
         chances = sum(scrapes[scraper][first : first + len(amounts)] for _, scraper in keys)
         found[job] = Level(first, ratio(amounts, chances), samples)
     return found
-
-
-def added(parts: Sequence[tuple[int, Array]], how: np.ufunc = np.add) -> tuple[int, Array]:
-    """Arrays that start at different cells, as one."""
-    if len(parts) == 1:
-        return parts[0]
-    first = min(start for start, _ in parts)
-    after = max(start + values.shape[-1] for start, values in parts)
-    whole = np.zeros((*parts[0][1].shape[:-1], after - first))
-    for start, values in parts:
-        own = whole[..., start - first : start - first + values.shape[-1]]
-        how(own, values, out=own)
-    return first, whole
 
 
 def _scraper(track: Track) -> Hashable:

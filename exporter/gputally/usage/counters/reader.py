@@ -122,7 +122,8 @@ class CounterReader:
         clocks = self._overviews[self._anchors[0]].inner
         # timestamp() costs some servers far more than the values do, so it reads few of a target's GPUs.
         narrowing = one_of("gpu", _fewest_gpus(clocks))
-        query = f"max without (gpu, uuid, gpu_model) (timestamp({series(self._anchors[0], narrowing, self._selector)}))"
+        few = series(self._anchors[0], narrowing, self._selector)
+        query = f"max without (gpu, uuid, gpu_model) (timestamp({few}))"
         scrapes = {
             target_labels(one.labels): {
                 point: scraped

@@ -1,7 +1,7 @@
 """Putting a scheduler's bookings in the place of the holders that a device exporter shows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gputally.usage.model import (
     Holding,
     Place,
     holdings_of,
+    inherit,
     summed,
 )
 
@@ -51,16 +52,16 @@ def book(
         _Pool(
             grid,
             own,
-            [one for one in replaceable if (one.place.cluster, one.place.gpu_model) == key],
+            [one for one in replaceable if one.place.fleet == key],
             booked,
             terms,
         )
-        for key, own in grouped(cards, lambda card: (card.place.cluster, card.place.gpu_model)).items()
+        for key, own in grouped(cards, lambda card: card.place.fleet).items()
     ]
     new = []
     for pool, share in zip(pools, _split(amounts, pools), strict=True) if pools else ():
         found, unnamed = pool.book(share)
-        fleet.unnamed_use[pool.place.cluster, pool.place.gpu_model] += unnamed
+        fleet.unnamed_use[pool.place.fleet] += unnamed
         new += found
     return new
 
@@ -99,7 +100,11 @@ class _Pool:
         self._open = np.array([np.logical_not(card.exact) & terms.answers for card in cards])
         self._observed = np.array([card.observed for card in cards]) * self._open
         matched = grouped(holdings, lambda holding: terms.match(holding.holder))
-        shown = [summed(grid, () if holder == UNKNOWN else matched.get(holder, ())) for holder in booked]
+        # As they are now, before they give way.
+        self._origins = {
+            holder: list(map(replace, matched.get(holder, ()))) for holder in booked if holder != UNKNOWN
+        }
+        shown = [summed(grid, self._origins.get(holder, ())) for holder in booked]
         self.shown: Array = np.array(shown).reshape(-1, 3, grid.size) * terms.answers
         self.all_shown = summed(grid, holdings) * terms.answers
 
@@ -141,6 +146,7 @@ class _Pool:
         )
         watts = self._watts()
         named = holdings_of(zip(self._holders, times, strict=True), self.place, watts=watts)
+        inherit(grid, named, self._origins)
         named += holdings_of([(UNKNOWN, np.stack((stray, stray, 0 * stray)))], self.place, watts=watts)
         times = np.stack((unread, 0 * unread, unread), axis=1)
         unnamed = holdings_of(zip(self._holders, times, strict=True), self.place, watts=watts)

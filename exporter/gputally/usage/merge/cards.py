@@ -21,6 +21,7 @@ from gputally.usage.model import (
     Node,
     Place,
     holdings_of,
+    inherit,
     summed,
 )
 from gputally.usage.sources import NAMES
@@ -173,6 +174,7 @@ class _Merger:
         kept.times += card.times
         kept.holders_known, kept.exact = kept.holders_known | card.holders_known, kept.exact | card.exact
         kept.targets |= card.targets
+        kept.memory_bytes = kept.memory_bytes or card.memory_bytes
         kept.parts, kept.listed = max(kept.parts, card.parts), kept.listed or card.listed
         kept.identity = kept.identity._replace(
             place=kept.place._replace(gpu_model=kept.place.gpu_model or card.place.gpu_model)
@@ -221,8 +223,8 @@ def _name_unknown(grid: Grid, machine: Machine, overruled: list[Holding]) -> Non
     for (card, place), unknown in grouped(nameless, lambda holding: (holding.card, holding.place)).items():
 
         def here(holding: Holding, card: Card | None = card, place: Place = place) -> bool:
-            named = holding.holder.kind != UNKNOWN.kind
-            return named and (holding.card is card if card else (holding.card or holding).place == place)
+            has_name = holding.holder.kind != UNKNOWN.kind
+            return has_name and (holding.card is card if card else (holding.card or holding).place == place)
 
         unnamed = summed(grid, unknown)
         new = _not_yet_named(grid, list(filter(here, overruled)), list(filter(here, machine.holdings)))
@@ -235,7 +237,9 @@ def _name_unknown(grid: Grid, machine: Machine, overruled: list[Holding]) -> Non
         given[:, ALLOCATED] = given.sum(1)
         for holding in unknown:
             holding.times = holding.times * (1 - share[holding.span])
-        machine.holdings += holdings_of(zip(new, given, strict=True), place, card, unknown[0].watts)
+        named = holdings_of(zip(new, given, strict=True), place, card, unknown[0].watts)
+        inherit(grid, named, grouped(filter(here, overruled), lambda holding: holding.holder))
+        machine.holdings += named
 
 
 def _disjoint(times: Array) -> Array:

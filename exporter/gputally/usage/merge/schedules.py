@@ -1,6 +1,7 @@
 """What schedulers add: the GPUs that no exporter shows, and the holders that it does not name."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from gputally.usage.model import (
     Place,
     Schedule,
     holdings_of,
+    inherit,
     summed,
 )
 from gputally.usage.sources import KUBERNETES, OWN_SOURCE
@@ -357,8 +359,11 @@ def _share_by_slots(grid: Grid, machine: Machine, requests: dict[Holder, Array],
     slots = sum(requests.values(), grid.zeros())
     for card, holdings in grouped(shared, lambda holding: holding.card).items():
         times = summed(grid, holdings) * hidden
+        before = tuple(map(replace, holdings))
         for holding in holdings:
             holding.times = holding.times * ~hidden[holding.span]
         parts = ((holder, times * ratio(amount, slots)) for holder, amount in requests.items())
-        machine.holdings += holdings_of(parts, holdings[0].place, card)
+        new = holdings_of(parts, holdings[0].place, card)
+        inherit(grid, new, dict.fromkeys(requests, before))
+        machine.holdings += new
     return hidden

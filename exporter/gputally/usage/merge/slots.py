@@ -1,6 +1,5 @@
 """How much of a card each of Kubernetes' resources is on a node."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from gputally.usage.grid import Array, Grid, Mask, carried, ratio
 from gputally.usage.merge.cards import observed, usual_model
 from gputally.usage.model import Machine, Offer
-from gputally.usage.slices import partitions_of, slices_of
+from gputally.usage.slices import part_of_card
 
 
 class Slots(NamedTuple):
@@ -37,7 +36,7 @@ def slots_of(
         return np.asarray((slots >= 2 * parts) & (parts > 0) & (slots.max() >= 2 * parts.max()) & trusted)
 
     whole = np.ones(grid.size)
-    sizes = {name: whole * size for name in resources if (size := _size(name, usual_model(machine)))}
+    sizes = {name: whole * size for name in resources if (size := part_of_card(name, usual_model(machine)))}
     in_parts = offered(sizes)
     sizes = {
         name: own * np.where(outnumber(in_parts, cards), ratio(cards, in_parts), 1)
@@ -56,14 +55,3 @@ def slots_of(
         if trusted or not (shared or name.endswith("_shared")):
             sizes[name] = np.where(cut, ratio(cards, slots), 1)
     return Slots(sizes | {"": whole}, bool(cut.any()), time_sliced)
-
-
-def _size(resource: str, gpu_model: str) -> float | None:
-    """Of a resource whose name says what part of a card it is."""
-    if not resource:
-        return 1.0
-    if found := re.match(r"nvidia_com_mig_(?:\d+c_)?([1-7])g", resource):
-        return min(1.0, int(found[1]) / slices_of(gpu_model))
-    if found := re.match(r"amd_com_(\wpx)_nps", resource):
-        return 1 / partitions_of(found[1], gpu_model)
-    return None
