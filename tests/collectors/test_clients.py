@@ -158,7 +158,7 @@ def test_a_hundred_thousand_keys_leave_series_and_memory_bounded(watch, log, nam
     tracemalloc.stop()
     append(log, line("early") + line("hunter2"))
     found = clients(watcher)
-    assert kept < 300_000  # the last 20,000 keys alone are 2 MB
+    assert kept < 2_000_000  # up to 5,000 values are remembered. These 20,000 would take 7 MB
     assert (len(found), sum(found.values())) == (500 + 2, 100_003)
     assert (found[early], found["research"], found["others"]) == (2, 1, 100_000 - 499)
 

@@ -22,7 +22,7 @@ from tests.rigs.scrapes import Scrape
 
 
 def recorded(name):
-    """A reply of llama.cpp b9222, Ollama 0.24.0 or vLLM 0.35.0."""
+    """A reply of llama.cpp b9222, Ollama 0.24.0 or vLLM 0.35.0, or one that says how it was written."""
     return (ROOT / "tests/sources/llm/replies" / f"{name}.txt").read_text()
 
 
@@ -53,7 +53,9 @@ class Watcher(contextlib.ExitStack):
         self.procfs = Procfs(folder)
         backends = tuple(backend(item) if isinstance(item, str) else item for item in backends)
         self.config = Config(
-            llm=LlmConfig(discover=discover, backends=backends), host=HostConfig(procfs=self.procfs.path)
+            llm=LlmConfig(discover=discover, backends=backends),
+            host=HostConfig(procfs=self.procfs.path),
+            state_dir=Path(folder),
         )
         self.store = MetricStore(time.monotonic, store and store.saved_state())
         self.context = Context(self.config, self.store)

@@ -130,6 +130,7 @@ def steady(text, names):
     """The scrape without what differs from run to run."""
     for old, new in names.items():
         text = text.replace(str(old), new)
+    text = re.sub(r'started="[0-9]+"', 'started="1"', text)
     text = re.sub(r"(?m)^# HELP.*\n", "", text)
     return re.sub(
         r"(?m)^(gputally\w*(?:seconds|joules|_host_|response_bytes|build_info).*) \S+$", r"\1 0", text

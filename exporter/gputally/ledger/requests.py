@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat, zip_longest
 from typing import Any
 
-from gputally.ledger.clients import ClientLedger
+from gputally.ledger.clients import ClientLedger, Outcome
 from gputally.ledger.store import MetricStore, Transaction
 from gputally.series import Labels, Metric, clean_label, http
 from gputally.sources.nginx.requests import Requests, number, numbers, split_attempts
@@ -21,14 +21,13 @@ _NOTHING = ("", "-")
 class _RequestGroup(list[float | None]):
     """The requests of one method, route and status. The list itself holds their durations."""
 
-    __slots__ = ("clients", "first_bytes", "served_seconds", "sizes", "unfinished")
+    __slots__ = ("first_bytes", "outcome", "sizes", "unfinished")
 
     def __init__(self) -> None:
         self.sizes: list[float | None] = []
         self.first_bytes: list[float | None] = []
         self.unfinished = 0
-        self.clients: list[str] = []
-        self.served_seconds: list[float | None] = []
+        self.outcome: Outcome | None = None  # if they are inference
 
 
 class _RequestGroups(dict[Hashable, _RequestGroup]):
@@ -50,6 +49,7 @@ class _RequestGroups(dict[Hashable, _RequestGroup]):
         group = self.by_labels.get(labels)  # most new text has only a new query or a junk path
         if group is None:
             group = self.by_labels[method_label(method), labels[1], status_label(status)]
+            group.outcome = Outcome.of(status_label(status)) if is_inference(method, labels[1]) else None
         self[key] = group
         return group
 
@@ -72,10 +72,7 @@ class RequestLedger:
         for group, seconds in zip(groups, requests.first_byte_seconds or (), strict=False):
             group.first_bytes.append(seconds)
         if self._clients:
-            served = requests.served_seconds() or repeat(None)
-            for group, client, seconds in zip(groups, requests.clients or repeat(""), served, strict=False):
-                group.clients.append(client or "")
-                group.served_seconds.append(seconds)
+            self._clients.add(requests, [group.outcome for group in groups])
         if requests.completions:
             for group, completion in zip(groups, requests.completions, strict=True):
                 if completion != "OK":
@@ -92,12 +89,7 @@ class RequestLedger:
         if groups:
             self._flush_requests(transaction, _SeriesLimit(store, http.REQUESTS, MAX_REQUEST_SERIES), groups)
         if groups and self._clients:
-            inference = [
-                (status, group.clients, group.served_seconds)
-                for (method, route, status), group in groups.items()
-                if is_inference(method, route)
-            ]
-            self._clients.record(self._pool, inference, transaction, store)
+            self._clients.flush(self._pool, transaction, store)
         if upstreams:
             self._flush_attempts(
                 transaction, _SeriesLimit(store, http.UPSTREAM_ATTEMPTS, MAX_UPSTREAM_SERIES), upstreams

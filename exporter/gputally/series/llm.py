@@ -1,7 +1,7 @@
 """LLM servers. `backend` is a server's host and port, and `pool` is the group that it was configured in.
 
 A router's children and Ollama's runners carry their parent's `backend`. What an engine does not publish is
-absent: Ollama has no token counts, and llama.cpp no KV cache figure.
+absent: Ollama before 0.30 has no token counts, and llama.cpp no KV cache figure.
 """
 
 from gputally.series import Metric, counter, gauge, histogram
@@ -25,6 +25,11 @@ STATE = gauge(
     (*BACKEND, "state"),
 )
 GPU_INFO = gauge("llm_gpu_info", "Always 1, for each GPU that the server holds.", (*BACKEND, "gpu", "uuid"))
+PROCESS_INFO = gauge(
+    "llm_process_info",
+    "Always 1. `started` is the engine's own mark of its start, which shows a server that is counted twice.",
+    (*MODEL, "started"),
+)
 
 PROMPT_TOKENS = counter(
     "llm_prompt_tokens_total", "Prompt tokens. llama.cpp leaves out those that it found in its cache.", MODEL

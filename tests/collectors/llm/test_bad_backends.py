@@ -146,7 +146,7 @@ def test_another_service_in_a_range_is_no_backend_and_is_seldom_asked(watch, sta
     watcher.until(lambda _: len(watcher.findings) == 2)
     assert "none of llama.cpp, vllm, sglang, tgi, ollama" in watcher.findings[0].text
     assert watcher.fresh().value("pool_backends") == 1
-    assert len(other.requests) == 5
+    assert len(other.requests) == 6
 
 
 def test_a_server_that_left_a_range_a_day_ago_is_a_gap_again(watch, stand_in, monkeypatch):

@@ -14,6 +14,7 @@ from gputally.sources.llm.discovery import Discovery, Server
 from gputally.sources.llm.engine import Command
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.processes import ProcessTable
+from gputally.sources.llm.sockets import Listener
 from gputally.sources.llm.targets import make_plan
 from gputally.values import Address
 from tests.rigs.backends import Procfs, backend
@@ -337,6 +338,9 @@ def test_a_process_that_keeps_its_name_is_read_no_further(stack, tmp_path, monke
         ("python train.py vllm serve", None),
         ("python -m pip install vllm", None),
         ("tail -f llama-server", None),
+        ("/opt/llama serve -hf a/b", ("llama.cpp", 9931)),
+        ("llama server --port 81", ("llama.cpp", 81)),
+        ("llama cli -m x.gguf", None),
     ],
 )
 def test_servers_are_told_by_their_command_lines(line, expected):
@@ -356,3 +360,32 @@ def test_discovered_servers_are_bounded():
         for port in range(1, 2 * MAX_BACKENDS)
     ]
     assert len(make_plan([], servers, lambda name: [], discover=True).targets) == MAX_BACKENDS
+
+
+def test_a_real_server_that_runs_as_llama_serve_is_found(watch, llama, monkeypatch):
+    # This build has no `llama` program, so its server runs under that name and gets the word for /proc alone.
+    read = processes.text_of
+
+    def renamed(path, *more):
+        text = read(path, *more)
+        return text.replace("llama-server\0", "llama\0serve\0").replace("(llama-server)", "(llama)")
+
+    monkeypatch.setattr(processes, "text_of", renamed)
+    watcher = watch(discover=True)
+    watcher.until(lambda _: watcher.findings)
+    server = watcher.procfs.show(llama())
+    server.complete(20)
+    watcher.until(lambda _: watcher.tokens(backend=server.address) == server.served)
+
+
+@pytest.mark.parametrize("words", [["llama", "serve"], ["llama-server"]])
+@pytest.mark.parametrize("port", [8080, 9931])
+def test_another_users_llama_cpp_is_looked_for_on_its_old_default_port_and_its_new(
+    impostor, tmp_path, monkeypatch, words, port
+):
+    hide_sockets_and_environments(monkeypatch)
+    procfs, listener = Procfs(tmp_path), Listener(Address("127.0.0.1", port), os.getuid(), 1)
+    procfs.show(impostor(*words, "--test-port", free_port(), port_flag="--test-port"))
+    monkeypatch.setattr(discovery, "read_listeners", lambda network: [listener])
+    [server] = Discovery(procfs.path).servers()
+    assert (server.engine, server.sockets) == ("llama.cpp", (listener.address,))

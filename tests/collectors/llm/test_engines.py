@@ -1,6 +1,7 @@
 """Ollama, vLLM, SGLang and TGI give the same series as llama.cpp, as far as they can."""
 
 import json
+import re
 import subprocess
 from functools import partial
 
@@ -154,3 +155,54 @@ def test_another_engine_may_take_the_port(watch, stand_in):
     server.routes = vllm(1)
     assert len(watcher.until_state("up", engine="vllm").samples("llm_up")) == 1
     assert watcher.tokens() == Tokens(1000, 12)
+
+
+def served_after_our_first_look(watch, stand_in, *pages):
+    """A watcher of servers that had done nothing when it first looked, and then show `pages`."""
+    servers = [stand_in({"/metrics": re.sub(r"(_total\S*) \S+", r"\1 0", page)}) for page in pages]
+    watcher = watch(*(server.url for server in servers))
+    watcher.fresh()
+    for server, page in zip(servers, pages, strict=True):
+        server.routes["/metrics"] = page
+    watcher.fresh()
+    return watcher, servers
+
+
+def test_a_prompt_that_vllm_prefills_on_one_server_and_decodes_on_another_counts_once(watch, stand_in):
+    watcher, _ = served_after_our_first_look(
+        watch, stand_in, recorded("vllm_prefill"), recorded("vllm_decode")
+    )
+    assert watcher.scrape().value("pool_prompt_tokens_total") == 1001  # decode computes the last one again
+
+
+def test_so_does_one_of_sglang_with_its_cached_part_and_its_first_token(watch, stand_in):
+    def page(role, generated):
+        counts = {"prompt": 1000, "cached": 600, "generation": generated}
+        labels = f'{{engine_type="{role}",model_name="a"}}'
+        return "".join(f"sglang:{name}_tokens_total{labels} {count}\n" for name, count in counts.items())
+
+    watcher, _ = served_after_our_first_look(watch, stand_in, page("prefill", 1), page("decode", 200))
+    assert watcher.tokens() == (1000, 200)
+    assert watcher.scrape().total("llm_cached_prompt_tokens_total") == 600
+
+
+@pytest.mark.parametrize("prefix", ["ray_vllm:", "ray_vllm_"])
+def test_vllm_under_ray_is_counted_while_its_replicas_come_and_go(watch, stand_in, prefix):
+    page = recorded("vllm_under_ray").replace("ray_vllm:", prefix)
+    watcher, [server] = served_after_our_first_look(watch, stand_in, page)
+    assert watcher.tokens(engine="vllm", model="acme/small") == (60, 300)
+    second = page.replace("w1", "w2")
+    for now in (page + second, second, second + page.replace("w1", "w3")):
+        server.routes["/metrics"] = now
+        watcher.fresh()
+    assert watcher.tokens() == (3 * 60, 3 * 300)
+
+
+def test_a_llama_cpp_page_that_comes_as_one_json_string_is_read(watch, stand_in):
+    server = stand_in(llama_routes())
+    watcher = watch(server.url)
+    watcher.until_state("up")
+    status, page, headers = llama_routes(7, 30)["/metrics"]
+    server.routes["/metrics"] = status, json.dumps(f"# HELP a\n{page}"), headers
+    watcher.fresh()
+    assert watcher.tokens() == (7, 30)

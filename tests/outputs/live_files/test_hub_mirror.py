@@ -188,3 +188,19 @@ def test_check_tries_the_token_and_writes_nothing(site):
     assert not site.hub.exists(site.repo)
     site.put(1, 0)
     assert "can push" in list(live_files.check(config))[-1].text
+
+
+def test_todays_file_goes_first_and_alone_and_pulling_old_days_does_not_hold_up_its_next_push(site):
+    for day in (1, 2, 3):
+        site.put(day, 1)
+    site.add(24, 1)
+    site.add(25, 1)
+    site.mirror = hub_mirror.HubMirror(site.days, site.repo, 0, site.folder.parent / "scratch")  # always due
+    site.hub.fail("/commit/", 403, skip=1)
+    assert not site.push()
+    assert (site.on_hub(25), site.on_hub(24)) == ([1], [])
+    for number, pulled in ((2, [3]), (3, [2, 3]), (4, [1, 2, 3])):
+        site.add(25, number)
+        assert site.push()
+        assert site.on_hub(25)[-1] == number
+        assert site.days.names() == [name(day) for day in (*pulled, 24, 25)]

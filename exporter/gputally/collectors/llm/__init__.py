@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gputally.collectors import Context
 from gputally.collectors.llm.findings import findings, hidden_servers, is_member
+from gputally.collectors.llm.lasting import LastingServers
 from gputally.collectors.llm.poller import CURSOR_PREFIX, POLL_SECONDS, BackendPoller
 from gputally.common.blocking import wait_all
 from gputally.config import Config
@@ -16,6 +17,7 @@ from gputally.ledger.llm.duplicates import Duplicates
 from gputally.ledger.llm.gpu_time import ModelGpuTime, Serving
 from gputally.ledger.llm.samples import LLAMACPP_TOTALS, BackendStatus, gauge_samples
 from gputally.ledger.store import MetricStore
+from gputally.sources.llm.lifetimes import Lifetime
 from gputally.sources.llm.llamacpp_replies import COUNTERS
 from gputally.sources.llm.planner import Planner
 from gputally.sources.llm.readings import UNKNOWN
@@ -27,6 +29,7 @@ SCAN_SECONDS = 1.5 * POLL_SECONDS  # so processes are scanned at every second po
 WAIT_SECONDS = 0.9  # for the scan, and again for the polls. A slower result shows in the next pass
 STALE_SECONDS = 30.0
 # How long a discovered server, or one in a port range, reads down before it is dropped.
+# One that is meant to stay is held for longer, by `LastingServers`.
 FORGET_SECONDS = {"discovered": 15 * 60.0, "range": 24 * 3600.0}
 MAX_ROUNDS_WAITING = 1000
 
@@ -46,6 +49,7 @@ class LlmCollector:
         self._plans = Polled(planner.plan, pause=lambda: SCAN_SECONDS, deadline=STALE_SECONDS)
         self._duplicates = Duplicates(self._store)
         self._passes, self._warmed_up = 0, context.warmed_up
+        self._lasting = LastingServers(config)
         self._backends = {
             target.name: BackendPoller(target, self._store, self._duplicates) for target in planner.configured
         }
@@ -71,6 +75,8 @@ class LlmCollector:
         scan = self._plans.latest(wait=WAIT_SECONDS)
         if scan.value and (scan.value is not self._plan or not self._scanned):
             self._apply_plan(scan.value)
+        if self._scanned:
+            self._lasting.update(self._plan, time.time())
         self._forget_stopped_servers()
         _poll(self._backends.values(), WAIT_SECONDS)
         polled = _polled(self._backends.values())
@@ -96,12 +102,14 @@ class LlmCollector:
         """Start, update and stop pollers to match a new plan, and drop the cursors of those that left."""
         self._plan, self._scanned = plan, True
         known = self._store.cursor(_KNOWN_PROCESSES, set[str])
-        targets = {target.name: target for target in plan.targets}
+        missing = self._lasting.missing(plan.targets, time.time())
+        targets = {target.name: target for target in (*plan.targets, *missing)}
         served_ports = {target.endpoint.address.port for target in plan.targets if target.server}
         for name, backend in list(self._backends.items()):
             target = targets.get(name)
             gone = target is None and backend.target.endpoint.address.port not in served_ports
-            if gone and backend.target.origin == "discovered":
+            on_demand = backend.target.server and backend.target.server.lifetime is Lifetime.ON_DEMAND
+            if gone and backend.target.origin == "discovered" and not on_demand:
                 backend.target = backend.target._replace(server=None)
             elif target is None or target.endpoint != backend.target.endpoint:
                 self._backends.pop(name).close()
@@ -129,7 +137,10 @@ class LlmCollector:
         now = time.monotonic()
         for name, backend in list(self._backends.items()):
             target = backend.target
-            if target.server or now < backend.up_at + FORGET_SECONDS.get(target.origin, float("inf")):
+            if target.server or name in self._lasting:
+                continue
+            overdue = target.missed and backend.status and not backend.status.reading.state.is_up
+            if not overdue and now < backend.up_at + FORGET_SECONDS.get(target.origin, float("inf")):
                 continue
             if target.origin == "range":
                 backend.forget_engine()
@@ -187,7 +198,8 @@ def check(config: Config) -> Iterable[Finding]:
         yield _scan_finding(failure)
     store = MetricStore(time.monotonic)
     duplicates = Duplicates(store)
-    backends = [BackendPoller(target, store, duplicates) for target in plan.targets]
+    missing = LastingServers(config).missing(plan.targets, time.time())
+    backends = [BackendPoller(target, store, duplicates) for target in (*plan.targets, *missing)]
     _poll(backends, STALE_SECONDS)
     for backend in backends:
         backend.close()

@@ -24,7 +24,7 @@ def findings(
     *,
     checking: bool = False,
 ) -> Iterator[Finding]:
-    """A finding for each backend. A failing one is a warning, except that a configured one fails `check`."""
+    """A finding for each backend. A failing one is a warning, but fails `check` if it is meant to run."""
     for target, status in backends:
         if is_member(target, status) or not status.reading.stopped:
             yield _of_backend(target, status, checking=checking)
@@ -70,11 +70,15 @@ def _of_backend(target: Target, status: BackendStatus, *, checking: bool) -> Fin
     engine = "" if status.engine == UNKNOWN else f"{status.engine}, "
     if reading.problem:
         broken = reading.state in (State.DOWN, State.UNAUTHORIZED) and is_member(target, status)
-        level = Level.FAILED if checking and broken and target.origin != "discovered" else Level.WARNING
+        expected = target.origin != "discovered" or target.missed
+        level = Level.FAILED if checking and broken and expected else Level.WARNING
+        if target.missed and reading.stopped:
+            text = f"{engine}down: it ran as a service, in a container or for a day, and has ended"
+            return Finding(level, subject, text, "start it, or wait a day for it to be forgotten")
         return Finding(level, subject, f"{engine}{reading.state}: {reading.problem}", reading.fix)
     if not checking:  # busy and sleeping change too often to be logged
         return Finding(Level.OK, subject, f"{engine}up, in pool {status.pool}")
     names = [clean_label(model.name) for model in reading.models]
     more = f" and {len(names) - MODELS_NAMED} more" if len(names) > MODELS_NAMED else ""
     models = f", with {', '.join(names[:MODELS_NAMED])}{more}" if names else ""
-    return Finding(Level.OK, subject, f"{engine}{reading.state}, in pool {status.pool}{models}")
+    return Finding(Level.OK, subject, f"{engine}{reading.state}, in pool {status.pool}{models}", reading.fix)

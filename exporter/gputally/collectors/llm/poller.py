@@ -13,8 +13,9 @@ from gputally.ledger.llm.duplicates import Duplicates
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
 from gputally.ledger.llm.tokens import CountResult, TokenCursor, TokenRates, count_growth
 from gputally.ledger.store import MetricStore
+from gputally.sources.llm import llama_swap
 from gputally.sources.llm.engine import EngineReader, Hints
-from gputally.sources.llm.engines import Unrecognised, detect
+from gputally.sources.llm.engines import Unrecognised, detect, swap_reader
 from gputally.sources.llm.readings import UNKNOWN, BackendFailure, BackendReading, State
 from gputally.sources.llm.targets import Target
 
@@ -111,10 +112,10 @@ class BackendPoller:
         The cursor still follows them, so that this backend can take over without a gap.
         """
         rivals = self._rivals(reading, result.cursor)
-        if not rivals or not reading.state.is_up:
+        if rivals.keys().isdisjoint(model.name for model in reading.models) or not reading.state.is_up:
             return reading, result
         models = tuple(
-            replace(model, running=None, waiting=None, raw={}) if model.name in rivals else model
+            replace(model, running=None, waiting=None, raw={}, birth="") if model.name in rivals else model
             for model in reading.models
         )
         problem = f"the same server answers at {min(rivals.values())}, and its tokens are counted there"
@@ -125,7 +126,7 @@ class BackendPoller:
     def _rivals(self, reading: BackendReading, cursor: TokenCursor) -> dict[str, str]:
         """For each model that another backend counts, that backend's name."""
         name, discovered = self.target.name, self.target.origin == "discovered"
-        if self._engine == "llama.cpp":
+        if self._engine in ("llama.cpp", llama_swap.NAME):
             return self._duplicates.settle(name, cursor.meters, discovered=discovered)
         signature = reading.signature if reading.state is State.UP else None
         rival = self._duplicates.by_signature.rival(name, signature, discovered=discovered)
@@ -157,9 +158,9 @@ class BackendPoller:
         sleep_seconds = server.command.sleep_seconds if server else self.target.config.sleep_idle_seconds
         try:
             if self._reader is None:
-                engine = detect(self._client)
-                self._engine, self._reader = engine.name, engine.reader(self._client, time.monotonic)
-            return self._reader.read(Hints(sleep_seconds, bool(server)))
+                self._engine, self._reader = self._detect()
+            workers = tuple(server.workers.values()) if server and not server.inside else ()
+            return self._reader.read(Hints(sleep_seconds, bool(server), workers))
         except BackendFailure as error:
             if isinstance(error, Unrecognised) and not server:
                 self._skip_until = time.monotonic() + UNKNOWN_ENGINE_SECONDS
@@ -170,6 +171,16 @@ class BackendPoller:
         if reading.state is State.DOWN:
             self._reader = None  # another engine may take the port
         return reading
+
+    def _detect(self) -> tuple[str, EngineReader]:
+        """The engine's name, and a reader for it. Raises BackendFailure."""
+        if upstream := llama_swap.split_upstream(self.target.endpoint.prefix):
+            swap = self._client.under(upstream[0])
+            # Only a 404 rules llama-swap out: behind a proxy that fails, it may still be there.
+            if swap.request("/running").status != 404:
+                return llama_swap.NAME, swap_reader(swap, time.monotonic, upstream[1])
+        engine = detect(self._client)
+        return engine.name, engine.reader(self._client, time.monotonic)
 
     def _record(self, status: BackendStatus, result: CountResult, now: float) -> None:
         """Add the growth to the counters and move the cursor, in one transaction."""

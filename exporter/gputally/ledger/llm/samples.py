@@ -73,6 +73,8 @@ def gauge_samples(backends: Sequence[BackendStatus], pools: Sequence[str]) -> It
         totals[llm.POOL_BACKENDS_UP, backend.pool] += state.is_up
         for model in backend.reading.models:
             labels = (*backend.labels, clean_label(model.name))
+            if model.birth:
+                yield llm.PROCESS_INFO, (*labels, clean_label(model.birth)), 1
             for metric, pooled, value in (
                 (llm.REQUESTS_RUNNING, llm.POOL_REQUESTS_RUNNING, model.running),
                 (llm.REQUESTS_WAITING, llm.POOL_REQUESTS_WAITING, model.waiting),

@@ -3,14 +3,14 @@
 The cursor is saved with the counters that it fed, so the next run of the exporter goes on from it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from gputally.ledger.llm.slots import SlotProgress, advance
-from gputally.sources.llm.readings import MAX_MODELS, BackendReading, Count, ModelReading
+from gputally.sources.llm.readings import MAX_MODELS, REPEATED, BackendReading, Count, ModelReading
 
 MAX_COUNTERS = 512  # of one model
 REMEMBERED_MARKERS = 32
@@ -49,10 +49,17 @@ def count_growth(cursor: TokenCursor, reading: BackendReading) -> CountResult:
         # Keep the cursors: the port may be a tunnel's, and the same process may come back.
         meters = {name: meter for name, meter in cursor.meters.items() if not meter.unread}
         return CountResult(TokenCursor(True, meters), {}, False, False)
-    meters, growth = dict(cursor.meters), {}
+    processes = dict(_processes(reading))
+    # An unread model that has left the list will come back as a new process.
+    meters = {
+        key: meter
+        for key, meter in cursor.meters.items()
+        if key in processes or not meter.unread or not reading.state.is_up
+    }
+    growth: dict[str, Growth] = {}
     lost = alternates = False
-    for model in reading.models:
-        meter = meters.get(model.name) or ModelCursor(unread=not cursor.watched)
+    for key, model in processes.items():
+        meter = meters.get(key) or ModelCursor(unread=not cursor.watched)
         if model.counters is not None:
             returned = model.marker in meter.former_markers
             restarted = _restarted(meter, model)
@@ -60,15 +67,26 @@ def count_growth(cursor: TokenCursor, reading: BackendReading) -> CountResult:
                 former = (meter.marker, *meter.former_markers) if meter.marker else meter.former_markers
                 former = tuple(marker for marker in former if marker != model.marker)
                 meter = ModelCursor(former_markers=former[:REMEMBERED_MARKERS], unread=returned)
-            meters[model.name], growth[model.name] = _count(meter, model, model.counters)
+            meters[key], own = _count(meter, model, model.counters)
+            others = growth.get(model.name, {})
+            growth[model.name] = others | {name: others.get(name, 0) + amount for name, amount in own.items()}
             lost, alternates = lost or restarted, alternates or returned
         elif meter.unread and model.stopped:
-            meters.pop(model.name, None)
+            meters.pop(key, None)
         elif meter.unread:
-            meters[model.name] = replace(meter, asleep=meter.asleep or not model.loaded)
+            meters[key] = replace(meter, asleep=meter.asleep or not model.loaded)
     if len(meters) > MAX_MODELS:
-        meters = {model.name: meters[model.name] for model in reading.models if model.name in meters}
+        meters = {key: meters[key] for key in processes if key in meters}
     return CountResult(TokenCursor(cursor.watched or reading.state.is_up, meters), growth, lost, alternates)
+
+
+def _processes(reading: BackendReading) -> Iterator[tuple[str, ModelReading]]:
+    """Each set of counters that starts and ends on its own, with the key of its cursor."""
+    for model in reading.models:
+        if not model.replicas:
+            yield model.name, model
+        for replica, counters in model.replicas.items():
+            yield f"{model.name}\n{replica}", replace(model, marker="", counters=counters)
 
 
 def _restarted(meter: ModelCursor, model: ModelReading) -> bool:
@@ -97,6 +115,9 @@ def _count(
     if Count.GENERATED_TOKENS in counters:
         progress = advance(progress, counted[Count.GENERATED_TOKENS], model.tasks)
         growth[Count.GENERATED_TOKENS] = progress.total - meter.progress.total
+    for key in [key for key in growth if key.startswith(REPEATED)]:
+        repeated, whole = growth.pop(key), key.removeprefix(REPEATED)
+        growth[whole] = max(0, growth.get(whole, 0) - repeated)
     if meter.unread:
         growth = _since_first_look(growth, model, asleep=meter.asleep)
     return ModelCursor(model.marker or meter.marker, counted, progress, meter.former_markers), growth

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class HubMirror:
         self.findings: Sequence[Finding] = ()
         self._days, self._repo, self._interval, self._scratch = days, repo, interval, scratch
         self._pulled = False
+        self._pull_paused = False  # the last push left old days to pull, to get back to today's
         # For each day as it was last merged: its file's size and time.
         self._merged: dict[str, tuple[int, int]] = {}
         self._too_large: set[str] = set()
@@ -70,7 +72,7 @@ class HubMirror:
             fix = f"they are kept in {self._days.directory} for the next try"
             self.findings = [Finding(Level.FAILED, subject, reason(error), fix)]
             return False
-        self._pulled = True
+        self._pulled = self._pulled or not self._pull_paused
         limit = f"is larger than the limit of {MAX_DAY_BYTES >> 20} MiB, so it is left as it is"
         self.findings = [
             Finding(Level.OK, subject, f"pushed to {FOLDER}/"),
@@ -86,7 +88,7 @@ class HubMirror:
             if self._stopping.is_set():  # checked after `_hub` is set, so that `close` cannot miss a push
                 return
             if self.push(self._hub):
-                pause, retry = self._interval, FIRST_RETRY_SECONDS
+                pause, retry = 0 if self._pull_paused else self._interval, FIRST_RETRY_SECONDS
             else:
                 pause = min(retry, self._interval)
                 retry = 2 * pause
@@ -94,27 +96,48 @@ class HubMirror:
                 self._wanted.wait(pause)
 
     def _plan(self, hub: Dataset, listing: Listing, merged: dict[str, tuple[int, int]]) -> Iterator[Commit]:
-        """The commits to make. Local days go first, newest first, since a wiped disk would lose them."""
+        """The commits to make: today's file alone, then the other local days, which a wiped disk would lose.
+
+        Old days are pulled last, and only until today's file is due again.
+        """
+        pull_until = time.monotonic() + min(self._interval, PUSH_SECONDS / 2)
         self._scratch.mkdir(parents=True, exist_ok=True)
         columns = self._declared_columns(hub, listing)
         # A new card must know every day's columns.
         ours = [name for name in self._days.names() if columns == {} or self._differs(name, listing)]
         remote = (path.removeprefix(f"{FOLDER}/") for path in listing.files if path.startswith(f"{FOLDER}/"))
         theirs = sorted(filter(NAME.fullmatch, remote))[-MAX_PULLED_DAYS:] if not self._pulled else []
-        for names in (ours[::-1], sorted(set(theirs).difference(self._days.names()), reverse=True)):
-            for first in range(0, len(names), _DAYS_A_COMMIT):
-                files = {}
-                for name in names[first : first + _DAYS_A_COMMIT]:
-                    if self._fetch(hub, listing, name):
-                        status = self._days.merge(
-                            name, self._scratch / name, {} if columns is None else columns
-                        )
-                        merged[name] = status.st_size, status.st_mtime_ns
-                        files[f"{FOLDER}/{name}"] = self._scratch / name
-                if columns:
-                    files[CARD] = self._scratch / CARD
-                    files[CARD].write_text(card_text(columns, FOLDER))
-                yield Commit("Add metrics", files)
+        missing = sorted(set(theirs).difference(self._days.names(), self._too_large), reverse=True)
+        newest, *older = ours[::-1] or [""]
+        batches = (older[first : first + _DAYS_A_COMMIT] for first in range(0, len(older), _DAYS_A_COMMIT))
+        for names in ([newest], *batches) if newest else ():
+            yield self._commit(hub, listing, names, columns, merged)
+        self._pull_paused = False
+        for name in missing:
+            yield self._commit(hub, listing, [name], columns, merged)
+            if name != missing[-1] and (self._wanted.is_set() or time.monotonic() > pull_until):
+                self._pull_paused = True
+                return
+
+    def _commit(
+        self,
+        hub: Dataset,
+        listing: Listing,
+        names: Sequence[str],
+        columns: Columns | None,
+        merged: dict[str, tuple[int, int]],
+    ) -> Commit:
+        """Merge some days with the Hub's copies, and add what they hold to `columns` and `merged`."""
+        files = {}
+        for name in names:
+            if self._fetch(hub, listing, name):
+                status = self._days.merge(name, self._scratch / name, {} if columns is None else columns)
+                merged[name] = status.st_size, status.st_mtime_ns
+                files[f"{FOLDER}/{name}"] = self._scratch / name
+        if columns:
+            files[CARD] = self._scratch / CARD
+            files[CARD].write_text(card_text(columns, FOLDER))
+        return Commit("Add metrics", files)
 
     def _declared_columns(self, hub: Dataset, listing: Listing) -> Columns | None:
         """The columns in the repo's card. None if somebody else wrote it, so that it is left alone."""

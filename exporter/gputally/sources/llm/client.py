@@ -17,6 +17,7 @@ from gputally.config.llm import Endpoint
 from gputally.errors import UsageFailure, reason
 from gputally.files import read_secret, read_text
 from gputally.sources.llm.readings import BackendFailure, HttpReply, NoAnswer, State
+from gputally.values import Address
 
 REPLY_SECONDS = 5.0
 MAX_REPLY_BYTES = 8 << 20
@@ -49,6 +50,14 @@ class BackendClient:
             raise BackendFailure("it does not send a complete HTTP reply", fix) from None
         except (OSError, ValueError) as error:
             raise BackendFailure(f"it cannot be reached ({reason(error)})", "check its url") from None
+
+    def beside(self, port: int, host: str | None = None) -> "BackendClient":
+        """A client for a server that this one started, by default on the same host. It sends no key."""
+        return BackendClient(Endpoint("http", Address(host or self._endpoint.address.host, port)))
+
+    def under(self, prefix: str) -> "BackendClient":
+        """This client, with another path prefix."""
+        return BackendClient(self._endpoint._replace(prefix=prefix), self._key_file, self._ca_file)
 
     def _exchange(self, path: str, post: bytes | None, deadline: float) -> HttpReply:
         scheme, address, prefix = self._endpoint

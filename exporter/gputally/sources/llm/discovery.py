@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputally.sources.llm.engine import Command
-from gputally.sources.llm.processes import Forward, ProcessTable, Program, read_stat
+from gputally.sources.llm.lifetimes import Lifetime, lifetime_at_start, lifetime_now
+from gputally.sources.llm.processes import Forward, ProcessTable, Program, Swapper, read_stat
 from gputally.sources.llm.sockets import (
     OWN_NETWORK,
     WILDCARDS,
@@ -31,6 +32,7 @@ class Server(NamedTuple):
     sockets: tuple[Address, ...]  # in our network namespace, the best first; a host may be a wildcard
     inside: tuple[Address, ...] = ()  # in a container's own network
     workers: dict[int, Command] = {}  # noqa: RUF012 - never changed
+    lifetime: Lifetime = Lifetime.BY_HAND
 
 
 class _Location(NamedTuple):
@@ -39,6 +41,7 @@ class _Location(NamedTuple):
     root: int
     sockets: tuple[Address, ...]
     inside: tuple[Address, ...]
+    lifetime: Lifetime = Lifetime.BY_HAND
 
 
 class Discovery:
@@ -55,6 +58,7 @@ class Discovery:
         found = self._table.scan()
         programs = {item.pid: item for item in found if isinstance(item, Program)}
         forwards = [item for item in found if isinstance(item, Forward)]
+        swappers = {item.pid for item in found if isinstance(item, Swapper)}
         ours = functools.cache(lambda: read_listeners(OWN_NETWORK))
         workers: dict[int, dict[int, Command]] = {}
         locations, hidden = {}, []
@@ -65,7 +69,7 @@ class Discovery:
             elif above := [parent for parent in ancestors(self._procfs, pid) if parent in programs]:
                 workers.setdefault(above[-1], {})[pid] = program.command
             elif location := self._locate(program, ours):
-                locations[key] = location
+                locations[key] = location._replace(lifetime=lifetime_at_start(self._procfs, pid, swappers))
             elif program.command.port and socket_inodes(self._procfs / str(pid)) is None:
                 hidden.append(self._server(program, _Location(pid, (), ()), {}))
         for key, location in locations.items():
@@ -81,7 +85,17 @@ class Discovery:
 
     def _server(self, program: Program, location: _Location, workers: dict[int, Command]) -> Server:
         identity = f"{self._boot}/{program.pid}/{program.started}"
-        return Server(identity, program.engine.name, program.command, *location, workers)
+        root, sockets, inside, lifetime = location
+        return Server(
+            identity,
+            program.engine.name,
+            program.command,
+            root,
+            sockets,
+            inside,
+            workers,
+            lifetime_now(program, lifetime),
+        )
 
     def _locate(self, program: Program, ours: Callable[[], list[Listener]]) -> _Location | None:
         """Where a program listens, or None if it does not yet."""
@@ -89,6 +103,8 @@ class Discovery:
         if command.port is None:
             return None
         listeners = self._listeners(program.pid, command.port, ours, any_port=command.any_port)
+        if not listeners and command.or_port:
+            listeners = self._listeners(program.pid, command.or_port, ours)
         if not listeners:
             return None
         root = self._launcher(program) or program.pid

@@ -17,12 +17,16 @@ class Http(Protocol):
 
     def request(self, path: str, *, post: bytes | None = None, timeout_factor: float = 1) -> HttpReply: ...
 
+    def beside(self, port: int, host: str | None = None) -> "Http":
+        """A client for a server that this one started, by default on the same host. It sends no key."""
+
 
 class Hints(NamedTuple):
     """What is known of a server without asking it."""
 
     sleep_seconds: float | None = None
     local: bool = False  # its process was found on this host
+    workers: Sequence["Command"] = ()  # its child servers, where our loopback is theirs
 
 
 class EngineReader(Protocol):
@@ -37,6 +41,7 @@ class Command(NamedTuple):
 
     port: int | None
     any_port: bool = False  # it listens only for its API, so a lone socket on any port is that
+    or_port: int | None = None  # with no port given, the default of the engine's other releases
     scheme: str = "http"
     prefix: str = ""
     sleep_seconds: float | None = None

@@ -34,7 +34,12 @@ FRESH_SECONDS = 0.1  # a router's list of loaded models is read again once it is
 
 
 def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | None:
-    if (arguments := runs(words, "llama-server")) is None:
+    # The default port moved to 9931 at about the time that `llama serve` came. Neither name settles it.
+    if (arguments := runs(words, "llama-server")) is not None:
+        usual, other = 8080, 9931
+    elif (arguments := runs(words, "llama")) and arguments[0] in ("serve", "server"):
+        usual, other = 9931, 8080
+    else:
         return None
 
     def given(name: str) -> str:
@@ -42,8 +47,9 @@ def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | 
         return option(arguments, f"--{name}") or environment.get(variable, "")
 
     return Command(
-        whole_number(given("port")) or 8080,
+        whole_number(given("port")) or usual,
         any_port=True,
+        or_port=None if given("port") else other,
         scheme="https" if given("ssl-cert-file") else "http",
         prefix=quote(given("api-prefix").rstrip("/"), errors="replace"),
         sleep_seconds=whole_number(given("sleep-idle-seconds")),
@@ -116,9 +122,11 @@ class _Model:
         counters = counters_of(values)
         if Count.PROMPT_TOKENS not in counters and Count.GENERATED_TOKENS not in counters:
             raise BackendFailure("/metrics has no token counters", "check the url and its prefix")
+        marker = reply.headers.get("process-start-time-unix", "")[:64]
         return ModelReading(
             name=self._name,
-            marker=reply.headers.get("process-start-time-unix", "")[:64],
+            marker=marker,
+            birth=marker,
             counters=counters,
             running=values.get("requests_processing"),
             waiting=values.get("requests_deferred"),
@@ -221,4 +229,4 @@ def _unless_loading(reply: HttpReply) -> HttpReply:
     return reply
 
 
-ENGINE = Engine("llama.cpp", ("llama-server",), _command, _recognise, LlamaReader)
+ENGINE = Engine("llama.cpp", ("llama",), _command, _recognise, LlamaReader)

@@ -6,6 +6,7 @@ import msgspec
 
 from gputally.sources.llm.metrics_page import PageFilter
 from gputally.sources.llm.readings import Count, HttpReply, Slot
+from gputally.sources.small_files import parse_json
 
 MAX_SLOTS = 4096
 MAX_SERIES = 200
@@ -77,6 +78,8 @@ class _SlotReply(msgspec.Struct):
 
 def parse_metrics(page: bytes) -> dict[str, float]:
     """The unlabelled values on /metrics, without their prefix."""
+    if page.startswith(b'"'):  # some builds send the page as one JSON string
+        page = (parse_json(page, str) or "").encode()
     values: dict[str, float] = {}
     for name, labels, value in _PAGE.samples(page):
         if not labels and len(values) < MAX_SERIES:

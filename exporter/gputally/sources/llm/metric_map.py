@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from gputally.sources.llm.metrics_page import PageFilter, PageSample
 from gputally.sources.llm.readings import (
+    REPEATED,
     UNKNOWN,
     BackendReading,
     Count,
@@ -15,9 +17,19 @@ from gputally.sources.llm.readings import (
 )
 
 MAX_BUCKETS = 100
+RAY_WORKER = "WorkerId"  # the label of a replica on the page that Ray writes for a whole node
 START_TIME = "process_start_time_seconds"
 
+Families = Mapping[str, list[PageSample]]  # one model's samples, by their name
 Names = tuple[str, ...]  # newest first. Some releases write two, so only the first found is used
+
+
+class Repeat(NamedTuple):
+    """The samples that hold work which another server counts too, where prefill and decode are apart."""
+
+    name: str
+    label: str
+    value: str
 
 
 class MetricMap:
@@ -32,13 +44,21 @@ class MetricMap:
         running: Names,
         waiting: Names,
         kv_cache_usage: Names = (),
+        repeats: Mapping[Count, Repeat] = {},
     ) -> None:
         """`prefix` is a regular expression for the start of the engine's names. The other names follow it."""
         self._prefix = re.compile(prefix)
         self._counters, self._histograms = counters, histograms
+        self._repeats = repeats
         self._running, self._waiting, self._kv_cache_usage = running, waiting, kv_cache_usage
         self._created = counters[Count.PROMPT_TOKENS][0].removesuffix("_total") + "_created"
-        names = [self._created, *running, *waiting, *kv_cache_usage]
+        names = [
+            self._created,
+            *running,
+            *waiting,
+            *kv_cache_usage,
+            *(each.name for each in repeats.values()),
+        ]
         names += [name for names in counters.values() for name in names]
         names += [f"{name}_(?:bucket|sum)" for names in histograms.values() for name in names]
         self._filter = PageFilter(f"{prefix}(?:{'|'.join(names)})|{START_TIME}")
@@ -65,12 +85,27 @@ class MetricMap:
         ]
         return BackendReading(State.UP, models=readings, signature=_signature(creation_times, readings))
 
-    def _model(self, name: str, families: Mapping[str, list[PageSample]], marker: str) -> ModelReading:
-        def family(names: Iterable[str]) -> list[PageSample]:
-            return next((families[name] for name in names if name in families), [])
+    def _model(self, name: str, families: Families, marker: str) -> ModelReading:
+        running, waiting = (
+            _queue_totals(_first(families, names)) for names in (self._running, self._waiting)
+        )
+        usage = _without_copies(_first(families, self._kv_cache_usage))
+        created = _without_copies(_first(families, [self._created]))
+        birth = repr(min(created)) if created else ""
+        return ModelReading(
+            name=name,
+            marker=marker or birth,
+            birth=birth,
+            counters=self._counters_of(families),
+            replicas={worker: self._counters_of(own) for worker, own in _by_worker(families).items()},
+            running=sum(running) if running else None,
+            waiting=sum(waiting) if waiting else None,
+            kv_cache_usage=sum(usage) / len(usage) if usage else None,
+        )
 
+    def _counters_of(self, families: Families) -> dict[str, float]:
         def first(names: Iterable[str]) -> list[float]:
-            return _without_copies(family(names))
+            return _without_copies(_first(families, names))
 
         counters: dict[str, float] = {
             key: sum(found) for key, names in self._counters.items() if (found := first(names))
@@ -78,6 +113,9 @@ class MetricMap:
         # Some engines write a counter only after their first request.
         counters.setdefault(Count.PROMPT_TOKENS, 0)
         counters.setdefault(Count.GENERATED_TOKENS, 0)
+        for key, (name, label, value) in self._repeats.items():
+            if repeated := [each for each in families.get(name, ()) if each.labels.get(label) == value]:
+                counters[REPEATED + key] = sum(_without_copies(repeated))
         for key, names in self._histograms.items():
             found_name = next((name for name in names if f"{name}_bucket" in families), None)
             buckets = _buckets(families.get(f"{found_name}_bucket", []))
@@ -85,16 +123,21 @@ class MetricMap:
                 counters |= {
                     f"{key}:{bound}": count for bound, count in (*buckets.items(), ("sum", sum(total)))
                 }
-        running, waiting = (_queue_totals(family(names)) for names in (self._running, self._waiting))
-        usage, created = first(self._kv_cache_usage), first([self._created])
-        return ModelReading(
-            name=name,
-            marker=repr(min(created)) if created and not marker else marker,
-            counters=counters,
-            running=sum(running) if running else None,
-            waiting=sum(waiting) if waiting else None,
-            kv_cache_usage=sum(usage) / len(usage) if usage else None,
-        )
+        return counters
+
+
+def _first(families: Families, names: Iterable[str]) -> list[PageSample]:
+    return next((families[name] for name in names if name in families), [])
+
+
+def _by_worker(families: Families) -> Mapping[str, Families]:
+    workers: dict[str, dict[str, list[PageSample]]] = defaultdict(lambda: defaultdict(list))
+    for name, samples in families.items():
+        for sample in samples:
+            if worker := sample.labels.get(RAY_WORKER):
+                workers[worker][name].append(sample)
+    check_model_count(len(workers))
+    return workers
 
 
 def _signature(creation_times: Iterable[float], models: Iterable[ModelReading]) -> str:

@@ -1,4 +1,4 @@
-"""Finds the processes of LLM servers and of docker-proxy, cheaply even among thousands."""
+"""Finds the processes of LLM servers, llama-swap and docker-proxy, cheaply even among thousands."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from gputally.sources.llm.engine import Command, Engine, option, with_settings
-from gputally.sources.llm.engines import ENGINES
+from gputally.sources.llm.engines import ENGINES, LLAMA_SWAP
 from gputally.sources.small_files import read_users_file, text_of, whole_number
 from gputally.values import Address
 
@@ -20,11 +20,11 @@ INSPECTIONS_PER_AGE = 30
 MAX_SECONDS_UNSEEN = 300.0
 
 _DOCKER_PROXY = "docker-proxy"
-_NAMES = (_DOCKER_PROXY, *(name for engine in ENGINES for name in engine.programs))
+_NAMES = (_DOCKER_PROXY, LLAMA_SWAP.name, *(name for engine in ENGINES for name in engine.programs))
 _VARIABLES = re.compile(
     r"(?:^|\0)(LLAMA_ARG_(?:PORT|API_PREFIX|SSL_CERT_FILE|SLEEP_IDLE_SECONDS)|OLLAMA_HOST|PORT)=([^\0]*)"
 )
-_TICKS = os.sysconf("SC_CLK_TCK")
+TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class Stat(NamedTuple):
@@ -49,12 +49,18 @@ class Forward(NamedTuple):
     to: Address
 
 
+class Swapper(NamedTuple):
+    """A llama-swap process."""
+
+    pid: int
+
+
 class _Inspection(msgspec.Struct, gc=False):
     """What a process was found to be, and when to inspect it again."""
 
     again: float
     started: int
-    found: Program | Forward | None
+    found: Program | Forward | Swapper | None
 
 
 class ProcessTable:
@@ -62,7 +68,7 @@ class ProcessTable:
         self._procfs = procfs
         self._inspections: dict[str, _Inspection] = {}
 
-    def scan(self) -> list[Program | Forward]:
+    def scan(self) -> list[Program | Forward | Swapper]:
         """The matching processes. May block on a process that is stuck in the kernel. Raises OSError."""
         now = time.clock_gettime(time.CLOCK_BOOTTIME)
         before, inspections = self._inspections, {}
@@ -89,6 +95,8 @@ class ProcessTable:
         again = _next_inspection(stat.started, now)
         if not stat.name.startswith(_NAMES):
             return _Inspection(again, stat.started, None)
+        if stat.name == LLAMA_SWAP.name:
+            return _Inspection(again, stat.started, Swapper(pid))
         words = text_of(f"{self._procfs}/{pid}/cmdline").split("\0")
         if stat.name == _DOCKER_PROXY:
             return _Inspection(again, stat.started, parse_forward(pid, words))
@@ -110,7 +118,7 @@ class ProcessTable:
 
 
 def _next_inspection(started: int, now: float) -> float:
-    return now + min((now - started / _TICKS) / INSPECTIONS_PER_AGE, MAX_SECONDS_UNSEEN)
+    return now + min((now - started / TICKS) / INSPECTIONS_PER_AGE, MAX_SECONDS_UNSEEN)
 
 
 def parse_stat(text: str) -> Stat | None:

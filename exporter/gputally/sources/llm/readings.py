@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 MAX_MODELS = 256  # of one server
 UNKNOWN = "unknown"
+REPEATED = "repeated:"  # before a counter's key: the part of it that another server of the pool counts too
 
 
 class State(StrEnum):
@@ -61,7 +62,9 @@ class ModelReading(msgspec.Struct, frozen=True, kw_only=True):
     loaded: bool = True
     stopped: bool = False  # no process serves it yet, so its counters will start from 0
     marker: str = ""  # differs after a restart; empty where the engine has none
+    birth: str = ""  # its start to the microsecond, which no other server shares; empty if it is unknown
     counters: Mapping[str, float] | None = None  # None if they were not read this time
+    replicas: Mapping[str, Mapping[str, float]] = {}  # the counters of each, where they come and go alone
     tasks: tuple[Slot, ...] | None = None  # read after the counters
     running: float | None = None
     waiting: float | None = None

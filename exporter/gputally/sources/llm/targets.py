@@ -20,6 +20,7 @@ class Target(NamedTuple):
     config: BackendConfig
     origin: Literal["named", "range", "discovered"]
     server: Server | None = None
+    missed: bool = False  # it was discovered and meant to stay, and its process has ended
 
 
 class PollPlan(NamedTuple):

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
-from gputally.sources.llm.metric_map import MetricMap
+from gputally.sources.llm.metric_map import MetricMap, Repeat
 from gputally.sources.llm.readings import BackendReading, Count, HttpReply, State
 
 _SERVER_MODULES = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.launchers.api_server.entry")
 _METRICS = MetricMap(
-    "vllm[:_]",
+    "(?:ray_)?vllm[:_]",
     counters={
         Count.PROMPT_TOKENS: ("prompt_tokens_total",),
         Count.GENERATED_TOKENS: ("generation_tokens_total",),
@@ -26,6 +26,7 @@ _METRICS = MetricMap(
     running=("num_requests_running",),
     waiting=("num_requests_waiting",),
     kv_cache_usage=("kv_cache_usage_perc", "gpu_cache_usage_perc"),
+    repeats={Count.PROMPT_TOKENS: Repeat("prompt_tokens_by_source_total", "source", "external_kv_transfer")},
 )
 
 
