@@ -11,6 +11,7 @@ from typing import Annotated, Any, get_args, get_origin
 import gputally.series
 from gputally.config import Config
 from gputally.config.convert import without_none
+from gputally.config.schema import key_of
 from gputally.values import format_duration, parse_duration
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -38,7 +39,7 @@ def setting_tables() -> Iterator[str]:
 
 def _setting_rows(cls: Any, prefix: str) -> Iterator[str]:
     for field in dataclasses.fields(cls):
-        key, kind, doc = prefix + field.name, without_none(field.type), field.metadata["doc"]
+        key, kind, doc = prefix + key_of(field), without_none(field.type), field.metadata["doc"]
         item = get_args(kind)[0] if get_origin(kind) is tuple else None
         if dataclasses.is_dataclass(item or kind):
             yield _row(f"**`{key}`**", "", doc)

@@ -74,13 +74,15 @@ def test_the_first_releases_archive_opens_whole(tmp_path):
 
 def test_every_field_of_a_day_is_a_declared_column_and_comes_back(tmp_path):
     fields = {name for row in (TotalRow, OwnerRow, GpuRow, ModelRow) for name in row.__struct_fields__}
-    assert fields - COLUMNS.keys() == {"price_per_hour", "currency"}
+    assert fields - COLUMNS.keys() == {"price_per_hour", "currency", "price", "team"}
     model = ModelRow(pool="p", engine="e", model="模型\n", generated_tokens=5.0)
     period = Period.of_days(march(29), march(29), "Europe/Berlin")  # of 23 hours
     [usage] = days_of(period, [*CARDS, Card("bob", None)], models=[model], down=lambda at: at % 7200 == 0)
     usage.warnings = ["One.", "Two."]
     usage.expected_gpu_hours, usage.missing_gpu_hours = 69.0, {'nöde "1"': 8.25, "": 0.5}
     usage.sources = {"dcgm": 60.25, "kubernetes": 0.0}
+    usage.host_labels = {"": {"node9": {"example.com/pool": "spot"}}}
+    usage.unlisted_gpus = [GpuRow(host="node9", gpu="", uuid="", observed_gpu_hours=46.0)]
     (tmp_path / "day").write_bytes(data := encode_usage(usage))
     assert {key for line in data.splitlines() for key in json.loads(line)} == COLUMNS.keys()
     assert read_usage(tmp_path / "day", Day(march(29))) == without_details(usage)

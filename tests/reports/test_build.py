@@ -48,6 +48,7 @@ def test_observed_time_splits_into_used_idle_unmeasured_and_free_with_a_cost_eac
         "unpriced_gpu_hours": 0,
         "coverage": 1,
         "dormant_gpu_hours": None,
+        "energy_cost": None,
     }
     assert report.warnings == []
 

@@ -12,7 +12,16 @@ from gputally.archive.layout import Day
 from gputally.errors import reason
 from gputally.export_journal import FORMAT, newer_format
 from gputally.reports.tally import all_unmeasured, free_of, split_allocated
-from gputally.usage.tables import TABLES, USAGE_FOLDER, DayUsage, FleetHours, Hours, Slice, archived_columns
+from gputally.usage.tables import (
+    TABLES,
+    USAGE_FOLDER,
+    DayUsage,
+    FleetHours,
+    GpuRow,
+    Hours,
+    Slice,
+    archived_columns,
+)
 
 STEP = 900.0  # of the timeline
 MAX_USAGE_BYTES = 128 << 20
@@ -50,6 +59,8 @@ class _FirstRow(Version):
     # These are JSON text, so that files with different hosts and sources load as one table.
     missing_gpu_hours: str = "{}"
     sources: str = "{}"
+    host_labels: str = "{}"
+    unlisted_gpus: str = "[]"
 
 
 class AnyRow(msgspec.Struct, gc=False):
@@ -103,6 +114,8 @@ def encode_usage(usage: DayUsage) -> bytes:
         expected_gpu_hours=usage.expected_gpu_hours,
         missing_gpu_hours=msgspec.json.encode(usage.missing_gpu_hours, order="sorted").decode(),
         sources=msgspec.json.encode(usage.sources, order="sorted").decode(),
+        host_labels=msgspec.json.encode(usage.host_labels, order="sorted").decode(),
+        unlisted_gpus=msgspec.json.encode([_archived(row) for row in usage.unlisted_gpus]).decode(),
     )
     head = {name: getattr(first, name) for name in _HEAD} | {"cluster": ""}
     rows = [head | {"table": table} | fields for table, fields in tables]
@@ -138,9 +151,9 @@ def observed_hours(usage: DayUsage) -> float:
 
 
 def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
-    for table, kind in _TABLES.items():
+    for table in _TABLES:
         for row in getattr(usage, table):
-            yield table, {name: getattr(row, name) for name in archived_columns(kind)} | _remainders(row)
+            yield table, _archived(row) | _remainders(row)
     for piece in usage.timeline or [
         Slice(start=usage.start, seconds=usage.end - usage.start, covered_seconds=0)
     ]:
@@ -154,6 +167,10 @@ def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
         means = [amount / covered if amount is not None and covered else None for amount in amounts]
         start = datetime.datetime.fromtimestamp(piece.start, datetime.UTC)
         yield "timeline", msgspec.structs.asdict(_TimelineRow(start, piece.seconds, covered, *means))
+
+
+def _archived(row: Hours) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in archived_columns(type(row))}
 
 
 def _remainders(row: Hours) -> dict[str, float | None]:
@@ -187,6 +204,8 @@ def _decode(lines: list[bytes], day: Day) -> DayUsage:
         sources=_AMOUNTS.decode(first.sources),
         expected_gpu_hours=first.expected_gpu_hours,
         missing_gpu_hours=_AMOUNTS.decode(first.missing_gpu_hours),
+        host_labels=msgspec.json.decode(first.host_labels, type=dict[str, dict[str, dict[str, str]]]),
+        unlisted_gpus=msgspec.json.decode(first.unlisted_gpus, type=list[GpuRow]),
         start=timeline[0].start,
         end=timeline[-1].start + timeline[-1].seconds,
         timeline=timeline,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from gputally.config.document import Node
+from gputally.config.schema import key_of
 from gputally.errors import UsageFailure
 from gputally.values import nearest, parse_boolean, parse_integer, parse_number, quoted
 
@@ -51,7 +52,7 @@ def _convert(node: Node, kind: Any, key: str) -> Any:
 
 
 def _section(node: Node, cls: Any, key: str) -> Any:
-    fields = {field.name: field for field in dataclasses.fields(cls)}
+    fields = {key_of(field): field for field in dataclasses.fields(cls)}
     required = [
         name for name, field in fields.items() if field.default is field.default_factory
     ]  # both MISSING
@@ -65,7 +66,7 @@ def _section(node: Node, cls: Any, key: str) -> Any:
             way_out = f"did you mean {prefix}{near}?" if near else f"the known ones are {', '.join(fields)}."
             raise UsageFailure(f"{child.origin}: {quoted(prefix + name)} is not a known key; {way_out}")
         if child.value is not None:
-            given[name] = _convert(child, fields[name].type, prefix + name)
+            given[fields[name].name] = _convert(child, fields[name].type, prefix + name)
     for name in required:
         if name not in given:
             raise UsageFailure(f"{node.origin}: {prefix}{name} is missing, so add it.")

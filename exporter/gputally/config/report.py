@@ -1,18 +1,13 @@
-from fnmatch import fnmatchcase
+import datetime
+from pathlib import Path
 from typing import Annotated
 
+from gputally.config.rates import Amount, LabelKey, Rate, best_rates, matches, refuse_twins, word_set, words
 from gputally.config.schema import Duration, section, setting
-from gputally.values import parse_number, parse_timezone
+from gputally.values import parse_timezone
 
 MAX_NOTICE_LENGTH = 100
 DEFAULT_PRICE = "default"
-
-
-def _parse_price(text: str) -> float:
-    price = parse_number(text)
-    if price < 0:
-        raise ValueError("a price cannot be negative, so give 0 or more")
-    return price
 
 
 def _parse_notice(text: str) -> str:
@@ -26,19 +21,58 @@ def _parse_notice(text: str) -> str:
 class ReportConfig:
     timezone: Annotated[str, parse_timezone] = setting("The zone whose calendar days count.", default="UTC")
     currency: str = setting("What the prices are in.", default="USD")
-    prices: dict[str, Annotated[float, _parse_price]] = setting(
+    prices: dict[str, Amount] = setting(
         "Per GPU-hour. The longest key whose words are in `gpu_model` wins, then `default`.", factory=dict
     )
+    rates: tuple[Rate, ...] = setting(
+        "Prices by date, GPU model, host and node label, which beat `prices`. See [bills](bills.md#rates).",
+        default=(),
+    )
+    electricity_price: Amount | None = setting("Per kWh that the GPUs draw.", default=None)
     teams: dict[str, tuple[str, ...]] = setting(
         "Each team's owners, with `*` as a wildcard. An owner belongs to the first team that matches.",
         factory=dict,
     )
+    team_label: LabelKey | None = setting(
+        "For owners in none of `teams`: the label of a pod, or else its namespace, that names its team.",
+        default=None,
+    )
+    slurm_jobs: Path | None = setting(
+        "Saved output of `sacct -P`, with `*` as a wildcard. A job with no other team goes to its account.",
+        default=None,
+    )
+    spread_free_cost: bool = setting(
+        "Bill a month's free time on a GPU model to the teams, by their hours on it.", default=False
+    )
+    budgets: dict[str, Amount] = setting("Each team's, for a month.", factory=dict)
     dormant_after: Duration = setting(
         "Idle time is dormant once the holder has not worked on that GPU for this long.", default=1800.0
     )
     notice: Annotated[str, _parse_notice] = setting(
         "A line shown on every report and page, such as `Draft` or `Simulated data`.", default=""
     )
+
+    def __post_init__(self) -> None:
+        refuse_twins(self.rates)
+
+    @property
+    def has_prices(self) -> bool:
+        return bool(self.prices or self.rates)
+
+    @property
+    def has_teams(self) -> bool:
+        return bool(self.teams or self.team_label or self.slurm_jobs)
+
+    @property
+    def node_label_keys(self) -> list[str]:
+        return sorted({key for rate in self.rates for key in rate.node_labels})
+
+    def price_on_host(self, gpu_model: str, host: str, day: datetime.date) -> float | None:
+        """As far as a host can tell, which does not know its node's labels. None where rates tie."""
+        best = best_rates(
+            rate for rate in self.rates if rate.holds_on(day) and rate.fits(gpu_model, host, {})
+        )
+        return None if len(best) > 1 else best[0].price if best else self.price_of(gpu_model)
 
     def price_of(self, gpu_model: str) -> float | None:
         return self.prices.get(self.price_key(gpu_model))
@@ -49,32 +83,18 @@ class ReportConfig:
         The longest key whose words stand together in the model wins. One whose words stand apart, as
         `A100 80GB` does in `NVIDIA A100-SXM4-80GB`, beats it only by having all its words and more.
         """
-        keys = sorted(self.keys_naming(gpu_model), key=lambda key: -len(_words(key)))
-        together = next((key for key in keys if _words(key) in _words(gpu_model)), "")
-        fuller = (key for key in keys if _word_set(key) > _word_set(together))
+        keys = sorted(self.keys_naming(gpu_model), key=lambda key: -len(words(key)))
+        together = next((key for key in keys if words(key) in words(gpu_model)), "")
+        fuller = (key for key in keys if word_set(key) > word_set(together))
         return next(fuller, together or DEFAULT_PRICE)
 
     def keys_naming(self, gpu_model: str) -> list[str]:
         """The keys of `prices` whose words are all in the model: `L4` in `NVIDIA-L4`, but not in `L40S`."""
-        words = _word_set(gpu_model)
-        return [key for key in self.prices if key != DEFAULT_PRICE and set() < _word_set(key) <= words]
+        own = word_set(gpu_model)
+        return [key for key in self.prices if key != DEFAULT_PRICE and set() < word_set(key) <= own]
 
     def team_of(self, owner: str) -> str | None:
         for team, patterns in self.teams.items():
-            if any(owner_matches(owner, pattern) for pattern in patterns):
+            if any(matches(owner, pattern) for pattern in patterns):
                 return team
         return None
-
-
-def owner_matches(owner: str, pattern: str) -> bool:
-    """Only the star is special."""
-    return fnmatchcase(owner, pattern.replace("[", "[[]").replace("?", "[?]"))
-
-
-def _word_set(text: str) -> set[str]:
-    return set(_words(text).split())
-
-
-def _words(text: str) -> str:
-    words = "".join(letter if letter.isalnum() else " " for letter in text.casefold()).split()
-    return f" {' '.join(words)} "

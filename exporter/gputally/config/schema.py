@@ -29,6 +29,11 @@ def section(cls: type[T]) -> type[T]:
     return dataclasses.dataclass(frozen=True, kw_only=True, repr=False)(cls)
 
 
+def key_of(field: dataclasses.Field[Any]) -> str:
+    """A field that is named after one of Python's keywords ends in an underscore, and its key does not."""
+    return field.name.removesuffix("_")
+
+
 def user_folder(variable: str, fallback: str) -> Path:
     return Path(os.environ.get(variable) or os.path.expanduser(fallback)) / "gputally"
 

@@ -6,18 +6,18 @@ from gputally.config.report import ReportConfig
 from gputally.errors import Failure
 from gputally.query.period import Period
 from gputally.reports import columns
+from gputally.reports.attribution import Attribution
 from gputally.reports.coverage import Coverage, covered
 from gputally.reports.narrow import EVERYONE, Scope, narrowed
-from gputally.reports.prices import Prices
 from gputally.reports.report import Report
 from gputally.reports.sums import Sums
 from gputally.reports.table import Column, Row
 from gputally.reports.tally import Tally, sum_of, tidy
-from gputally.reports.teams import NO_TEAM, Teams
+from gputally.reports.teams import NO_TEAM
 from gputally.reports.timeline import Timeline
 from gputally.reports.wording import day_ranges, notice_of, period_text, printable
 from gputally.usage.sources import NAMES
-from gputally.usage.tables import DayUsage, OwnerRow
+from gputally.usage.tables import DayUsage
 
 MAX_WARNINGS = 50
 
@@ -45,8 +45,8 @@ def build_report(
 class _Fold:
     def __init__(self, period: Period, step: float, config: ReportConfig, scope: Scope) -> None:
         self._period, self._step, self._config, self._scope = period, step, config, scope
-        self._prices = Prices(config)
-        self._teams = Teams(config)
+        self._attribution = Attribution(config)
+        self._prices = self._attribution.prices
         self._coverage = Coverage()
         self._timeline = Timeline(period, step)
         self._sums = Sums()
@@ -58,21 +58,21 @@ class _Fold:
         self._coverage.add(day)
         if not (day.totals or day.models):
             return
+        day = self._attribution.of(day)
         if self._scope:
-            day = narrowed(day, lambda row: self._scope.holds(row.owner, self._config.team_of(row.owner)))
+            day = narrowed(day, lambda row: self._scope.holds(row.owner, row.team))
         for source, hours in _hours_by_source(day).items():
             before = self._sources.get(source)
             self._sources[source] = before if hours is None else (before or 0.0) + hours
-        self._prices.start_day(day.totals)
+        self._attribution.count(day)
         self._timeline.add(day.site, day.timeline)
         for source, names in columns.FED_BY.items():
             for row in getattr(day, source):
-                team = self._teams.place(row) if isinstance(row, OwnerRow) else None
                 known = {
                     "site": day.site,
                     "day": day.day,
-                    "team": team,
-                    "price_per_hour": self._prices.of(row),
+                    "team": getattr(row, "team", None),
+                    "price_per_hour": row.price,
                 }
                 for name in names:
                     self._sums.add(name, row, known)
@@ -97,7 +97,7 @@ class _Fold:
             period=self._period,
             step=self._step,
             sources=self._ranked_sources(),
-            currency=self._prices.currency if self._prices.in_use else None,
+            currency=self._prices.currency if self._prices.in_use or self._config.electricity_price else None,
             notice=notice_of(self._config.notice, places),
             warnings=_at_most(list(dict.fromkeys(warnings))),
             totals=totals,
@@ -119,6 +119,8 @@ class _Fold:
         shaped = {column.key: row.get(column.key) for column in shape}
         priceable = self._prices.in_use and shaped["allocated_gpu_hours"] is not None
         shaped["unpriced_gpu_hours"] = (shaped["unpriced_gpu_hours"] or 0.0) if priceable else None
+        if (kwh := shaped.get("energy_kwh")) is not None and self._config.electricity_price is not None:
+            shaped["energy_cost"] = tidy(kwh * self._config.electricity_price)
         return shaped
 
     def _ranked_sources(self) -> dict[str, float | None]:
@@ -146,7 +148,7 @@ class _Fold:
         return figures | {"coverage": covered(figures.get("observed_gpu_hours"), expected)}
 
     def _team_rows(self) -> Iterator[Row]:
-        if self._config.teams:
+        if self._config.has_teams:
             members = self._sums.owners_by_team()
             for row in self._sums.rows("teams"):
                 yield {**row, "team": row["team"] or NO_TEAM, "owners": members[row["team"]]}
@@ -170,7 +172,7 @@ class _Fold:
         yield from self._prices.warnings()
         yield from self._sums.warnings()
         if not self._scope:
-            yield from (*self._teams.warnings(), *self._warnings)
+            yield from (*self._attribution.warnings(), *self._warnings)
         elif self._warnings or any(self._coverage.warnings()):
             yield (
                 "The fleet's data for this period has gaps or doubts, which may touch these figures too: the "

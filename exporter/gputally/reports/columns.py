@@ -18,6 +18,9 @@ TIMELINE = (
 )
 
 
+_ENERGY_COST = Column("energy_cost", "Energy cost", Kind.MONEY, optional=True)
+
+
 class ReportTable(NamedTuple):
     title: str
     source: str  # the day's table whose rows it adds up
@@ -34,7 +37,8 @@ def _columns(source: str, *listed: Column | str) -> tuple[Column, ...]:
         if mark.everywhere or name in listed
     }
     placed = [sums.pop(column) if isinstance(column, str) else column for column in listed]
-    return (*placed, *sums.values())
+    columns = (*placed, *sums.values())
+    return (*columns, _ENERGY_COST) if any(column.key == "energy_kwh" for column in columns) else columns
 
 
 def _table(

@@ -1,16 +1,12 @@
 """One team's or one owner's part of a day, with nothing of anyone else's in it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
-import msgspec
-
-from gputally.reports.tally import split_allocated
+from gputally.reports.regroup import owners_of, with_sums, workloads_of
 from gputally.reports.teams import NO_TEAM
-from gputally.usage.tables import DayUsage, Hours, OwnerRow, Slice, TotalRow, WorkloadRow, summed_columns
-
-AnyHours = TypeVar("AnyHours", bound=Hours)
+from gputally.usage.grid import grouped
+from gputally.usage.tables import DayUsage, Slice, TotalRow, WorkloadRow
 
 
 class Scope(NamedTuple):
@@ -32,28 +28,14 @@ class Scope(NamedTuple):
 EVERYONE = Scope()
 
 
-def workloads_of(day: DayUsage) -> list[WorkloadRow]:
-    """On a day that was archived without them, each owner is one workload with no name."""
-    return day.workloads or [
-        WorkloadRow(workload="", host="", **msgspec.structs.asdict(row)) for row in day.owners
-    ]
-
-
 def narrowed(day: DayUsage, keep: Callable[[WorkloadRow], bool]) -> DayUsage:
-    """Made from the kept workloads alone, so that a table or column that is added later cannot leak.
+    """Made from an attributed day's kept workloads alone, so that no later table or column can leak.
 
     Each of the fleet's totals stays as a row, of 0 hours where they held none of it, to carry its price.
     """
     workloads = list(filter(keep, workloads_of(day)))
-    by_owner, by_model = defaultdict[Any, list[WorkloadRow]](list), defaultdict[Any, list[WorkloadRow]](list)
-    for row in workloads:
-        by_owner[row.cluster, row.gpu_model, row.owner_kind, row.owner].append(row)
-        by_model[row.cluster, row.gpu_model].append(row)
-    owners = [
-        _with_sums(OwnerRow(cluster=cluster, gpu_model=gpu_model, owner_kind=kind, owner=owner), rows)
-        for (cluster, gpu_model, kind, owner), rows in by_owner.items()
-    ]
-    totals = [_part_of(whole, by_model[whole.cluster, whole.gpu_model]) for whole in day.totals]
+    by_price = grouped(workloads, lambda row: (row.cluster, row.gpu_model, row.price))
+    totals = [_part_of(row, by_price.get((row.cluster, row.gpu_model, row.price), [])) for row in day.totals]
     return DayUsage(
         day=day.day,
         timezone=day.timezone,
@@ -63,7 +45,8 @@ def narrowed(day: DayUsage, keep: Callable[[WorkloadRow], bool]) -> DayUsage:
         site=day.site,
         sources=dict.fromkeys(day.sources, 0.0),
         totals=totals,
-        owners=owners,
+        owners=owners_of(workloads),
+        host_labels=day.host_labels,
         workloads=workloads,
         timeline=[_whole_day(day, totals)],
     )
@@ -73,38 +56,20 @@ def _part_of(whole: TotalRow, rows: Sequence[WorkloadRow]) -> TotalRow:
     part = TotalRow(
         cluster=whole.cluster,
         gpu_model=whole.gpu_model,
-        price_per_hour=whole.price_per_hour,
-        currency=whole.currency,
+        price=whole.price,
     )
     if rows:
-        return _with_sums(part, rows)
+        return with_sums(part, rows)
     if whole.allocated_gpu_hours is not None:
         part.allocated_gpu_hours = part.used_gpu_hours = part.unmeasured_gpu_hours = 0.0
         part.dormant_gpu_hours = None if whole.dormant_gpu_hours is None else 0.0
     return part
 
 
-def _with_sums(row: AnyHours, parts: Sequence[Hours]) -> AnyHours:
-    for column in summed_columns(OwnerRow):
-        setattr(row, column, _known_sum([getattr(part, column) for part in parts]))
-    # A part with no reading of use must not turn idle beside one that has.
-    splits = (
-        split_allocated(part.allocated_gpu_hours, part.used_gpu_hours, part.unmeasured_gpu_hours)
-        for part in parts
-    )
-    row.unmeasured_gpu_hours = _known_sum([unmeasured for _, unmeasured in splits])
-    return row
-
-
-def _known_sum(amounts: Sequence[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
-
-
 def _whole_day(day: DayUsage, totals: Sequence[TotalRow]) -> Slice:
     covered = sum(piece.covered_seconds for piece in day.timeline)
     piece = Slice(start=day.start, seconds=day.end - day.start, covered_seconds=covered)
-    hours = _with_sums(TotalRow(), totals)
+    hours = with_sums(TotalRow(), totals)
     for state in ("allocated", "used", "unmeasured"):
         if (amount := getattr(hours, f"{state}_gpu_hours")) is not None:
             setattr(piece, f"{state}_gpu_seconds", amount * 3600)

@@ -8,7 +8,8 @@ from typing import Any
 from gputally.errors import Failure
 from gputally.reports.columns import TABLES
 from gputally.reports.table import Row
-from gputally.reports.tally import Tally
+from gputally.reports.tally import Tally, sum_of
+from gputally.usage.grid import grouped
 from gputally.usage.tables import Hours
 
 MAX_TABLE_ROWS = 500_000
@@ -40,7 +41,7 @@ class Sums:
 
     def rows(self, name: str) -> Iterator[Row]:
         """In the table's order."""
-        table, tallies = TABLES[name], self.tallies[name]
+        table, tallies = TABLES[name], self._each_owner_once() if name == "owners" else self.tallies[name]
         if table.largest_first:
             keys = sorted(tallies, key=lambda key: [str(part) for part in key])
             keys.sort(key=lambda key: -round(tallies[key].sum(table.largest_first), 9))
@@ -60,6 +61,17 @@ class Sums:
                 "came back has only its later hours in its own row. Teams' hours and the totals are whole: a "
                 "shorter period names every owner."
             )
+
+    def _each_owner_once(self) -> dict[Key, Tally]:
+        """An owner in several teams stands under the one with most of its hours."""
+        owners = self.tallies["owners"]
+        if len({key[:2] for key in owners}) == len(owners):
+            return owners
+        merged = {}
+        for keys in grouped(owners, lambda key: key if key[1] == OTHER_OWNERS else key[:2]).values():
+            main = min(keys, key=lambda key: (-round(owners[key].allocated, 9), key[2] is None, key[2]))
+            merged[main] = sum_of(owners[key] for key in keys) if keys[1:] else owners[main]
+        return merged
 
     def _fold_small_owners(self) -> None:
         """To a tenth under the limit, so that the next days do not each need a sort."""

@@ -1,30 +1,40 @@
-"""Which team each owner is in, and the patterns that matched nobody."""
+"""Which team each workload is in, and the settings that matched nobody."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
-from gputally.config.report import ReportConfig, owner_matches
+import msgspec
+
+from gputally.config.rates import matches
+from gputally.config.report import ReportConfig
 from gputally.reports.wording import listed
-from gputally.usage.tables import OwnerRow
+from gputally.usage.model import POD
+from gputally.usage.tables import WorkloadRow
 
 NO_TEAM = "(no team)"
 _NAMED_OWNERS = 1000  # of those with no team, to choose the largest from
+_CACHED = 1 << 16
 
 
 class Teams:
     def __init__(self, config: ReportConfig) -> None:
         self._config = config
+        self._by_name = lru_cache(_CACHED)(self._match)
+        self._by_labels = lru_cache(_CACHED)(self._label)
         self._unmatched = list(dict.fromkeys(each for patterns in config.teams.values() for each in patterns))
-        self._teamless_hours = 0.0
+        self._label_seen = False
+        self._teamless_hours = self._teamless_pod_hours = 0.0
         self._teamless: defaultdict[str, float] = defaultdict(float)
 
-    def place(self, row: OwnerRow) -> str | None:
-        """The row's team. Call it once for each row."""
-        self._unmatched = [pattern for pattern in self._unmatched if not owner_matches(row.owner, pattern)]
-        team = self._config.team_of(row.owner)
+    def place(self, row: WorkloadRow) -> str | None:
+        """By its owner's name, else its label, else its account. Call it once for each row."""
+        named, labelled = self._by_name(row.owner), self._by_labels(row.labels)
+        team = named or labelled or (row.account if self._config.slurm_jobs else None) or None
         # No pattern was meant for the time that nobody accounts for.
         if team is None and row.owner != "unknown" and row.allocated_gpu_hours:
             self._teamless_hours += row.allocated_gpu_hours
+            self._teamless_pod_hours += row.allocated_gpu_hours * (row.owner_kind == POD)
             if row.owner in self._teamless or len(self._teamless) < _NAMED_OWNERS:
                 self._teamless[row.owner] += row.allocated_gpu_hours
         return team
@@ -37,3 +47,21 @@ class Teams:
                 f"No owner matches {patterns} in report.teams, while {self._teamless_hours:,.2f} allocated "
                 f"GPU-hours have no team, such as those of {owners}: correct the pattern, or add them."
             )
+        if (key := self._config.team_label) and self._teamless_pod_hours and not self._label_seen:
+            yield (
+                f"No pod or namespace has the label `{key}` of report.team_label, while pods hold "
+                f"{self._teamless_pod_hours:,.2f} GPU-hours with no team: correct it, or give "
+                f"kube-state-metrics --metric-labels-allowlist=namespaces=[{key}],pods=[{key}]."
+            )
+
+    def _match(self, owner: str) -> str | None:
+        self._unmatched = [pattern for pattern in self._unmatched if not matches(owner, pattern)]
+        return self._config.team_of(owner)
+
+    def _label(self, labels: str) -> str | None:
+        try:
+            team = msgspec.json.decode(labels, type=dict[str, str]).get(self._config.team_label or "")
+        except msgspec.DecodeError:  # most rows have none
+            return None
+        self._label_seen |= bool(team)
+        return team

@@ -48,7 +48,9 @@ WORKLOAD_UNMEASURED = counter(
     linger=_WORKLOAD_LINGER,
 )
 GPU_PRICE = gauge(
-    "gpu_price_per_hour", "The price of a GPU-hour, from `report.prices`.", ("gpu_model", "currency")
+    "gpu_price_per_hour",
+    "The price of a GPU-hour, from `report.prices`, and today's `report.rates` without node labels.",
+    ("gpu_model", "currency"),
 )
 
 # Who holds each GPU now

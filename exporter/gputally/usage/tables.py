@@ -1,6 +1,6 @@
 """What a source knows about one day. Reports are built from these, and the archive stores them.
 
-None always means unknown. Nothing here is priced, so that any period can be priced again.
+None always means unknown. No price or team is stored, so that any period can be priced again.
 
 A field of a row is a column, and is declared nowhere else: the archive stores it and the dataset card lists
 it, unless it is `NOT_ARCHIVED`. If it is a `Sum`, reports add it up and every file format shows it.
@@ -40,6 +40,7 @@ class Hours(msgspec.Struct, kw_only=True):
     used_gpu_hours: Annotated[float | None, Sum("Used GPU-hours")] = None
     unmeasured_gpu_hours: Annotated[float | None, Sum("Unmeasured GPU-hours")] = None
     energy_kwh: Annotated[float | None, Sum("Energy (kWh)")] = None
+    price: Annotated[float | None, NOT_ARCHIVED] = None  # per GPU-hour, once a report has attributed the day
 
 
 class FleetHours(Hours, kw_only=True):
@@ -68,6 +69,7 @@ class OwnerRow(Hours, kw_only=True):
 
     owner_kind: str
     owner: str
+    team: Annotated[str | None, NOT_ARCHIVED] = None  # once a report has attributed the day
     dormant_gpu_hours: DormantHours = None
     unused_gpu_hours: UnusedHours = None
 
@@ -82,6 +84,9 @@ class WorkloadRow(OwnerRow, kw_only=True):
     last_seen: float | None = None
     last_active: float | None = None
     peak_memory_bytes: float | None = None  # on one GPU
+    # What may decide its team. The labels are JSON text: those of its pod, over those of its namespace.
+    labels: str = ""
+    account: str = ""  # Slurm's
 
 
 class GpuRow(FleetHours, kw_only=True):
@@ -139,6 +144,10 @@ class DayUsage(msgspec.Struct, kw_only=True):
     totals: list[TotalRow] = []
     owners: list[OwnerRow] = []
     gpus: list[GpuRow] = []
+    # What rates need beside `gpus`: the cards that only a scheduler counts, by host, and the nodes' labels.
+    unlisted_gpus: list[GpuRow] = []
+    host_labels: dict[str, dict[str, dict[str, str]]] = {}  # by cluster and host
+    published_prices: dict[tuple[str, str, str], float] = {}  # by cluster, host and GPU model; not archived
     models: list[ModelRow] = []
     workloads: list[WorkloadRow] = []
     timeline: list[Slice] = []

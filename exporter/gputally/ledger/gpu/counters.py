@@ -1,11 +1,14 @@
 """Adds each round of GPU readings to the counters of time and energy. docs/numbers.md has the rules."""
 
+import datetime
 import math
+import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -20,6 +23,7 @@ from gputally.series import Labels, clean_label, gpus
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
 
+_REPRICE_SECONDS = 60  # a rate may start at midnight
 GAP_SLACK_SECONDS = 3.0  # readings further apart than two intervals and this have a gap between them
 MAX_WATTS = 10_000.0  # an energy counter that grows faster has jumped
 ENERGY_LAG_SECONDS = 10.0  # a vendor's tool refreshes its counter less often than we read it
@@ -90,7 +94,7 @@ class GpuLedger:
         self._longest_step = 2 * config.gpus.interval + GAP_SLACK_SECONDS
         self._owners = _OwnerLimit(store, config.owners.limit)
         self._previous: dict[str, _Previous] = {}
-        self._models: set[str] = set()
+        self._priced_at: dict[str, float] = {}  # by GPU model
 
     def record(
         self,
@@ -136,8 +140,8 @@ class GpuLedger:
                         )
                 samples = partial(card_samples, identity, reading, held)
                 self._store.set_lazy_gauges(f"gpu {identity.uuid}", samples, seconds=self._longest_step)
-                if identity.model not in self._models:
-                    self._show_price(identity.model)
+                if not 0 <= at - self._priced_at.get(identity.model, -math.inf) < _REPRICE_SECONDS:
+                    self._show_price(identity.model, at)
         return shares
 
     def interrupt(self) -> None:
@@ -183,11 +187,12 @@ class GpuLedger:
             for pid, part in division.pids.items()
         ]
 
-    def _show_price(self, model: str) -> None:
-        self._models.add(model)
-        if (price := self._report.price_of(model)) is not None:
-            labels = clean_label(model), clean_label(self._report.currency)
-            self._store.set_gauges(f"price {model}", [(gpus.GPU_PRICE, labels, price)])
+    def _show_price(self, model: str, at: float) -> None:
+        self._priced_at[model] = at
+        today = datetime.datetime.fromtimestamp(self._unix_time(), ZoneInfo(self._report.timezone)).date()
+        price = self._report.price_on_host(model, socket.gethostname(), today)
+        labels = clean_label(model), clean_label(self._report.currency)
+        self._store.set_gauges(f"price {model}", [] if price is None else [(gpus.GPU_PRICE, labels, price)])
 
 
 class _OwnerLimit:
