@@ -10,6 +10,7 @@ import numpy as np
 from gputally.query.period import Period
 from gputally.query.replies import Series
 from gputally.usage.day import fill_day
+from gputally.usage.feed import Peaks
 from gputally.usage.grid import Grid
 from gputally.usage.tables import DayUsage, Slice
 from gputally.usage.tracks import tracks_of
@@ -79,15 +80,12 @@ class MemoryFeed:
             found += [(dict(key), over_series(values)) for key, values in groups.items()]
         return found
 
-    def peaks(self, name, where, span, step):
-        found = []
+    def peaks(self, name, where, span, step, by=()):
         for labels, times, values in self._matching(name, where):
             if (inside := (times >= span[0]) & (times < span[1])).any():
                 steps, firsts = np.unique((times[inside] - span[0]) // step, return_index=True)
-                found.append(
-                    Series(labels, span[0] + steps * step, np.maximum.reduceat(values[inside], firsts))
-                )
-        return found
+                kept = {label: value for label, value in labels.items() if label in (by or labels)}
+                yield Peaks(kept, span[0] + steps * step, np.maximum.reduceat(values[inside], firsts))
 
     def counter(self, name, max_rate):
         return (

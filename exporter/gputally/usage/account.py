@@ -125,7 +125,7 @@ def _workload_rows(
     grid: Grid, holdings: Sequence[Holding], totals: Mapping[tuple[str, str], TotalRow]
 ) -> Iterator[WorkloadRow]:
     """One workload's row for each host and GPU model."""
-    first, (held, awake) = added([(one.first, _held_and_awake(one)) for one in holdings])
+    _, held = added([(one.first, one.times[ALLOCATED]) for one in holdings])
     gpus, (kind, owner, name) = _most(held), holdings[0].holder
     for (cluster, host, gpu_model), own in grouped(holdings, lambda holding: holding.place).items():
         since, times = added([(one.first, one.times) for one in own])
@@ -143,22 +143,34 @@ def _workload_rows(
         blur = grid.per_minute * (_COUNTERS_BLUR_MINUTES if own[0].last_work is not None else 1)
         row.first_seen, row.last_seen = _life(grid, since, times[ALLOCATED], blur)
         if (tied := [one for one in own if one.activity]) and row.used_gpu_hours is not None:
-            since, dormant = added([(one.first, _dormant(one)) for one in tied])
-            working_elsewhere = awake[since - first :][: len(dormant)] > _NEGLIGIBLE_GPUS
-            row.dormant_gpu_hours = min(grid.hours(dormant, since), max(0.0, allocated - used - unmeasured))
-            row.unused_gpu_hours = min(grid.hours(dormant * working_elsewhere, since), row.dormant_gpu_hours)
+            dormant, unused = _dormant_hours(grid, tied, holdings)
+            row.dormant_gpu_hours = min(dormant, max(0.0, allocated - used - unmeasured))
+            row.unused_gpu_hours = min(unused, row.dormant_gpu_hours)
             row.last_active = largest(one.activity.last_active for one in tied if one.activity)
         yield row
 
 
-def _held_and_awake(holding: Holding) -> Array:
-    held = holding.times[ALLOCATED]
-    return np.array((held, held * (1 - holding.activity.dormant) if holding.activity else held))
-
-
-def _dormant(holding: Holding) -> Array:
-    allocated, used, unmeasured = holding.times
-    return positive(allocated - used - unmeasured) * (holding.activity.dormant if holding.activity else 0)
+def _dormant_hours(
+    grid: Grid, holdings: Sequence[Holding], of_workload: Sequence[Holding]
+) -> tuple[float, float]:
+    """All of them, and those in which the workload was not dormant on another GPU."""
+    dormant = [
+        (
+            one.first,
+            positive(one.times[ALLOCATED] - one.times[USED] - one.times[UNMEASURED]) * one.activity.dormant,
+        )
+        for one in holdings
+        if one.activity and one.activity.dormant.any()
+    ]
+    if not dormant:
+        return 0.0, 0.0
+    awake = grid.zeros()
+    for one in of_workload:
+        awake[one.span] += one.times[ALLOCATED] * (1 - one.activity.dormant if one.activity else 1)
+    first, gpus = added(dormant)
+    return grid.hours(gpus, first), grid.hours(
+        gpus * (awake[first : first + len(gpus)] > _NEGLIGIBLE_GPUS), first
+    )
 
 
 def _life(grid: Grid, first: int, held: Array, blur: int) -> tuple[float, float]:

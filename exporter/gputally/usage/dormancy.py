@@ -113,9 +113,9 @@ def _last_active(feed: Feed, holdings: Sequence[Holding], span: tuple[float, flo
     worked: dict[Hashable, float] = {}
     for name in feed.present(readings.field):
         for labels, times, values in feed.peaks(name, _where(holdings), span, LONGEST_INTERVAL):
-            key, use = readings.key(labels), np.asarray(values) / readings.field[name]
-            came[key] = min(times[0], came.get(key, np.inf))
-            if len(busy := np.asarray(times)[(use > _JUST_OVER) & (use <= 1)]):
+            key, use = readings.key(labels), values / readings.field[name]
+            came[key] = min(float(times[0]), came.get(key, np.inf))
+            if len(busy := times[(use > _JUST_OVER) & (use <= 1)]):
                 worked[key] = max(float(busy[-1]), worked.get(key, 0))
     keys = {readings.key(_readings(holding).labels) for holding in holdings}
     return {key: came.get(key, span[1]) for key in keys if came.get(key, span[1]) > span[0]} | worked

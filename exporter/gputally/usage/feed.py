@@ -1,10 +1,10 @@
 """What the accounting may ask of a server. `fetch.py` answers it from Prometheus."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from gputally.query.replies import Labels, Series
-from gputally.usage.grid import Grid
+from gputally.usage.grid import Array, Grid
 from gputally.usage.tracks import Track
 
 Field = Mapping[str, float]
@@ -15,6 +15,12 @@ Where = Mapping[str, str | frozenset[str]]
 
 Function = Literal["count", "sum", "min", "max", "last", "changes"]
 Span = tuple[float, float]
+
+
+class Peaks(NamedTuple):
+    labels: Labels
+    starts: Array  # of the steps that have a sample
+    values: Array
 
 
 class Feed(Protocol):
@@ -52,8 +58,10 @@ class Feed(Protocol):
     ) -> list[tuple[Labels, float]]:
         """One figure over the day, or over `span`, for each group of series. A group may come again."""
 
-    def peaks(self, name: str, where: Where, span: Span, step: float) -> list[Series]:
-        """Each series' largest sample in each step of the span, at the step's start."""
+    def peaks(
+        self, name: str, where: Where, span: Span, step: float, by: Sequence[str] = ()
+    ) -> Iterator[Peaks]:
+        """The largest sample in each step of the span, of each series or group, in one part or several."""
 
     def counter(self, name: str, max_rate: Callable[[Labels], float]) -> Iterator[Series]:
         """Enough samples of one of our own counters to give its exact growth in the day."""

@@ -2,11 +2,12 @@
 
 import math
 import re
-from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from gputally.errors import Failure
 from gputally.query.client import Client, Series, TooMuch
@@ -14,13 +15,13 @@ from gputally.query.replies import Labels
 from gputally.query.selectors import among, in_short_groups, series, string
 from gputally.usage.adapters.own import ANCHORS
 from gputally.usage.counters.reader import CounterReader
-from gputally.usage.feed import Field, Function, Span, Where
+from gputally.usage.feed import Field, Function, Peaks, Span, Where
 from gputally.usage.grid import HOUR, MINUTE, Grid
 from gputally.usage.tracks import MARGIN, Track, tracks_of
 
 SAMPLES_A_PIECE = 500_000  # about 12 MB of JSON
 MAX_PREFIXES = 8
-_PEAKS_AT_ONCE = 720
+_PEAKS_AT_ONCE = 400
 _FIRST_PIECE_MINUTES, _SHORTEST_PIECE_MINUTES = 60, 15
 # A span is read just before its end, so that a sample at its start is in it on every server.
 _JUST = 0.001
@@ -127,16 +128,17 @@ class Fetcher:
             for one in self._summed(function, selector, by, *(span or self._day))
         ]
 
-    def peaks(self, name: str, where: Where, span: Span, step: float) -> list[Series]:
+    def peaks(
+        self, name: str, where: Where, span: Span, step: float, by: Sequence[str] = ()
+    ) -> Iterator[Peaks]:
         first, last = span[0] + step - _JUST, span[1] + step - 2 * _JUST
-        return [
-            Series(labels, array("d", (time + _JUST - step for time in times)), values)
-            for selector in selectors_of(name, where, self.selector)
-            for part in self._client.range_parts(
-                f"max_over_time({selector}[{step:g}s])", first, last, step, points=_PEAKS_AT_ONCE
-            )
-            for labels, times, values in _respelled(part)
-        ]
+        for selector in selectors_of(name, where, self.selector):
+            query = f"max_over_time({selector}[{step:g}s])"
+            query = f"max by ({','.join(by)}) ({query})" if by else query
+            # The server walks each series through every step, so shorter requests cost it less.
+            for part in self._client.range_parts(query, first, last, step, points=_PEAKS_AT_ONCE):
+                for labels, times, values in _respelled(part):
+                    yield Peaks(labels, np.round(np.asarray(times) + _JUST - step, 3), np.asarray(values))
 
     def counter(self, name: str, max_rate: Callable[[Labels], float]) -> Iterator[Series]:
         return self._counters.read(name, max_rate) if self.present([name]) else iter(())

@@ -89,7 +89,7 @@ def adapt(feed: Feed) -> Evidence:
         return identify({} if _partition(labels) else labels)
 
     meters.read_watts(
-        feed, {key: card for key, (card, _) in cards.items()}, of_first_partition, energy, power
+        feed, {key: card for key, (card, _) in cards.items()}, of_first_partition, _IDENTITY, energy, power
     )
     meters.read_card_memory(
         feed, (card for card, _ in cards.values()), _field(feed, 2**-20, "gpu_total_vram")

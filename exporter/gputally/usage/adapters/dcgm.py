@@ -68,7 +68,9 @@ def adapt(feed: Feed) -> Evidence:
     evidence = Evidence()
     cards = _cards(feed, evidence.warnings)
     if cards:
-        meters.read_watts(feed, {key: card for key, (card, _) in cards.items()}, identify, ENERGY, POWER)
+        meters.read_watts(
+            feed, {key: card for key, (card, _) in cards.items()}, identify, _IDENTITY, ENERGY, POWER
+        )
         meters.read_card_memory(feed, (card for card, _ in cards.values()), CAPACITY, FREE, MEMORY)
     evidence.nodes = devices.nodes_of("dcgm", "nvidia", cards.values())
     return evidence

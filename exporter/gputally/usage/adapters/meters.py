@@ -1,15 +1,16 @@
 """What device exporters say of a card beside its use: power and memory."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from gputally.query.replies import Labels
-from gputally.usage.adapters.devices import MAX_MEMORY_BYTES, Cells, Identify, Key, by_card
+from gputally.usage.adapters.devices import MAX_MEMORY_BYTES, Cells, Identify, Key, by_card, key_on_host
 from gputally.usage.feed import Feed, Field, Function, Where
-from gputally.usage.grid import Array, Grid, Mask, grouped
+from gputally.usage.grid import HOUR, MINUTE, Array, Mask, grouped
 from gputally.usage.model import MAX_WATTS, Card, Holder, Holding, largest
-from gputally.usage.tracks import LAST_AT, MARGIN, PEAK
+from gputally.usage.tracks import LONGEST_INTERVAL
 
 _NONE: Field = {}
 
@@ -59,13 +60,30 @@ def read_card_memory(
 
 
 def read_watts(
-    feed: Feed, cards: Mapping[Key, Card], identify: Identify, energy: Field, power: Field
+    feed: Feed, cards: Mapping[Key, Card], identify: Identify, by: Sequence[str], energy: Field, power: Field
 ) -> None:
-    """From the energy counter, which reads the same under every holder's labels, else from the gauge."""
+    """From the energy counter, which reads the same under every holder's labels, else from the gauge.
+
+    `by` are the labels that `identify` needs.
+    """
     grid = feed.grid
-    for key, tracks in by_card(feed.gauge(energy), identify).items():
-        if key in cards:
-            cards[key].watts = _watts_counted(grid, Cells.of(tracks))
+    # Reading the counter each minute would cost the server as much as all the rest of the day.
+    step = LONGEST_INTERVAL if grid.end - grid.start > HOUR else MINUTE
+    since = grid.start - LONGEST_INTERVAL
+    steps = ((grid.edges[:-1] - since + 1e-3) // step).astype(int)  # each cell's
+    joules: dict[Key, Array] = {}
+    for name in feed.present(energy):
+        for labels, starts, values in feed.peaks(name, {}, (since, grid.end), step, by):
+            if (key := key_on_host(identify(labels))) in cards:
+                own = joules.setdefault(key, np.full(math.ceil((grid.end - since) / step), np.nan))
+                at = np.clip(np.round((starts - since) / step).astype(int), 0, len(own) - 1)
+                own[at] = np.fmax(own[at], np.where(np.isfinite(values), values / energy[name], np.nan))
+    for key, counted in joules.items():
+        cut_short = (
+            np.bincount(steps, (cards[key].observed == 0) | (grid.seconds < grid.cell), len(counted)) > 0
+        )
+        cut_short[-1] |= (grid.end - since) % step > 0
+        cards[key].watts = _watts(counted, cut_short, step)[steps]
 
     def gaps(card: Card) -> Mask:
         return (card.observed > 0) & (True if card.watts is None else np.isnan(card.watts))
@@ -78,16 +96,19 @@ def read_watts(
                 card.watts = read if card.watts is None else np.where(gaps(card), read, card.watts)
 
 
-def _watts_counted(grid: Grid, cells: Cells) -> Array | None:
-    times, joules = np.full((2, grid.size), np.nan)
-    np.fmax.at(times, cells.at, cells.values[LAST_AT])
-    np.fmax.at(joules, cells.at, np.where(cells.within(1e300), cells.values[PEAK], np.nan))
-    read = ~np.isnan(joules)
-    times, kept = np.unique(times[read], return_index=True)
-    watts = np.diff(joules[read][kept]) / np.diff(times)
-    possible = (watts >= 0) & (watts <= MAX_WATTS) & (np.diff(times) <= MARGIN)
+def _watts(joules: Array, cut_short: Mask, step: int) -> Array:
+    """From the counter's last value in each step that has one."""
+    read = np.flatnonzero(~np.isnan(joules))
+    watts, ends = np.diff(joules[read]) / (np.diff(read) * step), read[1:]
+    possible = (watts >= 0) & (watts <= MAX_WATTS) & (np.diff(read) * step <= LONGEST_INTERVAL)
+    possible[:-1] &= watts[1:] >= 0  # it was reset within that step
+    # The last value of a step in which the exporter stopped is not from its end.
+    possible &= ~cut_short[ends]
     if not possible.any():
-        return None
-    # A minute that holds a reset, or follows a gap, takes the rate of the next.
-    after = np.searchsorted(times[1:][possible], grid.edges[:-1] - grid.start)
-    return np.where(read, watts[possible][np.minimum(after, possible.sum() - 1)], np.nan)
+        return np.full(len(joules), np.nan)
+    # The other steps take the rate of those beside them.
+    rates = np.interp(np.arange(len(joules)), ends[possible], watts[possible])
+    reach = np.ones(2 * LONGEST_INTERVAL // step - 1)
+    return np.where(
+        np.convolve(~np.isnan(joules), reach)[len(reach) // 2 :][: len(joules)] > 0, rates, np.nan
+    )

@@ -31,6 +31,8 @@ _PROCESS, _PROCESS_MEMORY = "nvidia_smi_compute_app_info", "nvidia_smi_compute_a
 _JOB = "nvidia_smi_slurm_job_info"
 _ENERGY, _POWER = "nvidia_smi_energy_joules_total", "nvidia_smi_power_draw_watts"
 
+_IDENTITY = ("cluster", "instance", "uuid", "index", "name", *HOST_LABELS)
+
 # The driver lists some parts of a Linux desktop as compute processes.
 _DESKTOP = re.compile(
     r"(?:.*/)?(?:Xorg|Xwayland|gnome-shell|gnome-remote-desktop\S*|kwin_\w+|plasmashell|mutter\S*|nautilus)"
@@ -55,7 +57,7 @@ def adapt(feed: Feed) -> Evidence:
         card = devices.new_card(feed.grid, identify((use + info)[-1].labels), use + info)
         cards[key] = card, _holdings(card, feed.grid, info, use, *rest)
     meters.read_watts(
-        feed, {key: card for key, (card, _) in cards.items()}, _by_uuid, {_ENERGY: 1}, {_POWER: 1}
+        feed, {key: card for key, (card, _) in cards.items()}, _by_uuid, _IDENTITY, {_ENERGY: 1}, {_POWER: 1}
     )
     meters.read_card_memory(feed, (card for card, _ in cards.values()), {_CAPACITY: 1})
     return Evidence(devices.nodes_of("nvidia-smi", "nvidia", cards.values()))
@@ -142,9 +144,4 @@ def _holder(track: Track) -> Holder:
     return UNKNOWN._replace(workload=command)
 
 
-ADAPTER = Adapter(
-    adapt,
-    lambda _: {_INFO: {}, _USE: {}},
-    identify,
-    ("cluster", "instance", "uuid", "index", "name", *HOST_LABELS),
-)
+ADAPTER = Adapter(adapt, lambda _: {_INFO: {}, _USE: {}}, identify, _IDENTITY)

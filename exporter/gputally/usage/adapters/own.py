@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputally.query.replies import Labels, Series
+from gputally.query.replies import Labels
 from gputally.query.selectors import matchers
 from gputally.series import gpus, llm
 from gputally.usage.adapters import meters
 from gputally.usage.adapters.labels import HOST_LABELS, place_of, target_of
 from gputally.usage.counters.exporters import Counter, Counters, Exporter
-from gputally.usage.feed import Feed
+from gputally.usage.feed import Feed, Peaks
 from gputally.usage.grid import HOUR, NEGLIGIBLE, Array, Grid, added, grouped, positive, ratio
 from gputally.usage.model import (
     ALLOCATED,
@@ -229,11 +229,11 @@ def _holder_and_gpu(labels: Labels) -> tuple[Holder, str]:
     return _holder(labels), labels.get("uuid", "")
 
 
-def _in_cells(grid: Grid, found: list[Series]) -> Array:
+def _in_cells(grid: Grid, found: list[Peaks]) -> Array:
     """Each cell gets the value at the end of its step, which is the last one before a workload has left."""
     steps = np.full(math.ceil(grid.size * grid.cell / _STEP) + 1, np.nan)
     for one in found:
-        np.fmax.at(steps, np.round((np.asarray(one.times) - grid.start) / _STEP).astype(int), one.values)
+        np.fmax.at(steps, np.round((one.starts - grid.start) / _STEP).astype(int), one.values)
     return steps[np.arange(grid.size) * grid.cell // _STEP]
 
 

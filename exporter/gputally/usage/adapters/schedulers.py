@@ -7,7 +7,7 @@ import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters.labels import REPLICA_LABELS
-from gputally.usage.grid import MINUTE, Array, Grid, added, grouped, ratio
+from gputally.usage.grid import Array, Grid, added, grouped, ratio
 from gputally.usage.tracks import FIRST_AT, LOW, MEAN, PEAK, WEIGHT, Track
 
 MAX_AMOUNT = 100_000  # GPUs or slots, of one job or node; more is an impossible reading
@@ -36,7 +36,8 @@ def levels(
     `always` are series that never end, which tell how many scrapes there were.
     """
     copies = grouped(tracks, lambda track: (job_of(track.labels), _scraper(track)))
-    sums = {key: _sums(grid, own) for key, own in copies.items()}
+    minutes = np.repeat(grid.edges[: -1 : grid.per_minute], grid.per_minute) - grid.start - 1e-3
+    sums = {key: _sums(own, minutes) for key, own in copies.items()}
     steady = [(_scraper(track), (track.first, track.cells)) for track in always]
     scrapes: dict[Hashable, Array] = {}
     for scraper, (first, rows) in (*((scraper, own) for (_, scraper), own in sums.items()), *steady):
@@ -56,13 +57,13 @@ def _scraper(track: Track) -> Hashable:
     return tuple(map(track.labels.get, _SCRAPER))
 
 
-def _sums(grid: Grid, tracks: list[Track]) -> tuple[int, Array]:
-    """Weights, weighted readings, and samples."""
+def _sums(tracks: list[Track], minutes: Array) -> tuple[int, Array]:
+    """Weights, weighted readings, and samples. `minutes` has the start of each cell's."""
     parts = []
     for track in tracks:
         cells = track.cells
-        minutes = np.arange(track.span.start, track.span.stop) // grid.per_minute
-        readings = np.where((cells[LOW] >= 0) & (cells[PEAK] <= MAX_AMOUNT), cells[MEAN], 0)
-        fresh = cells[FIRST_AT] >= minutes * MINUTE - 1e-3
-        parts.append((track.first, cells[WEIGHT] * np.array((np.ones(len(fresh)), readings, fresh))))
+        rows = np.repeat(cells[WEIGHT : WEIGHT + 1], 3, axis=0)
+        rows[1] *= np.where((cells[LOW] >= 0) & (cells[PEAK] <= MAX_AMOUNT), cells[MEAN], 0)
+        rows[2, cells[FIRST_AT] < minutes[track.span]] = 0
+        parts.append((track.first, rows))
     return added(parts)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputally.usage.grid import MINUTE, NEGLIGIBLE, Array, Grid, Mask, grouped, positive, ratio
+from gputally.usage.grid import MINUTE, Array, Grid, Mask, grouped, positive, ratio
 from gputally.usage.merge.bookings import Terms, book
 from gputally.usage.merge.cards import (
     LEAST_HOURS_TO_WARN_OF,
@@ -335,12 +335,15 @@ def _unnamed(
     silent = positive(
         observed(grid, machine.cards) - sum(card.observed * card.holders_known for card in machine.cards)
     )
-    left = {}
+    left, reach, is_silent = {}, _NAMED_NEARBY_SECONDS // grid.cell, silent.any()
     for holder, amount in requests.items():
         if holder in named:
-            shown = summed(grid, named[holder])[ALLOCATED]
-            nearby = _cells_from(shown > NEGLIGIBLE) * grid.cell <= _NAMED_NEARBY_SECONDS
-            amount = np.where(nearby, np.minimum(positive(amount - shown), silent), amount)
+            nearby = grid.everywhere(False)
+            for one in named[holder]:
+                nearby[max(0, one.first - reach) : one.span.stop + reach] = True
+            if is_silent:
+                unshown = np.minimum(positive(amount - summed(grid, named[holder])[ALLOCATED]), silent)
+            amount = np.where(nearby, unshown if is_silent else 0, amount)
         if amount.any():
             left[holder] = amount
     if left and time_sliced.any():
