@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import gputally.series
+from gputally.common.values import format_duration, parse_duration
 from gputally.config import Config
 from gputally.config.convert import without_none
 from gputally.config.schema import key_of
-from gputally.values import format_duration, parse_duration
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- From here on, this page is written by scripts/reference.py. -->\n"

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from gputally.errors import UsageFailure
-from gputally.files import bundled
+from gputally.common.errors import UsageFailure
+from gputally.common.files import bundled
+from gputally.common.values import format_duration, quoted
 from gputally.query.selectors import series, string
-from gputally.values import format_duration, quoted
 
 OWN_SOURCE = "gputally"
 SOURCES = (OWN_SOURCE, "dcgm", "runai", "kubernetes", "nvidia-smi", "amd")  # each has a file of its name

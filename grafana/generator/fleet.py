@@ -1,6 +1,6 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from gputally import palette
+from gputally.common import palette
 from grafana.generator.frame import dashboard
 from grafana.generator.panels import RATIO, Column, Panel, bars, figure, graph, listing
 from grafana.generator.promql import total

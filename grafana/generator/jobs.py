@@ -1,7 +1,7 @@
 from grafana_foundation_sdk.models import units
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from gputally import palette
+from gputally.common import palette
 from gputally.series import Metric, jobs
 from grafana.generator.frame import chosen, dashboard, narrowing
 from grafana.generator.panels import RATIO, TROUBLE, Column, coloured, figure, graph, listing

@@ -1,6 +1,6 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from gputally import palette
+from gputally.common import palette
 from grafana.generator.fleet import STATES, headlines
 from grafana.generator.frame import any_of, chosen, dashboard
 from grafana.generator.panels import Column, bars, graph, listing

@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models import units
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from gputally import palette
+from gputally.common import palette
 
 Panel = stat.Panel | timeseries.Panel | bargauge.Panel | table.Panel
 P = TypeVar("P", stat.Panel, timeseries.Panel, bargauge.Panel, table.Panel)

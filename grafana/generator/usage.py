@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from grafana_foundation_sdk.builders.dashboard import TextBoxVariable
 from grafana_foundation_sdk.models.dashboard import VariableOption
 
-from gputally import palette
+from gputally.common import palette
 from grafana.generator.frame import Variable, any_of, chosen, currency, one_of
 from grafana.generator.panels import RATIO, Column, Panel, listing
 from grafana.generator.promql import call, total

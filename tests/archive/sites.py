@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import json
+from pathlib import Path
 
 from gputally.archive.detail_rows import encode_details
 from gputally.archive.export import Request, export
@@ -12,14 +13,15 @@ from gputally.archive.read import report_from_archive
 from gputally.archive.restore import restore
 from gputally.archive.store import opened
 from gputally.archive.usage_rows import encode_usage
+from gputally.common.export_journal import journal_path, read_journal
 from gputally.config import ArchiveConfig, Config, PrometheusConfig, ReportConfig
-from gputally.export_journal import journal_path, read_journal
 from gputally.hub.dataset import Dataset
 from gputally.query.period import Period
 from tests.rigs.hub import files_under
 from tests.rigs.usage import Card, days_of
 
 CARDS = (Card("alice", 0.5), Card())
+FIXTURE = Path(__file__).with_name("fixtures") / "format-1"
 
 
 def march(day):

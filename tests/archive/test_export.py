@@ -14,7 +14,7 @@ import xlrd
 
 from gputally.archive.layout import Day
 from gputally.archive.store import opened
-from gputally.errors import Failure, UsageFailure
+from gputally.common.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site, on_host
 from tests.rigs.exporters import Scraped
@@ -285,7 +285,7 @@ def test_a_refused_token_is_one_sentence_with_the_day_safe_on_disk_and_shows_in_
         assert (scrape.value("export_up"), scrape.value("export_push_backlog")) == (1, 0)
         assert scrape.value("export_newest_day_timestamp_seconds") == START + 2 * DAY
         assert scrape.value("export_last_success_timestamp_seconds") > NOW
-    assert "gputally.export_journal" in exporter.output
+    assert "gputally.common.export_journal" in exporter.output
     assert "huggingface_hub" not in exporter.output
 
 

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from tests.archive.sites import Site, march
 from tests.rigs.hub import Hub, one_worker
 

@@ -5,7 +5,7 @@ import datetime
 import pytest
 
 from gputally.archive.layout import Day
-from gputally.errors import Failure, UsageFailure
+from gputally.common.errors import Failure, UsageFailure
 from gputally.query.connection import Connection
 from gputally.query.period import ONE_DAY, midnight
 from tests.archive.sites import Site

@@ -12,8 +12,8 @@ from gputally.archive import push as push_module
 from gputally.archive.check import check
 from gputally.archive.layout import Day, archived, day_of
 from gputally.archive.push import push_query
-from gputally.errors import Failure
-from gputally.findings import Level
+from gputally.common.errors import Failure
+from gputally.common.findings import Level
 from gputally.hub import session
 from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Refused

@@ -4,7 +4,6 @@ import contextlib
 import json
 import shutil
 import time
-from pathlib import Path
 
 import msgspec
 import openpyxl
@@ -22,20 +21,19 @@ from gputally.archive.store import opened
 from gputally.archive.usage_rows import COLUMNS, Damaged, encode_usage, read_usage
 from gputally.collectors import Context
 from gputally.collectors.archive import create
-from gputally.errors import Failure, UsageFailure
-from gputally.export_journal import MAX_JOURNAL_BYTES, read_journal
-from gputally.findings import Level
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.export_journal import MAX_JOURNAL_BYTES, read_journal
+from gputally.common.findings import Level
 from gputally.ledger.store import MetricStore
 from gputally.query.period import Period
 from gputally.series import archive as series
 from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow, WorkloadRow
-from tests.archive.sites import CARDS, Site, march
+from tests.archive.sites import CARDS, FIXTURE, Site, march
 from tests.rigs.usage import Card, days_of
 
 approx = pytest.approx
 
 # Written by the first release. Never change these files: each later release must go on reading them.
-FIXTURE = Path(__file__).with_name("fixtures") / "format-1"
 FIRST = Day(march(1))
 
 

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from gputally.archive.layout import Day
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.hub.dataset import Dataset
 from tests.archive.sites import Site, march
 from tests.rigs.hub import files_under

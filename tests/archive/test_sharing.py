@@ -8,11 +8,10 @@ import pytest
 from gputally.archive.check import check
 from gputally.archive.compare import is_twin, same_fleet
 from gputally.archive.layout import Day, archived
-from gputally.errors import Failure
-from gputally.findings import Level
+from gputally.common.errors import Failure
+from gputally.common.findings import Level
 from gputally.query.period import ONE_DAY, Period, midnight
-from tests.archive.sites import CARDS, Site, march, on_host
-from tests.archive.test_read import FIXTURE
+from tests.archive.sites import CARDS, FIXTURE, Site, march, on_host
 from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, scrapes, write
 from tests.rigs.usage import Card, days_of
 

@@ -7,8 +7,8 @@ import tracemalloc
 import msgspec
 import pytest
 
+from gputally.common.findings import Level
 from gputally.config.nginx import LogConfig
-from gputally.findings import Level
 from gputally.ledger.store import MetricStore
 from gputally.series import http
 from gputally.sources.nginx.findings import examine

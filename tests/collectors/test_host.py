@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from gputally.collectors import Context, host
+from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.config.host import HostConfig
-from gputally.findings import Level
 from gputally.ledger.store import MetricStore
 from gputally.series import host as series
 from gputally.sources.host import MAX_INTERFACES, HostReader

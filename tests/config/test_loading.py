@@ -5,35 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputally.common.errors import UsageFailure
+from gputally.common.files import read_secret
 from gputally.config import Config
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
 from gputally.config.load import load_config, settings
-from gputally.errors import UsageFailure
-from gputally.files import read_secret
-
-FULL = """\
-state_dir: ~/state
-gpus:
-  interval: 2s
-llm:
-  discover: no
-  backends:
-    - url: http://127.0.0.1:7861-7876
-      pool: 研究
-      api_key_file: keys/llama
-nginx:
-  - path: /var/log/nginx/access.log
-prometheus:
-  url: prometheus.lab:9090
-report:
-  timezone: Europe/Berlin
-  prices:
-    H100: "2.50"
-    default: 1
-  teams: {recherché: [ml-*, no, 010]}
-archive:
-"""
+from tests.config.samples import FULL
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from grafana_foundation_sdk.models import units
 
-from gputally import palette
+from gputally.common import palette
 from gputally.rule_files import rule_files
 from gputally.series import DECLARED
 from grafana import generator

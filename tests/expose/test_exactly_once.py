@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.expose.first_scrape import FirstScrapeZeros
 from gputally.expose.metrics import render
 from gputally.expose.saver import StateSaver

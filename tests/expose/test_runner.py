@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
+from gputally.common.findings import Finding, Level
 from gputally.expose.runner import Runner
-from gputally.findings import Finding, Level
 from tests.rigs.programs import wait_until
 
 FINE = [Finding(Level.OK, "source", "fine")]

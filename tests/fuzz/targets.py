@@ -6,16 +6,16 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from gputally import values
 from gputally.cli import dates
+from gputally.common import values
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.files import decode_text
 from gputally.config import Config
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
 from gputally.config.nginx import parse_format
-from gputally.errors import Failure, UsageFailure
 from gputally.expose.metrics import render
 from gputally.expose.state import StateFile
-from gputally.files import decode_text
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
 from gputally.ledger.llm.tokens import TokenCursor, count_growth
 from gputally.ledger.store import MetricStore, Transaction
@@ -25,7 +25,7 @@ from gputally.sources.llm.engine import Hints
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.readings import BackendFailure, HttpReply
 from gputally.sources.nginx.parser import Parser
-from tests.config.test_loading import FULL
+from tests.config.samples import FULL
 from tests.rigs.logs import SAMPLES, tallied
 from tests.rigs.nginx import FORMATS
 from tests.rigs.programs import ROOT

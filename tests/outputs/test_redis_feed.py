@@ -12,11 +12,11 @@ import pytest
 import redis
 
 from gputally.collectors import Context
+from gputally.common.errors import UsageFailure
+from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.config.load import load_config
 from gputally.config.outputs import OutputsConfig, RedisConfig
-from gputally.errors import UsageFailure
-from gputally.findings import Level
 from gputally.ledger.gpu.current import MIB, current_gpus
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.ledger.store import MetricStore

@@ -13,8 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import trustme
 
+from gputally.common.errors import Failure, UsageFailure
 from gputally.config.prometheus import PrometheusConfig
-from gputally.errors import Failure, UsageFailure
 from gputally.query import connection
 from gputally.query.client import BadQuery, Client
 from tests.rigs.history import HOUR, Prometheus, VictoriaMetrics, client_of, scrapes, stored, utc, write

@@ -6,9 +6,9 @@ import re
 import pytest
 from pytest import approx  # noqa: PT013
 
+from gputally.common.errors import Failure, UsageFailure
 from gputally.config.load import load_config
 from gputally.config.report import ReportConfig
-from gputally.errors import Failure, UsageFailure
 from gputally.reports import build, summary, sums
 from gputally.reports.build import NoData, build_report
 from gputally.usage.tables import ModelRow

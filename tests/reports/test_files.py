@@ -14,8 +14,8 @@ import pytest
 import xlrd
 from rich.console import Console
 
+from gputally.common.errors import Failure, UsageFailure
 from gputally.config.report import ReportConfig
-from gputally.errors import Failure, UsageFailure
 from gputally.query.period import Period
 from gputally.reports import output
 from gputally.reports.build import build_report

@@ -7,8 +7,8 @@ import zipfile
 import pytest
 from rich.console import Console
 
+from gputally.common.errors import Failure
 from gputally.config.report import ReportConfig
-from gputally.errors import Failure
 from gputally.reports.build import build_report
 from gputally.reports.narrow import Scope
 from gputally.reports.output import REPORT_FORMATS, write_report

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputally.palette import STATES, STATES_ON_DARK
+from gputally.common.palette import STATES, STATES_ON_DARK
 from gputally.reports.output import write_report
 from gputally.reports.page import grid
 from gputally.usage.tables import ModelRow

@@ -2,8 +2,8 @@
 
 import msgspec
 
+from gputally.common.errors import Failure
 from gputally.config import Config
-from gputally.errors import Failure
 from gputally.expose.metrics import render
 from gputally.ledger.gpu.counters import GpuLedger, Observation
 from gputally.ledger.gpu.xids import XidLedger

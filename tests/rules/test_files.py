@@ -6,10 +6,10 @@ from functools import cache
 import pytest
 import yaml
 
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
+from gputally.common.values import parse_duration
 from gputally.rule_files import SOURCES, prometheus_rule, rule_files, serving_queries
 from gputally.usage.sources import NAMES
-from gputally.values import parse_duration
 from tests.rigs.programs import ROOT
 
 FILES = sorted((ROOT / "rules").glob("*.yml"))

@@ -2,7 +2,7 @@
 
 import threading
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.polled import Polled
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
 from gputally.rule_files import rule_files
 from gputally.stack.bundle import bundle_files
 from tests.rigs.programs import ROOT, require

@@ -8,9 +8,9 @@ import yaml
 from gputally.archive.detail_rows import detail_columns
 from gputally.archive.layout import DETAILS
 from gputally.archive.usage_rows import COLUMNS
-from gputally.errors import Failure
-from gputally.export_journal import FORMAT, newer_format
-from gputally.files import MAX_TEXT_BYTES, decode_text
+from gputally.common.errors import Failure
+from gputally.common.export_journal import FORMAT, newer_format
+from gputally.common.files import MAX_TEXT_BYTES, decode_text
 
 _CONFIGS = {
     "usage": COLUMNS,

@@ -7,10 +7,10 @@ from gputally.archive.layout import archived, counted, days_on_disk
 from gputally.archive.push import Plan, refuse_public
 from gputally.archive.store import Store, looked_at
 from gputally.archive.usage_rows import Damaged
+from gputally.common.files import can_write_in
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.config.archive import ArchiveConfig
-from gputally.files import can_write_in
-from gputally.findings import Finding, Level
 from gputally.hub.dataset import Dataset
 
 _HUB_SECONDS = 30.0

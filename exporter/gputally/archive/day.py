@@ -11,8 +11,9 @@ from gputally.archive.detail_rows import encode_details, without_details
 from gputally.archive.layout import DETAILS, Day
 from gputally.archive.store import Store
 from gputally.archive.usage_rows import STEP, encode_usage
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import quoted
 from gputally.config import Config
-from gputally.errors import Failure, UsageFailure
 from gputally.query.client import Client
 from gputally.query.period import ONE_DAY, Period
 from gputally.reports.build import build_report
@@ -21,7 +22,6 @@ from gputally.reports.output import write_report, write_table
 from gputally.reports.snapshot import bundled_queries, fetched, snapshot_table
 from gputally.usage.measure import NoData, measure
 from gputally.usage.tables import DayUsage, Record
-from gputally.values import quoted
 
 _COMPLETE = 0.9999
 

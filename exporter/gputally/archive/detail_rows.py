@@ -11,7 +11,7 @@ import msgspec
 
 from gputally.archive.layout import DETAILS, Day
 from gputally.archive.usage_rows import AnyRow, Damaged, Version, card_types, lines_of, read_usage
-from gputally.export_journal import FORMAT
+from gputally.common.export_journal import FORMAT
 from gputally.reports.wording import day_ranges, listed
 from gputally.usage.tables import TABLES, DayUsage, archived_columns
 

@@ -7,9 +7,9 @@ from functools import cached_property
 from gputally.archive.day import is_complete
 from gputally.archive.layout import Day
 from gputally.archive.store import Store
+from gputally.common.errors import Failure
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
-from gputally.errors import Failure
 from gputally.query.client import Client
 from gputally.query.period import ONE_DAY, Period, date_at
 from gputally.query.selectors import in_short_groups

@@ -15,9 +15,10 @@ from gputally.archive.sharing import days_to_rename, differs, hub_usage, is_ours
 from gputally.archive.status import record_outcome
 from gputally.archive.store import Say, Store, looked_at, opened, short_checksum
 from gputally.archive.usage_rows import observed_hours
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import format_duration
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
-from gputally.errors import Failure, UsageFailure
 from gputally.hub.dataset import Dataset, HubFailure
 from gputally.hub.messages import Listing
 from gputally.query.client import Client
@@ -25,7 +26,6 @@ from gputally.query.period import ONE_DAY
 from gputally.reports.coverage import day_coverage
 from gputally.reports.wording import day_ranges
 from gputally.usage.tables import DayUsage
-from gputally.values import format_duration
 
 _NOISE = 0.001  # by this fraction, two measurements of a whole day may differ
 

@@ -24,9 +24,9 @@ from gputally.archive.layout import (
 from gputally.archive.sharing import differs, hub_usage, is_ours, name_taken, take_new_name
 from gputally.archive.store import Say, Store, checksum, opened, read_card, short_checksum
 from gputally.archive.usage_rows import Damaged
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.files import MAX_TEXT_BYTES, replacing
 from gputally.config.archive import ArchiveConfig
-from gputally.errors import Failure, UsageFailure
-from gputally.files import MAX_TEXT_BYTES, replacing
 from gputally.hub.dataset import Commit, Dataset, HubFailure
 from gputally.hub.messages import Listing
 from gputally.reports.wording import day_ranges

@@ -10,8 +10,9 @@ from gputally.archive.detail_rows import DetailReader
 from gputally.archive.layout import CARD, Day, days_on_disk
 from gputally.archive.store import read_card, read_if_whole
 from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import format_duration
 from gputally.config import Config
-from gputally.errors import Failure, UsageFailure
 from gputally.query.period import ONE_DAY, Period, midnight
 from gputally.reports.build import NoData, build_report
 from gputally.reports.narrow import EVERYONE, Scope
@@ -19,7 +20,6 @@ from gputally.reports.report import Report
 from gputally.reports.timeline import DAY
 from gputally.reports.wording import day_ranges
 from gputally.usage.tables import DayUsage
-from gputally.values import format_duration
 
 _Dates = defaultdict[str, list[datetime.date]]
 

@@ -8,8 +8,8 @@ from gputally.archive.layout import CARD, Day, counted, day_of, is_lone
 from gputally.archive.push import hub_card, require_repo
 from gputally.archive.sharing import hub_usage, made_here, name_taken
 from gputally.archive.store import Say, Store, checksum, opened
+from gputally.common.errors import Failure
 from gputally.config.archive import ArchiveConfig
-from gputally.errors import Failure
 from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Listing
 

@@ -13,16 +13,16 @@ from gputally.archive.detail_rows import DetailReader
 from gputally.archive.due import question
 from gputally.archive.layout import Day, days_on_disk
 from gputally.archive.usage_rows import STEP, Damaged, read_usage
+from gputally.common.errors import Failure
+from gputally.common.export_journal import journal_path, read_journal
+from gputally.common.values import format_duration
 from gputally.config import Config
-from gputally.errors import Failure
-from gputally.export_journal import journal_path, read_journal
 from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.selectors import parse_selector
 from gputally.reports.wording import day_ranges
 from gputally.usage.measure import NoData, measure, oldest_data
 from gputally.usage.tables import DayUsage
-from gputally.values import format_duration
 
 _A_SCRAPE = 120  # seconds; a first sample that comes no later than this has missed nothing
 

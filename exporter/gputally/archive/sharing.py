@@ -9,9 +9,9 @@ import msgspec
 from gputally.archive.compare import has_grown, same_fleet
 from gputally.archive.layout import Day, days_on_disk
 from gputally.archive.store import Say, Store, read_if_whole, short_checksum
-from gputally.errors import Failure
-from gputally.export_journal import Journal, journal_path, read_journal
-from gputally.files import replacing
+from gputally.common.errors import Failure
+from gputally.common.export_journal import Journal, journal_path, read_journal
+from gputally.common.files import replacing
 from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Listing
 from gputally.reports.wording import day_ranges

@@ -3,9 +3,9 @@
 import datetime
 
 from gputally.archive.store import Store
+from gputally.common.errors import Failure, reason
+from gputally.common.files import write_whole
 from gputally.config import Config
-from gputally.errors import Failure, reason
-from gputally.files import write_whole
 from gputally.query.period import ONE_DAY, midnight
 
 

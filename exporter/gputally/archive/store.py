@@ -12,10 +12,10 @@ import msgspec
 from gputally.archive.card import BadCard, Card
 from gputally.archive.layout import CARD, FOLDERS, Day, days_on_disk
 from gputally.archive.usage_rows import Damaged, read_usage
+from gputally.common.errors import Failure, reason
+from gputally.common.export_journal import Journal, journal_path, read_journal
+from gputally.common.files import MAX_TEXT_BYTES, exclusive, remove_partials, write_whole
 from gputally.config.archive import ArchiveConfig
-from gputally.errors import Failure, reason
-from gputally.export_journal import Journal, journal_path, read_journal
-from gputally.files import MAX_TEXT_BYTES, exclusive, remove_partials, write_whole
 from gputally.usage.tables import DayUsage
 
 Say = Callable[[str], None]

@@ -9,8 +9,8 @@ from typing import Annotated, Any, get_args, get_type_hints
 import msgspec
 
 from gputally.archive.layout import Day
-from gputally.errors import reason
-from gputally.export_journal import FORMAT, newer_format
+from gputally.common.errors import reason
+from gputally.common.export_journal import FORMAT, newer_format
 from gputally.reports.tally import all_unmeasured, free_of, split_allocated
 from gputally.usage.tables import (
     TABLES,

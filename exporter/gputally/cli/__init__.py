@@ -7,7 +7,7 @@ import sys
 import click
 
 from gputally import __version__
-from gputally.errors import Failure, UsageFailure, reason
+from gputally.common.errors import Failure, UsageFailure, reason
 
 COMMANDS = {
     "up": "Run the exporter, a local Prometheus and the daily export.",
@@ -30,7 +30,7 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            from gputally.values import nearest, quoted
+            from gputally.common.values import nearest, quoted
 
             if near := nearest(cmd_name, COMMANDS):
                 raise UsageFailure(f"{quoted(cmd_name)} is not a command; did you mean {near}?")

@@ -16,9 +16,9 @@ def command(parts: tuple[str, ...], config_file: Path | None) -> None:
     Name parts, such as gpu, llm, nginx, prometheus or archive, to try those alone. The exit status is 1
     if anything failed.
     """
+    from gputally.common.errors import Failure
+    from gputally.common.findings import Level
     from gputally.config.load import find_file, load_config
-    from gputally.errors import Failure
-    from gputally.findings import Level
     from gputally.reports.wording import printable
     from gputally.stack.checks import run_checks
 

@@ -1,6 +1,6 @@
 """Days, months and times as people type them. One that could be meant two ways is refused.
 
-Each parser raises ValueError with the end of a sentence, like those in `gputally.values`.
+Each parser raises ValueError with the end of a sentence, like those in `gputally.common.values`.
 """
 
 import calendar
@@ -9,8 +9,8 @@ import math
 import re
 from zoneinfo import ZoneInfo
 
+from gputally.common.values import parse_duration, quoted
 from gputally.query.period import ONE_DAY, date_at, midnight
-from gputally.values import parse_duration, quoted
 
 YEARS = range(1971, 3000)
 

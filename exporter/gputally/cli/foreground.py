@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from gputally.flag import Flag
+from gputally.common.monotonic_event import Flag
 
 listen_option = click.option(
     "--web.listen-address",

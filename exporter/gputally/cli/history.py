@@ -14,9 +14,9 @@ from gputally.cli.period import (
     period_options,
     selector_option,
 )
-from gputally.errors import Failure
+from gputally.common.errors import Failure
+from gputally.common.values import quoted
 from gputally.history.metrics import METRIC_TYPES
-from gputally.values import quoted
 
 
 @click.command(

@@ -15,12 +15,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import quoted
 from gputally.config.jobs import JobsConfig
-from gputally.errors import Failure, UsageFailure
 from gputally.series import clean_label
 from gputally.sources.jobs.progress import STATES, Run, assess
 from gputally.sources.jobs.reader import CallFailed, RunReader
-from gputally.values import quoted
 
 WATCH_SECONDS = 10.0
 DESCRIBED_RUNS = 50  # older ones are listed by id alone

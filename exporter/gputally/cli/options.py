@@ -16,7 +16,7 @@ config_option = click.option(
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in newer Click
-    """A flag read by one of the parsers in `gputally.values`: `type=Parsed("duration", parse_duration)`."""
+    """A flag read by one of the parsers in `gputally.common.values`: `type=Parsed("duration", parse_duration)`."""
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse

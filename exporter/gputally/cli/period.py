@@ -10,7 +10,7 @@ import click
 
 from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step, parse_week, parse_year
 from gputally.cli.options import Parsed
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
 from gputally.query.period import Period, date_at
 from gputally.query.selectors import parse_selector
 from gputally.usage.sources import NAMES as SOURCE_NAMES

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from gputally.common.errors import UsageFailure
+from gputally.common.files import can_write_in
 from gputally.config import Config
 from gputally.config.load import Overrides, load_dotenv
-from gputally.errors import UsageFailure
-from gputally.files import can_write_in
 
 _PUSHER_BACKENDS = "http://127.0.0.1:7861-7876"
 _PUSHER_DEFAULTS = {

@@ -20,7 +20,7 @@ from gputally.cli.period import (
     source_option,
     team_option,
 )
-from gputally.errors import Failure, UsageFailure
+from gputally.common.errors import Failure, UsageFailure
 
 if TYPE_CHECKING:
     from gputally.config import Config

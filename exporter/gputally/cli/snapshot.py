@@ -17,8 +17,8 @@ from gputally.cli.period import (
     selector_option,
     source_option,
 )
-from gputally.errors import Failure, UsageFailure
-from gputally.values import format_duration, quoted
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import format_duration, quoted
 
 if TYPE_CHECKING:
     from gputally.query.client import Client

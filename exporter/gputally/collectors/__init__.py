@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from gputally.common.findings import Finding
 from gputally.config import Config
-from gputally.findings import Finding
 from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.store import MetricStore
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from gputally.collectors import Context
+from gputally.common.errors import Failure, reason
+from gputally.common.export_journal import Journal, journal_path, read_journal
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.errors import Failure, reason
-from gputally.export_journal import Journal, journal_path, read_journal
-from gputally.findings import Finding, Level
 
 
 class ArchiveCollector:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from gputally.collectors import Context
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.findings import Finding, Level
 from gputally.ledger.store import Sample
 from gputally.series import host as series
 from gputally.sources.host import HostReader, HostReading

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from gputally.collectors import Context
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.findings import Finding, Level
 from gputally.ledger.store import Sample
 from gputally.series import clean_label
 from gputally.series import jobs as series

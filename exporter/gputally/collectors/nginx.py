@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from gputally.collectors import Context
+from gputally.common.findings import Finding
 from gputally.config import Config
 from gputally.config.nginx import LogConfig
-from gputally.findings import Finding
 from gputally.ledger.clients import ClientLedger
 from gputally.ledger.requests import RequestLedger
 from gputally.series import clean_label

@@ -1,1 +1,1 @@
-"""Helpers that both halves use. Nothing here knows of GPUs or Prometheus."""
+"""What both halves use. It imports nothing else of gputally but the declarations in `series`."""

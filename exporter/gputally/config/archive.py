@@ -2,9 +2,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
+from gputally.common.values import quoted
 from gputally.config.schema import Duration, section, setting, user_folder
 from gputally.hub.names import parse_repo
-from gputally.values import quoted
 
 # A day is finished this long after its midnight, when its last samples have arrived.
 WAIT_AFTER_MIDNIGHT = 600.0

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
+from gputally.common.errors import UsageFailure
+from gputally.common.values import nearest, parse_boolean, parse_integer, parse_number, quoted
 from gputally.config.document import Node
 from gputally.config.schema import key_of
-from gputally.errors import UsageFailure
-from gputally.values import nearest, parse_boolean, parse_integer, parse_number, quoted
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from gputally.errors import UsageFailure
-from gputally.values import quoted
+from gputally.common.errors import UsageFailure
+from gputally.common.values import quoted
 
 MAX_DEPTH = 20
 MAX_VALUES = 50_000  # with aliases expanded

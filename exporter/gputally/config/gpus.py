@@ -1,7 +1,7 @@
 from typing import Annotated
 
+from gputally.common.values import parse_duration, quoted
 from gputally.config.schema import section, setting
-from gputally.values import parse_duration, quoted
 
 MIN_INTERVAL_SECONDS = 0.01
 MAX_INTERVAL_SECONDS = 60.0

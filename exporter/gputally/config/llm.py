@@ -3,9 +3,9 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 from urllib.parse import quote, urlsplit
 
+from gputally.common.values import Address, parse_url
 from gputally.config.schema import Duration, section, setting
 from gputally.series import clean_label
-from gputally.values import Address, parse_url
 
 MAX_BACKENDS = 1024
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_origin
 
+from gputally.common.errors import UsageFailure
+from gputally.common.files import read_text
+from gputally.common.values import nearest, parse_address
 from gputally.config import Config
 from gputally.config.convert import convert_section, without_none
 from gputally.config.document import Node, parse_document
 from gputally.config.prometheus import ImpliedUrl
-from gputally.errors import UsageFailure
-from gputally.files import read_text
-from gputally.values import nearest, parse_address
 
 PREFIX = "GPUTALLY_"
 FILE_VARIABLE = "GPUTALLY_CONFIG"

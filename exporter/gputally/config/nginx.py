@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 from typing import Annotated
 
+from gputally.common.values import quoted
 from gputally.config.schema import Count, section, setting
-from gputally.values import quoted
 
 FORMAT_NAMES = ("auto", "combined", "pipe", "json")
 COMBINED = (

@@ -3,9 +3,9 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
+from gputally.common.values import format_duration, parse_address, parse_duration, quoted
 from gputally.config.schema import section, setting
 from gputally.hub.names import parse_repo
-from gputally.values import format_duration, parse_address, parse_duration, quoted
 
 SHORTEST_INTERVAL = 0.1
 LONGEST_INTERVAL = 7 * 86400.0

@@ -1,8 +1,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+from gputally.common.values import parse_integer
 from gputally.config.schema import Count, section, setting
-from gputally.values import parse_integer
 
 
 def _parse_limit(text: str) -> int:

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 from typing import Annotated
 
+from gputally.common.values import quoted
 from gputally.config.schema import Duration, Url, section, setting
-from gputally.values import quoted
 
 
 def _parse_header_name(text: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
+from gputally.common.values import parse_number, quoted
 from gputally.config.schema import section, setting
-from gputally.values import parse_number, quoted
 
 MAX_AMOUNT = 1e12
 

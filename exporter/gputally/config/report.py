@@ -2,9 +2,9 @@ import datetime
 from pathlib import Path
 from typing import Annotated
 
+from gputally.common.values import parse_timezone
 from gputally.config.rates import Amount, LabelKey, Rate, best_rates, matches, refuse_twins, word_set, words
 from gputally.config.schema import Duration, section, setting
-from gputally.values import parse_timezone
 
 MAX_NOTICE_LENGTH = 100
 DEFAULT_PRICE = "default"

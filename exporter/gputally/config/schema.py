@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
-from gputally.values import parse_duration, parse_integer, parse_url
+from gputally.common.values import parse_duration, parse_integer, parse_url
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 from typing import Annotated
 
+from gputally.common.values import Address, parse_address
 from gputally.config.schema import Duration, section, setting
-from gputally.values import Address, parse_address
 
 
 @section

@@ -1,8 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
+from gputally.common.values import Address, parse_address
 from gputally.config.schema import section, setting
-from gputally.values import Address, parse_address
 
 
 @section

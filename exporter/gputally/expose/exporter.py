@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 
 from gputally import __version__
 from gputally.collectors import Context
+from gputally.common.files import exclusive
+from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.expose.metrics import MetricsPage
 from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
@@ -15,8 +17,6 @@ from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
 from gputally.expose.web.routes import NOT_FOUND, Reports, exposure_warnings, secure
 from gputally.expose.web.server import Request, Response, WebServer
-from gputally.files import exclusive
-from gputally.findings import Level
 from gputally.ledger.store import Families, MetricStore
 from gputally.series.exporter import BUILD_INFO
 

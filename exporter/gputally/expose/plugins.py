@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, cast
 
 from gputally.collectors import Collector, Context
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.findings import Finding, Level
 
 Create = Callable[[Context], Collector]
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from gputally.collectors import Collector
-from gputally.errors import as_failure, reason
-from gputally.findings import Finding, Level
-from gputally.flag import Flag
+from gputally.common.errors import as_failure, reason
+from gputally.common.findings import Finding, Level
+from gputally.common.monotonic_event import Flag
 from gputally.ledger.store import Sample
 from gputally.series.exporter import COLLECTOR_LAST_SUCCESS, COLLECTOR_UP
 

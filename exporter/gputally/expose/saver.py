@@ -8,11 +8,11 @@ import threading
 import time
 from contextlib import suppress
 
-from gputally.errors import reason
+from gputally.common.errors import reason
+from gputally.common.findings import Finding, Level
 from gputally.expose.first_scrape import FirstScrapeZeros
 from gputally.expose.runner import Health
 from gputally.expose.state import StateFile
-from gputally.findings import Finding, Level
 from gputally.ledger.store import Families, MetricStore, SavedState
 
 SAVE_SECONDS = 5.0  # the most GPU time that a `kill -9` can leave unobserved

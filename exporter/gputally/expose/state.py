@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from gputally.errors import Failure, reason
-from gputally.files import remove_partials, write_whole
+from gputally.common.errors import Failure, reason
+from gputally.common.files import remove_partials, write_whole
 from gputally.ledger.store import SavedState
 
 log = logging.getLogger(__name__)

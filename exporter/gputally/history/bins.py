@@ -10,10 +10,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
+from gputally.common.values import format_duration
 from gputally.query.period import Period
 from gputally.query.replies import Series
-from gputally.values import format_duration
 
 MAX_BINS = 10_000
 MIN_INTERVAL = 40  # ClearML's, as is the rule for the last bin

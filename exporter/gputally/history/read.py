@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gputally.errors import Failure, UsageFailure
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import quoted
 from gputally.history import bins as history_bins
 from gputally.history.bins import Binned, Bins, Scrape
 from gputally.history.metrics import METRIC_TYPES, Formula, MetricType, Term
@@ -14,7 +15,6 @@ from gputally.query.client import Client
 from gputally.query.progress import shown
 from gputally.query.replies import Labels, Series
 from gputally.query.selectors import one_of, string
-from gputally.values import quoted
 
 MAX_HISTORY_POINTS = 5_000_000
 _INSTANCES_AT_ONCE = 20

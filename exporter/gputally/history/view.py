@@ -4,14 +4,14 @@ import statistics
 
 from rich.console import Console
 
+from gputally.common.palette import USED
+from gputally.common.values import format_duration
 from gputally.history.metrics import METRIC_TYPES
 from gputally.history.read import History, Values
-from gputally.palette import USED
 from gputally.reports.plot import Layer, plot
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.terminal import print_heading, print_table, print_warnings
 from gputally.reports.wording import clock_format, period_text
-from gputally.values import format_duration
 
 
 def print_history(history: History, notice: str, console: Console) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.hub.messages import Listing, Refused, Trouble
 from gputally.hub.session import MAX_TRIES, Session
 

@@ -8,7 +8,7 @@ import msgspec
 from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, hf_hub_url
 from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
 
-from gputally.files import replacing
+from gputally.common.files import replacing
 from gputally.hub.messages import Listing, Refused, RemoteFile, Trouble
 from gputally.hub.transport import bounded, safe, streamed
 

@@ -2,7 +2,7 @@
 
 import re
 
-from gputally.values import quoted
+from gputally.common.values import quoted
 
 
 def parse_name(text: str) -> str:

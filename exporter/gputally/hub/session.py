@@ -13,10 +13,10 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from gputally.flag import Flag
+from gputally.common.child_process import tethered
+from gputally.common.monotonic_event import Flag
+from gputally.common.values import format_duration
 from gputally.hub.messages import Answer, Call, Refused, Trouble
-from gputally.tether import tethered
-from gputally.values import format_duration
 
 T = TypeVar("T")
 

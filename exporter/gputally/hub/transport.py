@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from huggingface_hub import constants, get_session, get_token, set_client_factory
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx  # type: ignore[attr-defined]
 
-from gputally.errors import reason
+from gputally.common.errors import reason
 from gputally.hub.messages import Refused, Trouble
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from gputally.flag import Flag
+from gputally.common.monotonic_event import Flag
 from gputally.series import DECLARED, Labels, Metric
 
 T = TypeVar("T")

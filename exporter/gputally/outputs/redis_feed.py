@@ -9,14 +9,14 @@ from typing import Any, cast
 
 from gputally.collectors import Context
 from gputally.collectors.llm import LlmCollector
+from gputally.common.errors import UsageFailure, reason
+from gputally.common.findings import Finding, Level
+from gputally.common.values import redact_url
 from gputally.config import Config
 from gputally.config.outputs import RedisConfig
-from gputally.errors import UsageFailure, reason
-from gputally.findings import Finding, Level
 from gputally.ledger.gpu.current import MIB, CurrentGpu, current_gpus
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import gpus
-from gputally.values import redact_url
 
 try:
     import redis

@@ -15,11 +15,11 @@ import requests
 import urllib3
 
 from gputally import __version__
+from gputally.common.errors import Failure, UsageFailure, reason
+from gputally.common.files import read_secret
+from gputally.common.values import format_duration, redact_url
 from gputally.config.prometheus import PrometheusConfig
-from gputally.errors import Failure, UsageFailure, reason
-from gputally.files import read_secret
 from gputally.query.replies import Reply, read_reply
-from gputally.values import format_duration, redact_url
 
 MAX_REPLY_BYTES = 64 << 20
 MAX_QUOTED_LENGTH = 300

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from gputally.values import quoted
+from gputally.common.values import quoted
 
 MAX_SELECTOR_LENGTH = 10_000
 _GROUP_LENGTH, _MAX_GROUPS = 1500, 4

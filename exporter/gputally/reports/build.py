@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from gputally.common.errors import Failure
 from gputally.config.report import ReportConfig
-from gputally.errors import Failure
 from gputally.query.period import Period
 from gputally.reports import columns
 from gputally.reports.attribution import Attribution

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from gputally.common.findings import Finding, Level
 from gputally.config.report import DEFAULT_PRICE, ReportConfig
-from gputally.findings import Finding, Level
 from gputally.query.client import Client
 from gputally.query.period import Period, midnight
 from gputally.reports.build import build_report

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
 
-from gputally.errors import Failure, UsageFailure, reason
-from gputally.files import replacing
+from gputally.common.errors import Failure, UsageFailure, reason
+from gputally.common.files import replacing
 from gputally.reports.formats import FORMATS, too_many_rows
 from gputally.reports.report import Report
 from gputally.reports.table import Table

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from gputally.common.errors import UsageFailure
 from gputally.config.rates import Rate, best_rates
 from gputally.config.report import DEFAULT_PRICE, ReportConfig
-from gputally.errors import UsageFailure
 from gputally.reports.wording import listed
 from gputally.usage.model import POD, Place
 from gputally.usage.tables import DayUsage, TotalRow

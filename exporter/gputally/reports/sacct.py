@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gputally.errors import UsageFailure, reason
-from gputally.values import quoted
+from gputally.common.errors import UsageFailure, reason
+from gputally.common.values import quoted
 
 MAX_JOBS = 5_000_000
 MAX_LINE_LENGTH = 1 << 20

@@ -14,7 +14,8 @@ from typing import BinaryIO, TypedDict
 
 import msgspec
 
-from gputally.errors import Failure, UsageFailure
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.values import quoted
 from gputally.query.client import BadQuery, Client, Series
 from gputally.query.period import Period
 from gputally.query.progress import shown
@@ -26,7 +27,6 @@ from gputally.rule_files import serving_queries
 from gputally.series import http, llm
 from gputally.usage.sources import AUTO, OWN_SOURCE
 from gputally.usage.tables import Record
-from gputally.values import quoted
 
 MAX_SNAPSHOT_ROWS = 20_000_000
 _POINTS_AT_ONCE = 500

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.reports.columns import TABLES
 from gputally.reports.table import Row
 from gputally.reports.tally import Tally, sum_of

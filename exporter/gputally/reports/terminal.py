@@ -10,7 +10,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
-from gputally.palette import STATES
+from gputally.common.palette import STATES
 from gputally.reports import summary
 from gputally.reports.plot import Layer, plot
 from gputally.reports.report import Report

@@ -7,12 +7,12 @@ import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
+from gputally.common.values import format_duration
 from gputally.query.period import Period, midnight
 from gputally.reports.table import Row
 from gputally.reports.tally import Figures, all_unmeasured, free_of, ratio, split_allocated, tidy
 from gputally.usage.tables import Slice
-from gputally.values import format_duration
 
 MAX_ROWS = 1_000_000
 DAY = 86400

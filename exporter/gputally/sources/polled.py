@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from gputally.common.blocking import BlockingCall
-from gputally.errors import Failure, as_failure
+from gputally.common.errors import Failure, as_failure
 
 T = TypeVar("T")
 

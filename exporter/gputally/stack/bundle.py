@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gputally import __version__
-from gputally.errors import Failure, UsageFailure, reason
-from gputally.files import bundled, write_whole
+from gputally.common.errors import Failure, UsageFailure, reason
+from gputally.common.files import bundled, write_whole
 from gputally.rule_files import OWN_SOURCE, RUNBOOK, prometheus_rule, rule_files, rule_text
 
 _FOR_DEVELOPERS = {"tests", "generator", "__pycache__", "bundled"}

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gputally.common.blocking import BlockingCall
+from gputally.common.errors import Failure, UsageFailure, as_failure
+from gputally.common.files import can_write_in
+from gputally.common.findings import Finding, Level
+from gputally.common.values import quoted, redact_url
 from gputally.config import Config
 from gputally.config.prometheus import ImpliedUrl, PrometheusConfig
-from gputally.errors import Failure, UsageFailure, as_failure
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
 from gputally.expose.web.routes import NOT_FOUND, exposure_warnings, secure
-from gputally.files import can_write_in
-from gputally.findings import Finding, Level
-from gputally.values import quoted, redact_url
 
 DEADLINE_SECONDS = 60
 

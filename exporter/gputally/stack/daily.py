@@ -4,10 +4,10 @@ import logging
 import subprocess
 from typing import BinaryIO
 
-from gputally.errors import reason
-from gputally.files import memory_file
+from gputally.common.child_process import gputally_command
+from gputally.common.errors import reason
+from gputally.common.files import memory_file
 from gputally.query.period import ONE_DAY, date_at, midnight
-from gputally.tether import gputally_command
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import yaml
 
+from gputally.common.child_process import tethered
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.files import write_whole
+from gputally.common.monotonic_event import Flag
+from gputally.common.values import Address, format_duration
 from gputally.config.up import UpConfig
-from gputally.errors import Failure, UsageFailure
 from gputally.expose.web.server import address_family, busy_port
-from gputally.files import write_whole
-from gputally.flag import Flag
 from gputally.rule_files import OWN_SOURCE, rule_files
-from gputally.tether import tethered
-from gputally.values import Address, format_duration
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from gputally.common.child_process import gputally_command
 from gputally.expose.web.routes import NOT_FOUND, Link
 from gputally.expose.web.server import Response
-from gputally.tether import gputally_command
 
 LINKED_REPORTS = 400
 FRESH_SECONDS = 15

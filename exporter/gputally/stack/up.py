@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from gputally.common.monotonic_event import Flag
+from gputally.common.values import Address
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.config.load import FILE_VARIABLE, find_file
@@ -16,11 +18,9 @@ from gputally.expose.exporter import Exporter, running_exporter
 from gputally.expose.plugins import Create
 from gputally.expose.web.routes import NOT_FOUND
 from gputally.expose.web.server import Request, Response, WebServer
-from gputally.flag import Flag
 from gputally.stack.daily import DailyExport
 from gputally.stack.prometheus import LocalPrometheus, scrape_settings
 from gputally.stack.reports import TODAY, Periods, ReportPages
-from gputally.values import Address
 
 log = logging.getLogger(__name__)
 

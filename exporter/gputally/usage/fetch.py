@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.query.client import Client, Series, TooMuch
 from gputally.query.replies import Labels
 from gputally.query.selectors import among, in_short_groups, series, string

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 
-from gputally.errors import Failure, UsageFailure
+from gputally.common.errors import Failure, UsageFailure
 from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.selectors import in_short_groups, parse_selector

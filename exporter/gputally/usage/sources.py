@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from gputally.errors import UsageFailure
-from gputally.values import quoted
+from gputally.common.errors import UsageFailure
+from gputally.common.values import quoted
 
 if TYPE_CHECKING:
     from gputally.usage.model import Adapter

@@ -9,11 +9,11 @@ from gputally.collectors import Context
 from gputally.collectors.gpu import GpuCollector
 from gputally.collectors.gpu import holders as gpu_roster
 from gputally.collectors.gpu import sampler as gpu_sampler
+from gputally.common.errors import Failure, UsageFailure
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
-from gputally.errors import Failure, UsageFailure
-from gputally.findings import Finding, Level
 from gputally.ledger.store import MetricStore
 from gputally.series.gpus import GPU_OBSERVED, GPU_UP, OWNER_USED
 from gputally.sources.gpu.readings import GpuProcess, GpuReading, LibraryMissing

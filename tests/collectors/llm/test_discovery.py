@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from gputally.collectors import llm
+from gputally.common.findings import Level
+from gputally.common.values import Address
 from gputally.config.llm import MAX_BACKENDS
-from gputally.findings import Level
 from gputally.sources.llm import discovery, processes
 from gputally.sources.llm.discovery import Discovery, Server
 from gputally.sources.llm.engine import Command
@@ -16,7 +17,6 @@ from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.processes import ProcessTable
 from gputally.sources.llm.sockets import Listener
 from gputally.sources.llm.targets import make_plan
-from gputally.values import Address
 from tests.rigs.backends import Procfs, backend
 from tests.rigs.llama import Tokens, llama_command
 from tests.rigs.nginx import Nginx

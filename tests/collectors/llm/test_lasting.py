@@ -6,7 +6,7 @@ import pytest
 
 from gputally.collectors import llm
 from gputally.collectors.llm import lasting
-from gputally.findings import Level
+from gputally.common.findings import Level
 from gputally.sources.llm import lifetimes
 from gputally.sources.llm.lifetimes import Lifetime, lifetime_at_start
 from tests.rigs.machine import Machine

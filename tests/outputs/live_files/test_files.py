@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.findings import Level
+from gputally.common.findings import Level
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.outputs import live_files
 from gputally.outputs.live_files import analytics

@@ -9,9 +9,9 @@ from datetime import timedelta
 
 import pytest
 
+from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.config.outputs import FilesConfig, OutputsConfig
-from gputally.findings import Level
 from gputally.hub.dataset import Dataset
 from gputally.outputs import live_files
 from gputally.outputs.live_files import hub_mirror

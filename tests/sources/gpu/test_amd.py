@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.ledger.gpu.split import split
 from gputally.sources.gpu import amd, drm, model_names, tool_fallback
 from gputally.sources.gpu.readings import GpuIdentity, GpuProcess, GpuReading

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.gpu import nvidia_smi_output as output
 from gputally.sources.gpu.nvidia_smi import MAX_CARDS, NvidiaSmiReader
 from gputally.sources.gpu.readers import open_readers

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.gpu import tools
 from gputally.sources.gpu.tools import Tool
 from tests.rigs.programs import wait_until

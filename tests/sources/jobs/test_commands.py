@@ -8,9 +8,9 @@ import pytest
 from gputally.cli import jobs_view
 from gputally.collectors import Context
 from gputally.collectors import jobs as collector_module
+from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.config.jobs import JobsConfig
-from gputally.findings import Level
 from gputally.ledger.store import MetricStore
 from gputally.series import jobs as series
 from tests.rigs.programs import Program, require

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputally.collectors.nginx import check
+from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.config.nginx import MAX_ROUTES, LogConfig, parse_format
-from gputally.findings import Level
 from gputally.ledger import requests as ledger
 from gputally.ledger.requests import RequestLedger
 from gputally.ledger.store import MetricStore

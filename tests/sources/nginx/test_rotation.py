@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
+from gputally.common.findings import Level
 from gputally.config.nginx import LogConfig
-from gputally.findings import Level
 from gputally.series import http
 from gputally.sources.nginx import follower, listing
 from gputally.sources.nginx.follower import DRAIN_SECONDS, Follower

@@ -1,6 +1,6 @@
 """Cards for the schedulers to reserve, and a way to wait for what they say."""
 
-from gputally.findings import Level
+from gputally.common.findings import Level
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance
 from tests.rigs.programs import wait_until
 

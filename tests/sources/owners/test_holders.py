@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from gputally.common.findings import Level
 from gputally.config import Config
-from gputally.findings import Level
 from gputally.sources.owners import lookups, names
 from gputally.sources.owners.directory import OwnerDirectory
 from gputally.sources.owners.model import UNKNOWN, Holder, Owner

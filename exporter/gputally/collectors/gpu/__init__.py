@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from gputally.collectors import Context
 from gputally.collectors.gpu.holders import HolderCache
 from gputally.collectors.gpu.sampler import Sampler
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.findings import Finding, Level
 from gputally.ledger.gpu.counters import GpuLedger
 from gputally.ledger.gpu.xids import XidLedger
 from gputally.sources.gpu.readers import open_readers

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gputally.collectors.gpu.holders import HolderCache
 from gputally.collectors.gpu.sampler import CardState, Sampler
-from gputally.findings import Finding, Level
+from gputally.common.findings import Finding, Level
 from gputally.ledger.gpu.gauges import Holding, holdings
 from gputally.ledger.gpu.split import GpuPart, split
 from gputally.sources.gpu.readings import GpuHealth, GpuReader, GpuReading

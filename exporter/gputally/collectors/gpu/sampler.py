@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from gputally.common.blocking import BlockingCall, run_in_turn
-from gputally.errors import Failure, as_failure
-from gputally.findings import Finding, Level
+from gputally.common.errors import Failure, as_failure
+from gputally.common.findings import Finding, Level
 from gputally.ledger.gpu.counters import Observation
 from gputally.ledger.gpu.split import has_no_usage_readings
 from gputally.series import LINGER_SECONDS

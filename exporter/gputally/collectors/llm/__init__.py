@@ -9,9 +9,9 @@ from gputally.collectors.llm.findings import findings, hidden_servers, is_member
 from gputally.collectors.llm.lasting import LastingServers
 from gputally.collectors.llm.poller import CURSOR_PREFIX, POLL_SECONDS, BackendPoller
 from gputally.common.blocking import wait_all
+from gputally.common.errors import Failure
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.errors import Failure
-from gputally.findings import Finding, Level
 from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.llm.duplicates import Duplicates
 from gputally.ledger.llm.gpu_time import ModelGpuTime, Serving

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from gputally.common.findings import Finding, Level
 from gputally.config.llm import LlmConfig
-from gputally.findings import Finding, Level
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import clean_label
 from gputally.sources.llm.readings import UNKNOWN, State

@@ -9,9 +9,9 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from gputally.common.files import write_whole
 from gputally.config import Config
 from gputally.config.llm import MAX_BACKENDS, BackendConfig, Endpoint
-from gputally.files import write_whole
 from gputally.sources.llm.lifetimes import Lifetime
 from gputally.sources.llm.targets import PollPlan, Target
 

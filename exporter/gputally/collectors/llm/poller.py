@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gputally.common.blocking import BlockingCall
-from gputally.errors import as_failure
+from gputally.common.errors import as_failure
 from gputally.ledger.llm.duplicates import Duplicates
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
 from gputally.ledger.llm.tokens import CountResult, TokenCursor, TokenRates, count_growth

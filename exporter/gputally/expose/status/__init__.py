@@ -10,8 +10,9 @@ from pathlib import Path
 
 import jinja2
 
-from gputally import __version__, palette
+from gputally import __version__
 from gputally.collectors import Context
+from gputally.common import palette
 from gputally.expose.runner import Health
 from gputally.expose.status.gpus import gpu_views
 from gputally.expose.web.routes import Link

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import bcrypt
 
-from gputally.errors import UsageFailure, reason
+from gputally.common.errors import UsageFailure, reason
+from gputally.common.files import memory_file, read_text
 from gputally.expose.web.config_file import TlsSettings
 from gputally.expose.web.server import App, Request, Response
-from gputally.files import memory_file, read_text
 
 log = logging.getLogger(__name__)
 

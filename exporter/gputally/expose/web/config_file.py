@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
+from gputally.common.files import read_text
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
 from gputally.config.schema import section, setting
-from gputally.files import read_text
 
 TlsVersion = Literal["TLS12", "TLS13"]
 

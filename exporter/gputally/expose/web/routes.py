@@ -4,9 +4,9 @@ import ipaddress
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from gputally.common.findings import Finding, Level
 from gputally.config.web import WebConfig
 from gputally.expose.web.server import App, Response
-from gputally.findings import Finding, Level
 
 if TYPE_CHECKING:
     import ssl

@@ -16,8 +16,8 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from gputally.errors import Failure, reason
-from gputally.values import Address
+from gputally.common.errors import Failure, reason
+from gputally.common.values import Address
 
 log = logging.getLogger(__name__)
 

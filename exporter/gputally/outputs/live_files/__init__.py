@@ -9,11 +9,11 @@ import msgspec
 
 from gputally.collectors import Context
 from gputally.collectors.llm import LlmCollector
+from gputally.common.errors import reason
+from gputally.common.files import PARTIAL_SUFFIX, can_write_in, write_whole
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.config.outputs import FilesConfig
-from gputally.errors import reason
-from gputally.files import PARTIAL_SUFFIX, can_write_in, write_whole
-from gputally.findings import Finding, Level
 from gputally.ledger.gpu.current import current_gpus
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.outputs.live_files import figures

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from gputally.files import replacing, write_whole
+from gputally.common.files import replacing, write_whole
 
 NAME = re.compile(r"metrics-[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl")
 MAX_ROW_BYTES = 1 << 20

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gputally.errors import Failure, reason
-from gputally.findings import Finding, Level
-from gputally.flag import Flag
+from gputally.common.errors import Failure, reason
+from gputally.common.findings import Finding, Level
+from gputally.common.monotonic_event import Flag
 from gputally.hub.dataset import Commit, Dataset
 from gputally.hub.messages import Listing
 from gputally.outputs.live_files.dataset_card import CARD, MAX_CARD_BYTES, card_text, columns_of

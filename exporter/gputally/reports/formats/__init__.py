@@ -5,7 +5,7 @@ Each has `write_report(report, file)` and, if it holds a lone table, `write_tabl
 
 from typing import NamedTuple
 
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
 
 
 class Format(NamedTuple):

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import jinja2
 
 from gputally import __version__
-from gputally.palette import STATES, STATES_ON_DARK
+from gputally.common.palette import STATES, STATES_ON_DARK
 from gputally.reports import summary
 from gputally.reports.page.chart import chart_of
 from gputally.reports.page.grid import grid_of

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gputally.palette import STATES
+from gputally.common.palette import STATES
 from gputally.reports.report import Report
 from gputally.reports.table import Row
 from gputally.reports.wording import clock_format, label_interval, short_number

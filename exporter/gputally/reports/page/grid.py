@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from gputally.palette import STATES
+from gputally.common.palette import STATES
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.wording import cell_text, column_decimals
 

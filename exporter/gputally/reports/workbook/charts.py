@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gputally.palette import STATES
+from gputally.common.palette import STATES
 from gputally.reports import summary
 from gputally.reports.report import Report
 from gputally.reports.wording import clock_format, label_interval, printable, shortened

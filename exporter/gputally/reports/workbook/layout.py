@@ -3,7 +3,7 @@
 import math
 
 from gputally import __version__
-from gputally.palette import STATES
+from gputally.common.palette import STATES
 from gputally.reports import summary
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Table

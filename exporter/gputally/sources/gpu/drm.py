@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gputally.common.errors import Failure
 from gputally.config import Config
-from gputally.errors import Failure
 from gputally.series import clean_label
 from gputally.sources.gpu import model_names
 from gputally.sources.gpu.drm_clients import DrmClients

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from gputally.common.errors import Failure
 from gputally.config import Config
-from gputally.errors import Failure
 from gputally.sources.gpu.nvml import NvmlReader
 from gputally.sources.gpu.readings import (
     GpuDevice,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.gpu import nvidia_smi_output as output
 from gputally.sources.gpu.nvidia_smi_output import SmiCard
 from gputally.sources.gpu.pci import is_asleep

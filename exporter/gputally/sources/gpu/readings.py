@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 
 import msgspec
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 
 
 class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):

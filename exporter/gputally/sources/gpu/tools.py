@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from gputally.errors import Failure, reason
-from gputally.tether import tethered
+from gputally.common.child_process import tethered
+from gputally.common.errors import Failure, reason
 
 TIMEOUT_SECONDS = 15.0
 MAX_OUTPUT_BYTES = 4 << 20

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 
 import msgspec
 
+from gputally.common.values import parse_duration
 from gputally.sources.jobs.readings import ENDED, ENDED_BADLY, Heartbeat, Job, RunReading
-from gputally.values import parse_duration
 
 State = Literal["unstarted", "starting", "running", "writing", "stale", "done", "error", "unknown"]
 STATES: tuple[State, ...] = get_args(State)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from gputally.common.errors import Failure
 from gputally.config.jobs import JobsConfig
-from gputally.errors import Failure
 from gputally.hub.messages import Refused, Trouble
 from gputally.hub.session import Session
 from gputally.sources.jobs.readings import Heartbeat, Job, Manifest, RunReading, newest_first, parse_rank

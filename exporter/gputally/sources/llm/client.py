@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from gputally import __version__
+from gputally.common.errors import UsageFailure, reason
+from gputally.common.files import read_secret, read_text
+from gputally.common.values import Address
 from gputally.config.llm import Endpoint
-from gputally.errors import UsageFailure, reason
-from gputally.files import read_secret, read_text
 from gputally.sources.llm.readings import BackendFailure, HttpReply, NoAnswer, State
-from gputally.values import Address
 
 REPLY_SECONDS = 5.0
 MAX_REPLY_BYTES = 8 << 20

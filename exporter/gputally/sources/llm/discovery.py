@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gputally.common.values import Address
 from gputally.sources.llm.engine import Command
 from gputally.sources.llm.lifetimes import Lifetime, lifetime_at_start, lifetime_now
 from gputally.sources.llm.processes import Forward, ProcessTable, Program, Swapper, read_stat
@@ -19,7 +20,6 @@ from gputally.sources.llm.sockets import (
 )
 from gputally.sources.owners.processes import ancestors, read_status
 from gputally.sources.small_files import text_of
-from gputally.values import Address
 
 
 class Server(NamedTuple):

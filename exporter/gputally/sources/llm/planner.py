@@ -3,8 +3,8 @@
 import functools
 import time
 
+from gputally.common.errors import Failure, reason
 from gputally.config import Config
-from gputally.errors import Failure, reason
 from gputally.sources.llm.discovery import Discovery
 from gputally.sources.llm.targets import PollPlan, configured_targets, make_plan, resolve
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from gputally.common.values import Address
 from gputally.sources.llm.engine import Command, Engine, option, with_settings
 from gputally.sources.llm.engines import ENGINES, LLAMA_SWAP
 from gputally.sources.small_files import read_users_file, text_of, whole_number
-from gputally.values import Address
 
 # A process can become a server by exec at any time, but an old one seldom does. So it is inspected again
 # after a thirtieth of its age: every 20 seconds when it is 10 minutes old.

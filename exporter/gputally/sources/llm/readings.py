@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.small_files import parse_json
 
 T = TypeVar("T")

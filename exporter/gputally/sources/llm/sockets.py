@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gputally.common.values import Address
 from gputally.sources.small_files import names_in, text_of
-from gputally.values import Address
 
 OWN_NETWORK = Path("/proc/self/net")  # ours, wherever the host's /proc is mounted
 WILDCARDS = ("0.0.0.0", "::")

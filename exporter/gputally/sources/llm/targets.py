@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from gputally.common.values import Address
 from gputally.config.llm import MAX_BACKENDS, BackendConfig, Endpoint, LlmConfig
 from gputally.series import clean_label
 from gputally.sources.llm.discovery import Server
 from gputally.sources.llm.sockets import WILDCARDS, is_this_host
-from gputally.values import Address
 
 
 class Target(NamedTuple):

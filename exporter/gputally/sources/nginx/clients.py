@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from gputally.common.errors import UsageFailure
+from gputally.common.files import read_text
+from gputally.common.findings import Finding, Level
 from gputally.config.document import parse_document
-from gputally.errors import UsageFailure
-from gputally.files import read_text
-from gputally.findings import Finding, Level
 from gputally.series import clean_label
 from gputally.series.http import NO_CLIENT
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import closing
 
+from gputally.common.errors import reason
+from gputally.common.findings import Finding, Level
 from gputally.config.nginx import LogConfig, variables_of
-from gputally.errors import reason
-from gputally.findings import Finding, Level
 from gputally.series.http import AUXILIARY_ROUTES, INFERENCE_ROUTES
 from gputally.sources.nginx.clients import ClientNames, NamesFile, may_be_secret
 from gputally.sources.nginx.listing import LogListing, list_files

@@ -4,8 +4,8 @@ import functools
 import time
 from collections.abc import Iterator, Sequence
 
+from gputally.common.findings import Finding
 from gputally.config.nginx import LogConfig
-from gputally.findings import Finding
 from gputally.sources.nginx.findings import findings
 from gputally.sources.nginx.follower import Follower, LogCursor
 from gputally.sources.nginx.parser import ParsedLines, Parser

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gputally.findings import Finding
+from gputally.common.findings import Finding
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance
 from gputally.sources.owners.model import Holder, Reservation
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.findings import Finding, Level
 from gputally.series import clean_label
 from gputally.sources.owners.assignments import Cards
 from gputally.sources.owners.cgroups import Placement

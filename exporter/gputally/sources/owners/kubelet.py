@@ -5,9 +5,9 @@ import zlib
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from gputally.common.errors import Failure, reason
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.errors import Failure, reason
-from gputally.findings import Finding, Level
 from gputally.sources.owners.assignments import SchedulerState
 
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
+from gputally.common.findings import Finding, Level
+from gputally.common.values import quoted
 from gputally.config import Config
-from gputally.findings import Finding, Level
 from gputally.sources.owners.assignments import Cards, SchedulerState, reserve
 from gputally.sources.owners.kubelet import Kubelet
 from gputally.sources.owners.model import Holder, Reservation
 from gputally.sources.owners.slurm import Slurm
 from gputally.sources.polled import Polled, PollResult
-from gputally.values import quoted
 
 POLL_SECONDS = 1.9  # every second round of readings, with room for their jitter
 ABSENT_POLL_SECONDS = 4.9

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from gputally.common.errors import reason
+from gputally.common.findings import Finding, Level
 from gputally.config import Config
-from gputally.errors import reason
-from gputally.findings import Finding, Level
 from gputally.series import clean_label
 from gputally.sources.owners.assignments import Assignment, SchedulerState, slurm_file
 from gputally.sources.owners.lookups import Lookups, Pending

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 
+from gputally.common.monotonic_event import Flag
+from gputally.common.values import Address
 from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
 from gputally.expose.metrics import StoreCollector
 from gputally.expose.state import StateFile
-from gputally.flag import Flag
 from gputally.ledger.store import Families, MetricStore
 from gputally.query.client import Client, Series
 from gputally.rule_files import OWN_SOURCE, Rule, recording_stages, rule_files
@@ -22,7 +23,6 @@ from gputally.stack.demo.remote_write import STALE, Points
 from gputally.stack.demo.simulation import LONGEST_STEP, Simulation
 from gputally.stack.demo.story import DAY
 from gputally.stack.prometheus import JOB, LocalPrometheus
-from gputally.values import Address
 
 DAYS = 7
 COUNTER_STEP = 60  # the rules take rates over three minutes, so a counter needs samples between the steps

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 
-from gputally.errors import Failure, reason
-from gputally.values import Address
+from gputally.common.errors import Failure, reason
+from gputally.common.values import Address
 
 REQUEST_BYTES = 4 << 20
 TIMEOUT_SECONDS = 120

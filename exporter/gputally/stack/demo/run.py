@@ -15,14 +15,14 @@ import yaml
 
 from gputally.archive.layout import CARD
 from gputally.collectors import Context, archive
+from gputally.common.errors import Failure
+from gputally.common.files import exclusive, write_whole
+from gputally.common.findings import Finding, Level
+from gputally.common.monotonic_event import Flag
 from gputally.config import Config
 from gputally.config.load import PREFIX, load_config
 from gputally.config.up import UpConfig
-from gputally.errors import Failure
 from gputally.expose.plugins import Create
-from gputally.files import exclusive, write_whole
-from gputally.findings import Finding, Level
-from gputally.flag import Flag
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.stack.demo import fleet, history
 from gputally.stack.demo.serving import BACKENDS

@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.query.client import Client, Series, joined, points_for
 from gputally.query.replies import Labels
 from gputally.query.selectors import among, one_of, series

@@ -6,7 +6,7 @@ import time
 import pynvml
 import pytest
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_UNMEASURED, OWNER_USED
 from gputally.sources.gpu import nvml as reader_module
 from gputally.sources.gpu.nvml import NvmlReader, process_list

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pynvml
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.gpu.readings import LibraryMismatch
 
 T = TypeVar("T")

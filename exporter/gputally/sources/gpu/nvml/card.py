@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import pynvml
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.sources.gpu.nvml.calls import Caller, Handle, scaled, unavailable
 from gputally.sources.gpu.nvml.gpm import Monitor, has_gpm
 from gputally.sources.gpu.nvml.health import read_condition, read_health

@@ -9,7 +9,7 @@ from functools import partial
 import pynvml
 
 from gputally.common.blocking import BlockingCall, run_together
-from gputally.errors import Failure, as_failure
+from gputally.common.errors import Failure, as_failure
 from gputally.sources.gpu.nvml.calls import Caller, Handle, unavailable
 from gputally.sources.gpu.nvml.card import NvmlCard
 from gputally.sources.gpu.readings import GpuIdentity

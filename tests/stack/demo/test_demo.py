@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
+from gputally.common.files import exclusive
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
-from gputally.files import exclusive
 from tests.rigs import grafana, nvml
 from tests.rigs.grafana import View
 from tests.rigs.programs import require

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.series import MAX_LABEL_LENGTH, clean_label
-from gputally.values import (
+from gputally.common.values import (
     format_duration,
     parse_address,
     parse_duration,
@@ -14,6 +13,7 @@ from gputally.values import (
     parse_url,
     redact_url,
 )
+from gputally.series import MAX_LABEL_LENGTH, clean_label
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from gputally.errors import Failure, UsageFailure, reason
+from gputally.common.errors import Failure, UsageFailure, reason
 
 MAX_TEXT_BYTES = 1 << 20
 PARTIAL_SUFFIX = ".partial"
@@ -122,6 +122,6 @@ def read_secret(path: Path) -> str:
 
 def bundled(name: str) -> Path:
     """A file or folder that ships beside the code, such as `rules`, in an installed package or a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     installed = package / "bundled" / name
     return installed if installed.exists() else package.parents[1] / name

@@ -3,13 +3,16 @@
 import datetime
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from gputally.config.archive import ArchiveConfig
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.series import Metric
 from gputally.series import archive as series
+
+if TYPE_CHECKING:
+    from gputally.config.archive import ArchiveConfig
 
 FORMAT = 1
 MAX_JOURNAL_BYTES = 4 << 20
@@ -58,7 +61,7 @@ class Journal(msgspec.Struct, kw_only=True):
         yield from ((metric, (), float(value)) for metric, value in values.items() if value is not None)
 
 
-def journal_path(config: ArchiveConfig, site: str | None = None) -> Path:
+def journal_path(config: "ArchiveConfig", site: str | None = None) -> Path:
     """Of the configured site, unless another is named."""
     site = config.site if site is None else site
     return config.directory / (f".export-{site}.json" if site else ".export.json")

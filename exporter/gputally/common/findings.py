@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 
 
 class Level(Enum):

@@ -2,7 +2,7 @@ import threading
 
 import psutil
 
-from gputally.flag import Flag
+from gputally.common.monotonic_event import Flag
 
 
 def test_it_stays_set_until_it_is_cleared_however_often_it_was_set():

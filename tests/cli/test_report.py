@@ -13,7 +13,7 @@ import openpyxl
 import pytest
 import xlrd
 
-from gputally.errors import Failure
+from gputally.common.errors import Failure
 from gputally.query.period import Period
 from gputally.reports import snapshot
 from tests.rigs.history import (

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 
-from gputally.errors import UsageFailure
+from gputally.common.errors import UsageFailure
 from gputally.history import read as history_module
 from gputally.history.bins import Bins
 from gputally.history.metrics import METRIC_TYPES
