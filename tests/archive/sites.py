@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from gputally.archive.detail_rows import encode_details
-from gputally.archive.export import Request, export
+from gputally.archive.export import ExportRequest, export
 from gputally.archive.layout import DETAILS, Day
 from gputally.archive.push import push
 from gputally.archive.read import report_from_archive
@@ -73,7 +73,7 @@ class Site:
     def export(self, **request):
         """Returns its warnings."""
         self.lines.clear()
-        return export(self.config, Request(**{"now": self.now} | request), self.lines.append)
+        return export(self.config, ExportRequest(**{"now": self.now} | request), self.lines.append)
 
     def push(self):
         self.lines.clear()

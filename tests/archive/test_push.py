@@ -84,7 +84,7 @@ def test_sites_share_a_repo_and_one_that_commits_first_costs_the_other_only_a_re
     site.set(site="lab1")
     site.fill(march(1))
     other.fill(march(1))
-    make = push_module.Plan.make
+    make = push_module.PushPlan.make
     with pytest.MonkeyPatch.context() as patch:
 
         def overtaken(plan, listing):
@@ -92,7 +92,7 @@ def test_sites_share_a_repo_and_one_that_commits_first_costs_the_other_only_a_re
             other.push()
             make(plan, listing)
 
-        patch.setattr(push_module.Plan, "make", overtaken)
+        patch.setattr(push_module.PushPlan, "make", overtaken)
         site.push()
     assert 412 in [request["status"] for request in hub.requests()]
     assert hub.files(repo) == site.files | other.files
@@ -254,7 +254,7 @@ def test_an_answer_past_the_limit_is_refused_for_good_and_the_next_call_works(hu
             calls.call("secrets:token_hex", str, nbytes=1 << 20)
         assert len(calls.call("secrets:token_hex", str, nbytes=1 << 18)) == 1 << 19
 
-    assert not caught.value.trouble.passing
+    assert not caught.value.error.transient
 
 
 def test_a_card_that_the_hub_refuses_is_named_with_its_key_and_the_days_go_up(site, hub, repo):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gputally.archive import usage_rows
-from gputally.archive.card import Card as DatasetCard
+from gputally.archive.card import ArchiveCard
 from gputally.archive.check import check
 from gputally.archive.detail_rows import without_details
 from gputally.archive.layout import Day, day_of
@@ -66,7 +66,7 @@ def test_the_first_releases_archive_opens_whole(tmp_path):
     assert (site.journal.succeeded, site.journal.newest_day_end) == (True, 1772409600)
     assert {finding.level for finding in check(site.config)} == {Level.OK, Level.ABSENT}
     assert (
-        DatasetCard(site.files["README.md"], "the card").completed().endswith(site.files["README.md"][-200:])
+        ArchiveCard(site.files["README.md"], "the card").completed().endswith(site.files["README.md"][-200:])
     )
 
 
@@ -253,8 +253,8 @@ def test_no_value_in_a_usage_row_crashes_the_reader(tmp_path_factory, line, colu
 def test_no_card_journal_or_path_crashes_its_parser(tmp_path_factory, header, data):
     for text in (f"---\n{json.dumps(header)}\n---\n".encode(), b"---\n" + data + b"\n---\n", data):
         with contextlib.suppress(Failure):
-            completed = DatasetCard(text, "the card").completed()
-            assert DatasetCard(completed, "the card").completed() == completed
+            completed = ArchiveCard(text, "the card").completed()
+            assert ArchiveCard(completed, "the card").completed() == completed
     (journal := tmp_path_factory.getbasetemp() / "journal").write_bytes(data)
     with pytest.raises(ValueError):  # noqa: PT011 - whatever its words
         read_journal(journal)

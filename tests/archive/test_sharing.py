@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from gputally.archive.check import check
-from gputally.archive.compare import is_twin, same_fleet
+from gputally.archive.compare import has_same_gpus, same_fleet
 from gputally.archive.layout import Day, archived
 from gputally.common.errors import Failure
 from gputally.common.findings import Level
@@ -167,7 +167,7 @@ def day_of(host, cards=CARDS, *, hours=(0, 24), uuids=True):
 @pytest.mark.parametrize("uuids", [True, False])
 def test_a_day_that_was_cut_is_of_the_same_machines_as_the_whole_one(uuids):
     whole, cut = day_of("one", uuids=uuids), day_of("one", hours=(18, 24), uuids=uuids)
-    assert (same_fleet(whole, cut), same_fleet(cut, whole), is_twin(whole, cut)) == (True, True, True)
+    assert (same_fleet(whole, cut), same_fleet(cut, whole), has_same_gpus(whole, cut)) == (True, True, True)
 
 
 def test_a_card_that_moved_at_noon_does_not_make_two_machines_one():
@@ -180,4 +180,4 @@ def test_a_card_is_known_whatever_its_uuids_case_and_prefix_and_its_hosts_name()
     ours, theirs = day_of("one"), day_of("one")
     for row in theirs.gpus:
         row.host, row.uuid = "10.0.0.1:9400", row.uuid.removeprefix("GPU-").upper()
-    assert is_twin(ours, theirs)
+    assert has_same_gpus(ours, theirs)

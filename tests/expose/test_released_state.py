@@ -12,7 +12,7 @@ from gputally.collectors.llm import poller
 from gputally.expose.state import StateFile
 from gputally.ledger.llm import duplicates
 from gputally.ledger.store import MetricStore
-from gputally.series import Labels
+from gputally.series import LabelValues
 from gputally.sources.nginx.follower import LogCursor
 
 FORMAT_1 = Path(__file__).with_name("state-format-1")
@@ -22,7 +22,7 @@ CURSORS = {
     "host": host._HostCursor,
     "llm/claims": dict[str, duplicates._Claim],
     "llm/backend/": poller._SavedBackend,
-    "gpu xids": list[tuple[Labels, float]],
+    "gpu xids": list[tuple[LabelValues, float]],
 }
 
 

@@ -10,7 +10,7 @@ from gputally.common.errors import Failure, UsageFailure
 from gputally.config.load import load_config
 from gputally.config.report import ReportConfig
 from gputally.reports import build, summary, sums
-from gputally.reports.build import NoData, build_report
+from gputally.reports.build import EmptyPeriod, build_report
 from gputally.usage.tables import ModelRow
 from tests.rigs.usage import Card, days, days_of, report_of
 
@@ -303,7 +303,7 @@ def test_simulated_gpus_mark_the_report_whatever_the_configuration():
 
 
 def test_a_period_with_no_data_is_an_error():
-    with pytest.raises(NoData, match="2025-11-03"):
+    with pytest.raises(EmptyPeriod, match="2025-11-03"):
         report_of(FLEET, down=lambda moment: True)
 
 

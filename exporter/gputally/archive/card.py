@@ -47,7 +47,7 @@ class BadCard(Failure):
     """It cannot be read, which is no reason to lose a day."""
 
 
-class Card:
+class ArchiveCard:
     def __init__(self, data: bytes, origin: object) -> None:
         """Raises Failure for a card that cannot be added to without harm."""
         self.data = data
@@ -74,11 +74,13 @@ class Card:
             return self.data
         return self._rewritten(changes, [] if _FORMAT_KEY in self._keys else [_TEXT])
 
-    def joined(self, other: "Card") -> "Card":
+    def joined(self, other: "ArchiveCard") -> "ArchiveCard":
         """With the keys and paragraphs that only the other has."""
         keys = {key: value for key, value in other._keys.items() if key not in self._keys}
         paragraphs = [text for text in other._body.split("\n\n") if text.strip() not in self._body]
-        return Card(self._rewritten(keys, paragraphs), "The joined card") if keys or paragraphs else self
+        return (
+            ArchiveCard(self._rewritten(keys, paragraphs), "The joined card") if keys or paragraphs else self
+        )
 
     def _rewritten(self, changes: dict[str, Any], paragraphs: list[str]) -> bytes:
         # As text, to keep the user's comments and order.

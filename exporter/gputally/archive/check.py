@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gputally.archive.detail_rows import read_day
 from gputally.archive.layout import archived, counted, days_on_disk
-from gputally.archive.push import Plan, refuse_public
-from gputally.archive.store import Store, looked_at
+from gputally.archive.push import PushPlan, refuse_public
+from gputally.archive.store import Store, opened_read_only
 from gputally.archive.usage_rows import Damaged
 from gputally.common.files import can_write_in
 from gputally.common.findings import Finding, Level
@@ -25,9 +25,9 @@ def check(config: Config) -> Iterator[Finding]:
 def _disk(config: ArchiveConfig) -> Iterator[Finding]:
     root = config.directory
     if not can_write_in(root):
-        mend = "run as the export's user, or set archive.directory to a folder that this user can write"
+        fix = "run as the export's user, or set archive.directory to a folder that this user can write"
         yield Finding(
-            Level.FAILED if config.repo else Level.WARNING, "archive", f"{root} cannot be written", mend
+            Level.FAILED if config.repo else Level.WARNING, "archive", f"{root} cannot be written", fix
         )
         return
     notes: list[str] = []
@@ -42,8 +42,8 @@ def _disk(config: ArchiveConfig) -> Iterator[Finding]:
         try:
             read_day(root, day)
         except Damaged as damage:
-            mend = f"run `gputally restore --force` or `gputally export --force --date {day.date}`"
-            yield Finding(Level.FAILED, "archive", str(damage), mend)
+            fix = f"run `gputally restore --force` or `gputally export --force --date {day.date}`"
+            yield Finding(Level.FAILED, "archive", str(damage), fix)
     if store.journal.succeeded is False:
         yield Finding(Level.WARNING, "archive", "the last export failed", "run `gputally export` to see why")
 
@@ -52,7 +52,10 @@ def _hub(config: ArchiveConfig) -> Iterator[Finding]:
     if not config.repo:
         yield Finding(Level.ABSENT, "hub", "no archive.repo is configured, so the archive stays on this disk")
         return
-    with Dataset(config.repo, _HUB_SECONDS, tries=2) as hub, looked_at(config, lambda _: None) as store:
+    with (
+        Dataset(config.repo, _HUB_SECONDS, tries=2) as hub,
+        opened_read_only(config, lambda _: None) as store,
+    ):
         if not (listing := hub.listing()):
             hub.check_token()
             yield Finding(
@@ -61,7 +64,7 @@ def _hub(config: ArchiveConfig) -> Iterator[Finding]:
             return
         refuse_public(config, listing)
         hub.check_writable()
-        plan = Plan(store, hub)
+        plan = PushPlan(store, hub)
         plan.make(listing)
     days = archived(listing.files)
     yield from (Finding(Level.FAILED, "hub", str(failure).rstrip(".")) for failure in plan.failures)
@@ -69,8 +72,8 @@ def _hub(config: ArchiveConfig) -> Iterator[Finding]:
         text = (
             f"{config.repo} has {counted(len(elsewhere), 'day')} under this site's name that this disk lacks"
         )
-        mend = "run `gputally restore`, or set archive.site if they are another machine's"
-        yield Finding(Level.WARNING, "hub", text, mend)
+        fix = "run `gputally restore`, or set archive.site if they are another machine's"
+        yield Finding(Level.WARNING, "hub", text, fix)
     yield Finding(
         Level.OK, "hub", f"{config.repo} holds {counted(len(days), 'day')}, and the token may write to it"
     )

@@ -33,7 +33,7 @@ def may_be_same_fleet(one: DayUsage, other: DayUsage) -> bool:
     return _mostly_shared(_places(one), _places(other))
 
 
-def is_twin(one: DayUsage, other: DayUsage) -> bool:
+def has_same_gpus(one: DayUsage, other: DayUsage) -> bool:
     """Whether two sites' days describe exactly the same GPUs, as they do after a site is renamed."""
     return uuids(one) == uuids(other) and same_fleet(one, other)
 

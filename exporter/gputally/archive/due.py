@@ -30,7 +30,7 @@ def question(address: str, source: str, selector: str) -> str:
     return " ".join((address, source, selector))
 
 
-class Agenda:
+class DueDays:
     def __init__(self, config: Config, store: Store, client: Client, now: float) -> None:
         self._config, self._store, self._client, self._now = config, store, client, now
         self._journal = journal = store.journal

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from gputally.archive.compare import has_grown, is_twin, may_be_same_fleet, same_fleet
+from gputally.archive.compare import has_grown, has_same_gpus, may_be_same_fleet, same_fleet
 from gputally.archive.day import DayMaker, answers, is_complete
-from gputally.archive.due import Agenda, last_finished
+from gputally.archive.due import DueDays, last_finished
 from gputally.archive.layout import Day, archived, counted, days_on_disk, lone_files
-from gputally.archive.push import Plan, hub_card, push, refuse_public
+from gputally.archive.push import PushPlan, hub_card, push, refuse_public
 from gputally.archive.restore import fetch
 from gputally.archive.sharing import days_to_rename, differs, hub_usage, is_ours, take_new_name
 from gputally.archive.status import record_outcome
-from gputally.archive.store import Say, Store, looked_at, opened, short_checksum
+from gputally.archive.store import Say, Store, opened, opened_read_only, short_checksum
 from gputally.archive.usage_rows import observed_hours
 from gputally.common.errors import Failure, UsageFailure
 from gputally.common.values import format_duration
@@ -31,14 +31,14 @@ _NOISE = 0.001  # by this fraction, two measurements of a whole day may differ
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ExportRequest:
     now: float
     date: datetime.date | None = None
     force: bool = False
     dry_run: bool = False
 
 
-def export(config: Config, request: Request, say: Say) -> list[str]:
+def export(config: Config, request: ExportRequest, say: Say) -> list[str]:
     """Returns its warnings. Each step runs even if another failed, and the first failure is raised last."""
     if request.date and request.date > last_finished(config, request.now):
         raise UsageFailure(
@@ -47,7 +47,7 @@ def export(config: Config, request: Request, say: Say) -> list[str]:
         )
     with ExitStack() as stack:
         client = stack.enter_context(Client(config.prometheus))
-        store = stack.enter_context((looked_at if request.dry_run else opened)(config.archive, say))
+        store = stack.enter_context((opened_read_only if request.dry_run else opened)(config.archive, say))
         repo = config.archive.repo
         hub = stack.enter_context(Dataset(repo, config.archive.timeout)) if repo else None
         run = _Export(config, request, store, client, hub, say)
@@ -61,12 +61,18 @@ def export(config: Config, request: Request, say: Say) -> list[str]:
 
 class _Export:
     def __init__(
-        self, config: Config, request: Request, store: Store, client: Client, hub: Dataset | None, say: Say
+        self,
+        config: Config,
+        request: ExportRequest,
+        store: Store,
+        client: Client,
+        hub: Dataset | None,
+        say: Say,
     ) -> None:
         self._config, self._request, self._store, self._say = config, request, store, say
         self._client, self._hub = client, hub
         self._maker = DayMaker(config, store, client)
-        self._agenda = Agenda(config, store, client, request.now)
+        self._agenda = DueDays(config, store, client, request.now)
         self._journal = store.journal
         self._listing: Listing | None = None
         self._on_disk: set[Day] = set()
@@ -277,7 +283,7 @@ class _Export:
     def _twin(self, usage: DayUsage) -> Day | None:
         """The same day under the name that this site had before."""
         for day in sorted(day for day in self._on_disk if day.date == usage.day and day.site != usage.site):
-            if (other := self._store.usage(day)) and is_twin(usage, other):
+            if (other := self._store.usage(day)) and has_same_gpus(usage, other):
                 return day
         return None
 
@@ -316,7 +322,7 @@ class _Export:
             return
         if self._listing:
             hub_card(self._store, hub, self._listing)
-        plan = Plan(self._store, hub)
+        plan = PushPlan(self._store, hub)
         plan.make(self._listing or Listing("", True, {}))
         if plan.failures:
             raise plan.failures[0]

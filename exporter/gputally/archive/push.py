@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
 
-from gputally.archive.card import Card
+from gputally.archive.card import ArchiveCard
 from gputally.archive.compare import has_grown
 from gputally.archive.detail_rows import read_day
 from gputally.archive.layout import (
@@ -64,7 +64,7 @@ def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
 
 def push(store: Store, hub: Dataset, say: Say) -> None:
     """Sends all that can go, and then raises Failure for the rest."""
-    plan = Plan(store, hub)
+    plan = PushPlan(store, hub)
     card_failure: Failure | None = store.bad_card
 
     def commits(listing: Listing) -> Iterator[Commit]:
@@ -100,7 +100,7 @@ def push(store: Store, hub: Dataset, say: Say) -> None:
         raise failures[0]
 
 
-def _record(store: Store, plan: "Plan") -> None:
+def _record(store: Store, plan: "PushPlan") -> None:
     journal = store.journal
     journal.pushed |= {
         day.date: short_checksum(store.root / day.usage)
@@ -121,11 +121,11 @@ def refuse_public(config: ArchiveConfig, listing: Listing) -> None:
         )
 
 
-def hub_card(store: Store, hub: Dataset, listing: Listing) -> Card:
+def hub_card(store: Store, hub: Dataset, listing: Listing) -> ArchiveCard:
     """Raises Failure where the Hub's archive is of a later release."""
     origin, remote = f"{CARD} in {hub.repo}", listing.files.get(CARD)
     if not remote:
-        return Card(b"", origin)
+        return ArchiveCard(b"", origin)
     if remote.equals(store.root / CARD):
         return store.card
     if remote.size > MAX_TEXT_BYTES:
@@ -140,7 +140,7 @@ class _Verdict(Enum):
     TAKEN = auto()  # the Hub's is another machine's
 
 
-class Plan:
+class PushPlan:
     """What a push would send."""
 
     def __init__(self, store: Store, hub: Dataset) -> None:
@@ -258,12 +258,12 @@ class Plan:
                 read_day(self._store.root, day)
             except Damaged as damage:
                 self.held_back.add(day)
-                mend = f"`gputally export --force --date {day.date}` writes it again"
-                self.notes.append(f"{damage}, and is not pushed: {mend}.")
+                fix = f"`gputally export --force --date {day.date}` writes it again"
+                self.notes.append(f"{damage}, and is not pushed: {fix}.")
         return day not in self.held_back
 
 
-def _settle_card(store: Store, card: Card) -> dict[str, Path]:
+def _settle_card(store: Store, card: ArchiveCard) -> dict[str, Path]:
     """An edit on either side is kept, and edits on both are joined."""
     agreed = checksum(card.data)
     if store.card_is_edited():

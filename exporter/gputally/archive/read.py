@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from gputally.archive.compare import is_twin, uuids
+from gputally.archive.compare import has_same_gpus, uuids
 from gputally.archive.detail_rows import DetailReader
 from gputally.archive.layout import CARD, Day, days_on_disk
 from gputally.archive.store import read_card, read_if_whole
@@ -14,7 +14,7 @@ from gputally.common.errors import Failure, UsageFailure
 from gputally.common.values import format_duration
 from gputally.config import Config
 from gputally.query.period import ONE_DAY, Period, midnight
-from gputally.reports.build import NoData, build_report
+from gputally.reports.build import EmptyPeriod, build_report
 from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.report import Report
 from gputally.reports.timeline import DAY
@@ -40,10 +40,10 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
         return build_report(
             reader.days(), whole, step, config.report, warnings=reader.warnings(period), scope=scope
         )
-    except NoData:
+    except EmptyPeriod:
         cause = reader.damage[0] if reader.damage else f"{root} holds none of {day_ranges(reader.dates)}"
-        mend = "run `gputally restore` or `gputally export`, or name another period"
-        raise Failure(f"There is nothing to report, as {cause}: {mend}.") from None
+        fix = "run `gputally restore` or `gputally export`, or name another period"
+        raise Failure(f"There is nothing to report, as {cause}: {fix}.") from None
 
 
 def _whole_days(period: Period) -> Period:
@@ -115,7 +115,7 @@ class _Reader:
         kept: list[DayUsage] = []
         seen: dict[str, str] = {}  # site by GPU
         for usage in sorted(usages, key=observed_hours, reverse=True) if len(usages) > 1 else usages:
-            if twin := next((other for other in kept if is_twin(usage, other)), None):
+            if twin := next((other for other in kept if has_same_gpus(usage, other)), None):
                 both = f"{_site(twin.site)} and {_site(usage.site)}"
                 self._doubts[f"On {{}}, {both} hold the same GPUs: only the first counts."].append(usage.day)
                 continue

@@ -41,10 +41,10 @@ def restore(config: ArchiveConfig, say: Say, *, force: bool) -> None:
     if taken:
         raise name_taken(repo, taken)
     if differing:
-        mend = "run `gputally restore --force` to take the Hub's"
+        fix = "run `gputally restore --force` to take the Hub's"
         if force:
-            mend = "the Hub's are damaged, and `gputally export --force --date DAY` replaces them"
-        raise Failure(f"Kept {counted(len(differing), 'file')} that the Hub has otherwise: {mend}.")
+            fix = "the Hub's are damaged, and `gputally export --force --date DAY` replaces them"
+        raise Failure(f"Kept {counted(len(differing), 'file')} that the Hub has otherwise: {fix}.")
 
 
 def fetch(store: Store, hub: Dataset, listing: Listing, paths: list[str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from gputally.archive.card import BadCard, Card
+from gputally.archive.card import ArchiveCard, BadCard
 from gputally.archive.layout import CARD, FOLDERS, Day, days_on_disk
 from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.common.errors import Failure, reason
@@ -27,7 +27,7 @@ class Store:
     def __init__(self, config: ArchiveConfig, say: Say) -> None:
         """Only reads. Raises Failure for an archive of a later release."""
         self.config, self.root, self.site = config, config.directory, config.site or ""
-        self.card, self.bad_card = Card(b"", CARD), None
+        self.card, self.bad_card = ArchiveCard(b"", CARD), None
         try:
             self.card = read_card(self.root / CARD, self.root / CARD)
         except BadCard as failure:
@@ -51,11 +51,11 @@ class Store:
     def save_card(self, data: bytes) -> None:
         if data != self.card.data and not self.bad_card:
             self.write(CARD, data)
-            self.card = Card(data, self.root / CARD)
+            self.card = ArchiveCard(data, self.root / CARD)
 
     def card_is_edited(self) -> bool:
         """Whether it may hold words of the user's that the Hub has not seen."""
-        plain = (b"", Card(b"", CARD).completed())
+        plain = (b"", ArchiveCard(b"", CARD).completed())
         edited = self.card.data not in plain and checksum(self.card.data) != self.journal.card
         return edited or self.bad_card is not None
 
@@ -74,8 +74,8 @@ class Store:
             target.parent.mkdir(parents=True, exist_ok=True)
             yield target
         except OSError as error:
-            mend = "mend that and run the command again"
-            raise Failure(f"Cannot write {target} ({reason(error)}): {mend}.") from None
+            fix = "mend that and run the command again"
+            raise Failure(f"Cannot write {target} ({reason(error)}): {fix}.") from None
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def opened(config: ArchiveConfig, say: Say) -> Iterator[Store]:
 
 
 @contextmanager
-def looked_at(config: ArchiveConfig, say: Say) -> Iterator[Store]:
+def opened_read_only(config: ArchiveConfig, say: Say) -> Iterator[Store]:
     """For a dry run, which leaves no trace in the archive."""
     with tempfile.TemporaryDirectory() as folder:
         store = Store(config, say)
@@ -101,12 +101,12 @@ def looked_at(config: ArchiveConfig, say: Say) -> Iterator[Store]:
         yield store
 
 
-def read_card(path: Path, origin: object) -> Card:
+def read_card(path: Path, origin: object) -> ArchiveCard:
     try:
         with path.open("rb") as file:
-            return Card(file.read(MAX_TEXT_BYTES + 1), origin)
+            return ArchiveCard(file.read(MAX_TEXT_BYTES + 1), origin)
     except (FileNotFoundError, NotADirectoryError):
-        return Card(b"", origin)
+        return ArchiveCard(b"", origin)
 
 
 def read_if_whole(path: Path, day: Day) -> DayUsage | None:

@@ -16,7 +16,7 @@ def command(
     config_file: Path | None, prometheus: str | None, date: str | None, force: bool, dry_run: bool
 ) -> None:
     """Archive each finished day that the archive lacks and Prometheus still has, then push to the Hub."""
-    from gputally.archive.export import Request, export
+    from gputally.archive.export import ExportRequest, export
     from gputally.cli.dates import parse_day
     from gputally.cli.period import read
     from gputally.config.load import load_config
@@ -25,6 +25,6 @@ def command(
     config, now = load_config(config_file, {"prometheus.url": ("--prometheus", prometheus)}), time.time()
     today = date_at(now, config.report.timezone)
     day = None if date is None else read("--date", parse_day, date, today)
-    request = Request(now=now, date=day, force=force, dry_run=dry_run)
+    request = ExportRequest(now=now, date=day, force=force, dry_run=dry_run)
     for warning in export(config, request, click.echo):
         click.echo(f"Warning: {warning}", err=True)

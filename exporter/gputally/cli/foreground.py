@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 
 listen_option = click.option(
     "--web.listen-address",
@@ -64,9 +64,9 @@ def start_logging(*, verbose: bool) -> None:
     logging.getLogger().addHandler(logging.NullHandler())
 
 
-def stop_event() -> Flag:
+def stop_event() -> MonotonicEvent:
     """Set by Ctrl-C, SIGTERM, or the terminal closing unless we run under nohup."""
-    stop = Flag()
+    stop = MonotonicEvent()
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)

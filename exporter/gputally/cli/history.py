@@ -70,7 +70,7 @@ def command(
             raise Failure(asked.no_data(str(error))) from None
     # ClearML answers such a request with empty lists.
     if not history.instances and (outputs or not as_json):
-        needs = METRIC_TYPES[metric].formulas[0].top[0].series
+        needs = METRIC_TYPES[metric].formulas[0].numerator[0].series
         lack = f"The pool {quoted(pool)} has no {metric} for {period_text(asked.period)}"
         raise Failure(asked.no_data(f"{lack}: check the period, and that gputally_{needs} is scraped"))
     if total_only:

@@ -15,8 +15,8 @@ config_option = click.option(
 )
 
 
-class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in newer Click
-    """A flag read by one of the parsers in `gputally.common.values`: `type=Parsed("duration", parse_duration)`."""
+class ParsedValue(click.ParamType):  # type: ignore[type-arg]  # generic only in newer Click
+    """The type of a flag that one of our parsers reads: `type=ParsedValue("duration", parse_duration)`."""
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse

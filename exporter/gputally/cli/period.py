@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict, TypeVar
 import click
 
 from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step, parse_week, parse_year
-from gputally.cli.options import Parsed
+from gputally.cli.options import ParsedValue
 from gputally.common.errors import UsageFailure
 from gputally.query.period import Period, date_at
 from gputally.query.selectors import parse_selector
@@ -71,7 +71,7 @@ def period_options(step_help: str) -> Callable[[Command], Command]:
         click.option(
             "--timezone", metavar="ZONE", help="Whose days count. [default: report.timezone, or UTC]"
         ),
-        click.option("--step", type=Parsed("duration", parse_step), help=step_help),
+        click.option("--step", type=ParsedValue("duration", parse_step), help=step_help),
     )
 
     def decorate(command: Command) -> Command:
@@ -88,7 +88,9 @@ source_option = click.option(
     help="Whose series to read. [default: auto, which merges them all]",
 )
 selector_option = click.option(
-    "--selector", type=Parsed("matchers", parse_selector), help='Only series that match, as cluster="prod".'
+    "--selector",
+    type=ParsedValue("matchers", parse_selector),
+    help='Only series that match, as cluster="prod".',
 )
 
 

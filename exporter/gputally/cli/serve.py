@@ -10,7 +10,7 @@ from gputally.cli.foreground import (
     web_config_option,
     web_flags,
 )
-from gputally.cli.options import Parsed, config_option, examples
+from gputally.cli.options import ParsedValue, config_option, examples
 
 
 def _parse_node_id(text: str) -> str:
@@ -38,7 +38,7 @@ def _parse_node_id(text: str) -> str:
 )
 @click.option("--redis-host", metavar="HOST", help="Publish the GPUs to this Redis, for SOLLOL.")
 @click.option("--redis-port", type=click.IntRange(1, 65535), metavar="PORT", help="Its port. [default: 6379]")
-@click.option("--node-id", type=Parsed("HOST:PORT", _parse_node_id), help="This node in SOLLOL's pool.")
+@click.option("--node-id", type=ParsedValue("HOST:PORT", _parse_node_id), help="This node in SOLLOL's pool.")
 @click.option("--interval", metavar="SECONDS", help="How often to publish to Redis. [default: 5]")
 @verbose_option
 def command(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from gputally.cli.options import Parsed, config_option, examples
+from gputally.cli.options import ParsedValue, config_option, examples
 from gputally.cli.period import (
     DEFAULT_STEP,
     PeriodFlags,
@@ -53,7 +53,7 @@ def parse_query(text: str) -> tuple[str, str]:
 @click.option(
     "--query",
     "queries",
-    type=Parsed("NAME=PROMQL", parse_query),
+    type=ParsedValue("NAME=PROMQL", parse_query),
     multiple=True,
     help="A query of your own, in place of the bundle's and archive.queries. May be repeated.",
 )

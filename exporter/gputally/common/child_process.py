@@ -12,14 +12,14 @@ _PR_SET_PDEATHSIG = 1
 _SIGKILL = 9
 
 
-def tethered(command: Sequence[str]) -> list[str]:
+def dying_with_us(command: Sequence[str]) -> list[str]:
     """The command to give to subprocess. The child dies with the *thread* that starts it."""
     return [sys.executable, "-I", "-S", __file__, str(os.getpid()), *command]
 
 
 def gputally_command(*arguments: str) -> list[str]:
     # -P: a folder named gputally in the working directory must not stand in for the package.
-    return tethered([sys.executable, "-P", "-m", "gputally", *arguments])
+    return dying_with_us([sys.executable, "-P", "-m", "gputally", *arguments])
 
 
 def _become(parent: str, *command: str) -> None:

@@ -18,7 +18,7 @@ FORMAT = 1
 MAX_JOURNAL_BYTES = 4 << 20
 
 
-class _Version(msgspec.Struct):
+class _JournalFormat(msgspec.Struct):
     format: int
 
 
@@ -72,7 +72,7 @@ def read_journal(path: Path) -> Journal:
     with path.open("rb") as file:
         data = file.read(MAX_JOURNAL_BYTES)
     try:
-        if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+        if (version := msgspec.json.decode(data, type=_JournalFormat).format) > FORMAT:
             raise newer_format(path, version)
         return msgspec.json.decode(data, type=Journal)
     except RecursionError:

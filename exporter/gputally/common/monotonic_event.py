@@ -11,7 +11,7 @@ from contextlib import suppress
 _PIPE_BYTES = 1 << 16
 
 
-class Flag:
+class MonotonicEvent:
     """It is set while its pipe holds something. It takes no lock, so a signal handler may set it."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_
 
 from gputally.common.errors import UsageFailure
 from gputally.common.values import nearest, parse_boolean, parse_integer, parse_number, quoted
-from gputally.config.document import Node
+from gputally.config.document import ConfigNode
 from gputally.config.schema import key_of
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _PARSERS: dict[object, Callable[[str], object]] = {
 }
 
 
-def convert_section(node: Node, cls: type[T]) -> T:
+def convert_section(node: ConfigNode, cls: type[T]) -> T:
     return cast(T, _section(node, cls, ""))
 
 
@@ -32,7 +32,7 @@ def without_none(kind: Any) -> Any:
     return kind
 
 
-def _convert(node: Node, kind: Any, key: str) -> Any:
+def _convert(node: ConfigNode, kind: Any, key: str) -> Any:
     kind = without_none(kind)
     if dataclasses.is_dataclass(kind):
         return _section(node, kind, key)
@@ -51,7 +51,7 @@ def _convert(node: Node, kind: Any, key: str) -> Any:
     return _scalar(node, kind, key)
 
 
-def _section(node: Node, cls: Any, key: str) -> Any:
+def _section(node: ConfigNode, cls: Any, key: str) -> Any:
     fields = {key_of(field): field for field in dataclasses.fields(cls)}
     required = [
         name for name, field in fields.items() if field.default is field.default_factory
@@ -76,7 +76,7 @@ def _section(node: Node, cls: Any, key: str) -> Any:
         raise _refused(node, key, error) from None
 
 
-def _mapping(node: Node, key: str) -> dict[str, Node]:
+def _mapping(node: ConfigNode, key: str) -> dict[str, ConfigNode]:
     if node.value is None:
         return {}
     if not isinstance(node.value, dict):
@@ -84,7 +84,7 @@ def _mapping(node: Node, key: str) -> dict[str, Node]:
     return node.value
 
 
-def _scalar(node: Node, kind: Any, key: str) -> Any:
+def _scalar(node: ConfigNode, kind: Any, key: str) -> Any:
     text = node.value
     if text is None:
         hint = " (inside {braces} a decimal comma splits a number: write 2.50)" if key[-1].isdigit() else ""
@@ -119,6 +119,6 @@ def _path(text: str, folder: Path) -> Path:
     return folder / os.path.expanduser(text.strip())
 
 
-def _refused(node: Node, key: str, problem: object) -> UsageFailure:
+def _refused(node: ConfigNode, key: str, problem: object) -> UsageFailure:
     where = f"{node.origin} ({key})" if key and not node.origin.startswith("-") else node.origin
     return UsageFailure(f"{where}: {problem}.")

@@ -16,13 +16,13 @@ MAX_VALUES = 50_000  # with aliases expanded
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
+class ConfigNode:
+    value: "str | list[ConfigNode] | dict[str, ConfigNode] | None"
     origin: str  # "config.yml, line 3", a variable or a flag
     folder: Path  # what a relative path starts from
 
 
-def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> Node:
+def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> ConfigNode:
     # A line of nothing but spaces and tabs, or a tab at a line's end, means nothing.
     text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
     # Text pasted from a web page has no-break spaces where YAML needs plain ones.
@@ -36,7 +36,7 @@ def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True)
     except yaml.reader.ReaderError as error:
         origin = builder.origin(text.count("\n", 0, error.position))
         raise UsageFailure(f"{origin}: there is a control character, so remove it.") from None
-    return Node(None, name, folder) if root is None else builder.build(root, 0)
+    return ConfigNode(None, name, folder) if root is None else builder.build(root, 0)
 
 
 class _Builder:
@@ -47,7 +47,7 @@ class _Builder:
     def origin(self, line: int) -> str:
         return f"{self._name}, line {line + 1}" if self._numbered else self._name
 
-    def build(self, node: yaml.Node, depth: int, key: yaml.Node | None = None) -> Node:
+    def build(self, node: yaml.Node, depth: int, key: yaml.Node | None = None) -> ConfigNode:
         origin = self.origin((key or node).start_mark.line)
         self._values += 1
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
@@ -55,14 +55,14 @@ class _Builder:
         if not node.tag.startswith("tag:yaml.org,2002:"):
             raise UsageFailure(f"{origin}: a value that starts with ! is a YAML tag, so put it in quotes.")
         if isinstance(node, yaml.MappingNode):
-            return Node(self._mapping(node, depth), origin, self._folder)
+            return ConfigNode(self._mapping(node, depth), origin, self._folder)
         if isinstance(node, yaml.SequenceNode):
-            return Node([self.build(item, depth + 1) for item in node.value], origin, self._folder)
-        return Node(None if node.tag.endswith(":null") else node.value, origin, self._folder)
+            return ConfigNode([self.build(item, depth + 1) for item in node.value], origin, self._folder)
+        return ConfigNode(None if node.tag.endswith(":null") else node.value, origin, self._folder)
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
-        merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, ConfigNode]:
+        merged: dict[str, ConfigNode] = {}
+        own: dict[str, ConfigNode] = {}
         for key, value in node.value:
             child = self.build(value, depth + 1, key)
             if not isinstance(key, yaml.ScalarNode):

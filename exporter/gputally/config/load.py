@@ -14,7 +14,7 @@ from gputally.common.files import read_text
 from gputally.common.values import nearest, parse_address
 from gputally.config import Config
 from gputally.config.convert import convert_section, without_none
-from gputally.config.document import Node, parse_document
+from gputally.config.document import ConfigNode, parse_document
 from gputally.config.prometheus import ImpliedUrl
 
 PREFIX = "GPUTALLY_"
@@ -32,7 +32,7 @@ def load_config(
     """`defaults` lose to everything else. The variables of ./.env are added to this process's environment."""
     load_dotenv(Path(".env"))
     file = find_file(file)
-    root = Node(None, "the configuration", Path())
+    root = ConfigNode(None, "the configuration", Path())
     for layer in _layers(defaults or {}):
         root = _merge(root, layer)
     if file:
@@ -78,7 +78,7 @@ def settings(cls: Any = Config, prefix: str = "") -> Iterator[tuple[str, datacla
             yield prefix + field.name, field
 
 
-def _find(root: Node, key: str) -> Any:
+def _find(root: ConfigNode, key: str) -> Any:
     value: Any = root.value
     for part in key.split("."):
         value = value[part].value if isinstance(value, dict) and part in value else None
@@ -94,7 +94,7 @@ def _with_own_server(config: Config, listen_address: object) -> Config:
     return config
 
 
-def _environment_layers(environ: Mapping[str, str]) -> Iterator[Node]:
+def _environment_layers(environ: Mapping[str, str]) -> Iterator[ConfigNode]:
     known = {PREFIX + key.replace(".", "_").upper(): (key, field) for key, field in settings()}
     for name, text in sorted(environ.items()):
         if not name.startswith(PREFIX) or name == FILE_VARIABLE or not text.strip():
@@ -109,33 +109,33 @@ def _environment_layers(environ: Mapping[str, str]) -> Iterator[Node]:
                 raise UsageFailure(f"{name} is not a known variable; did you mean {PREFIX}{near}?")
 
 
-def _variable(name: str, text: str, kind: Any) -> Node:
+def _variable(name: str, text: str, kind: Any) -> ConfigNode:
     if get_origin(kind) in (tuple, dict) and text.startswith(("[", "{")):
         return parse_document(text, name, Path.cwd(), numbered=False)
     return _node(text.split(",") if get_origin(kind) is tuple else text, name)
 
 
-def _layers(overrides: Overrides) -> Iterator[Node]:
+def _layers(overrides: Overrides) -> Iterator[ConfigNode]:
     for key, (origin, value) in overrides.items():
         if value is not None:
             yield _nested(key, _node(value, origin))
 
 
-def _node(value: Any, origin: str) -> Node:
+def _node(value: Any, origin: str) -> ConfigNode:
     if isinstance(value, dict):
-        return Node({key: _node(item, origin) for key, item in value.items()}, origin, Path.cwd())
+        return ConfigNode({key: _node(item, origin) for key, item in value.items()}, origin, Path.cwd())
     if isinstance(value, list | tuple):
-        return Node([_node(item, origin) for item in value], origin, Path.cwd())
-    return Node(str(value), origin, Path.cwd())
+        return ConfigNode([_node(item, origin) for item in value], origin, Path.cwd())
+    return ConfigNode(str(value), origin, Path.cwd())
 
 
-def _nested(key: str, node: Node) -> Node:
+def _nested(key: str, node: ConfigNode) -> ConfigNode:
     for part in reversed(key.split(".")):
         node = dataclasses.replace(node, value={part: node})
     return node
 
 
-def _merge(under: Node, over: Node, kind: Any = Config) -> Node:
+def _merge(under: ConfigNode, over: ConfigNode, kind: Any = Config) -> ConfigNode:
     """Sections merge key by key. Any other value, a map too, comes whole from one place."""
     if over.value is None:
         return under

@@ -16,7 +16,7 @@ from gputally.expose.runner import Runner, log_findings
 from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
 from gputally.expose.web.routes import NOT_FOUND, Reports, exposure_warnings, secure
-from gputally.expose.web.server import Request, Response, WebServer
+from gputally.expose.web.server import HttpRequest, HttpResponse, WebServer
 from gputally.ledger.store import Families, MetricStore
 from gputally.series.exporter import BUILD_INFO
 
@@ -26,7 +26,7 @@ FIRST_PASS_SECONDS = 3.0
 STOP_SECONDS = 20.0
 
 
-class Exporter:
+class ExporterApp:
     def __init__(
         self, config: Config, collectors: Iterable[tuple[str, Create]], reports: Reports | None
     ) -> None:
@@ -74,7 +74,7 @@ class Exporter:
         watchers = (health for health in self._healths if health.name in ("gpu", "llm", "nginx", "jobs"))
         return any(finding.level is not Level.ABSENT for health in watchers for finding in health.findings())
 
-    def metrics(self, request: Request) -> Response:
+    def metrics(self, request: HttpRequest) -> HttpResponse:
         response = self._page.answer(request)
         self._saver.flush_soon()
         return response
@@ -85,11 +85,11 @@ class Exporter:
         self._store.set_gauges("health", (sample for health in self._healths for sample in health.samples()))
         return counters | self._store.gauges()
 
-    def _answer(self, request: Request) -> Response:
+    def _answer(self, request: HttpRequest) -> HttpResponse:
         if request.path == "/metrics":
             return self.metrics(request)
         if request.path == "/-/healthy":
-            return Response(b"OK\n")
+            return HttpResponse(b"OK\n")
         if request.path == "/":
             from gputally.expose.status import status_page  # imported late: it loads Jinja2
 
@@ -102,13 +102,13 @@ class Exporter:
 @contextmanager
 def running_exporter(
     config: Config, reports: Reports | None = None, collectors: Iterable[tuple[str, Create]] | None = None
-) -> Iterator[Exporter]:
+) -> Iterator[ExporterApp]:
     """Run the exporter for the length of a `with` block. `collectors` replaces those in the plugin table."""
     busy = f"Another gputally is using {config.state_dir}: stop it, or give this one another state_dir."
     with ExitStack() as stack:
         stack.enter_context(exclusive(config.state_dir / "lock", busy=busy))
         table = ((name, plugin.create) for name, plugin in wanted_plugins(config))
-        exporter = Exporter(config, collectors or table, reports)
+        exporter = ExporterApp(config, collectors or table, reports)
         exporter.start()
         stack.callback(exporter.stop)
         if collectors is None:

@@ -5,7 +5,7 @@ Prometheus or somebody's curl would cost the others that counter's first growth.
 """
 
 from gputally.ledger.store import CounterSnapshot, Families, zero_like
-from gputally.series import Labels, Metric
+from gputally.series import LabelValues, Metric
 
 SERVER_GONE_SECONDS = 150.0  # a server that has not scraped for this long is no longer waited for
 MAX_SERVERS = 16
@@ -17,7 +17,7 @@ class FirstScrapeZeros:
     def __init__(self) -> None:
         self._last_seen: dict[str, float] = {}
         self._held: list[
-            tuple[list[tuple[Metric, Labels]], set[str]]
+            tuple[list[tuple[Metric, LabelValues]], set[str]]
         ] = []  # new counters, and who must see them
 
     def view(self, snapshot: CounterSnapshot, server: str | None, now: float) -> Families:

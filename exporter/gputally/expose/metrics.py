@@ -13,9 +13,9 @@ from prometheus_client.core import Metric as MetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from gputally.expose.web.server import Request, Response
+from gputally.expose.web.server import HttpRequest, HttpResponse
 from gputally.ledger.store import Families, Value
-from gputally.series import Labels, Metric
+from gputally.series import LabelValues, Metric
 
 
 class StoreCollector(Collector):
@@ -30,13 +30,13 @@ class StoreCollector(Collector):
                 yield _histogram(metric, values) if metric.kind == "histogram" else _plain(metric, values)
 
 
-def render(families: Families, accept: str = "") -> Response:
+def render(families: Families, accept: str = "") -> HttpResponse:
     """The series in the format that an Accept header asks for: Prometheus' text, or OpenMetrics."""
     # A registry for each scrape, since what a scrape shows depends on who asks: see `FirstScrapeZeros`.
     registry = CollectorRegistry()
     registry.register(StoreCollector(families))
     encode, content_type = choose_encoder(accept)
-    return Response(encode(registry), content_type)
+    return HttpResponse(encode(registry), content_type)
 
 
 class MetricsPage:
@@ -48,9 +48,9 @@ class MetricsPage:
         self._lock = threading.Lock()
         self._last_client: tuple[str | None, str] | None = None
         self._last_taken_at = -math.inf
-        self._last_response = Response(b"")
+        self._last_response = HttpResponse(b"")
 
-    def answer(self, request: Request) -> Response:
+    def answer(self, request: HttpRequest) -> HttpResponse:
         asked_at, client = time.monotonic(), (request.prometheus, request.accept)
         with self._lock:
             if self._last_taken_at <= asked_at or self._last_client != client:
@@ -60,7 +60,7 @@ class MetricsPage:
             return self._last_response
 
 
-def _plain(metric: Metric, values: dict[Labels, Value]) -> MetricFamily:
+def _plain(metric: Metric, values: dict[LabelValues, Value]) -> MetricFamily:
     kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
     family = kind(metric.name, metric.help, labels=metric.labels)
     for labels in sorted(values):
@@ -68,7 +68,7 @@ def _plain(metric: Metric, values: dict[Labels, Value]) -> MetricFamily:
     return family
 
 
-def _histogram(metric: Metric, values: dict[Labels, Value]) -> MetricFamily:
+def _histogram(metric: Metric, values: dict[LabelValues, Value]) -> MetricFamily:
     names = metric.labels if metric.buckets else metric.labels[:-1]
     family = HistogramMetricFamily(metric.name, metric.help, labels=names)
     for labels, counts in sorted(_cumulative_counts(metric, values).items()):
@@ -78,10 +78,12 @@ def _histogram(metric: Metric, values: dict[Labels, Value]) -> MetricFamily:
     return family
 
 
-def _cumulative_counts(metric: Metric, values: dict[Labels, Value]) -> dict[Labels, dict[str, float]]:
+def _cumulative_counts(
+    metric: Metric, values: dict[LabelValues, Value]
+) -> dict[LabelValues, dict[str, float]]:
     """For each of a histogram's series, the cumulative count at each bound, and its `sum`."""
     bounds = [*map(str, map(float, metric.buckets)), "+Inf"]
-    series: dict[Labels, dict[str, float]] = {}
+    series: dict[LabelValues, dict[str, float]] = {}
     for labels, value in values.items():
         if isinstance(value, tuple):
             series[labels] = dict(zip(bounds, accumulate(value[:-1]), strict=True), sum=value[-1])

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gputally.collectors import Collector
 from gputally.common.errors import as_failure, reason
 from gputally.common.findings import Finding, Level
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.ledger.store import Sample
 from gputally.series.exporter import COLLECTOR_LAST_SUCCESS, COLLECTOR_UP
 
@@ -75,7 +75,7 @@ class Runner:
         self.health = Health(name)
         self.first_pass_done = threading.Event()
         self._collector = collector
-        self._stopping = Flag()
+        self._stopping = MonotonicEvent()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:

@@ -65,8 +65,8 @@ class Scrape(NamedTuple):
 
 
 class Binned(NamedTuple):
-    top: list[float]
-    bottom: list[float]
+    numerator: list[float]
+    denominator: list[float]
     seconds: list[float]  # that have data
 
 
@@ -107,10 +107,14 @@ def gauge_amounts(all_series: Iterable[Series], scrapes: Sequence[Scrape]) -> li
     ]
 
 
-def binned(bins: Bins, scrapes: Sequence[Scrape], top: Sequence[float], bottom: Sequence[float]) -> Binned:
+def binned(
+    bins: Bins, scrapes: Sequence[Scrape], numerator: Sequence[float], denominator: Sequence[float]
+) -> Binned:
     """Lay each pair of scrapes' amounts evenly over the time between them."""
     result = Binned(*([0.0] * len(bins.starts) for _ in Binned._fields))
-    for (before, after), above, below in zip(itertools.pairwise(scrapes), top, bottom, strict=True):
+    for (before, after), above, below in zip(
+        itertools.pairwise(scrapes), numerator, denominator, strict=True
+    ):
         if not after.follows or not math.isfinite(above + below):
             continue
         start, end = max(before.time, bins.period.start), min(after.time, bins.end)
@@ -118,8 +122,8 @@ def binned(bins: Bins, scrapes: Sequence[Scrape], top: Sequence[float], bottom: 
             index = int((start - bins.starts[0]) // bins.interval)
             seconds = min(end, bins.starts[index] + bins.interval) - start
             share = seconds / (after.time - before.time)
-            result.top[index] += above * share
-            result.bottom[index] += below * share
+            result.numerator[index] += above * share
+            result.denominator[index] += below * share
             result.seconds[index] += seconds
             start = bins.starts[index] + bins.interval
     return result

@@ -21,8 +21,8 @@ class Term(NamedTuple):
 
 
 class Formula(NamedTuple):
-    top: tuple[Term, ...]  # an instance has a value where it has the first of these
-    bottom: tuple[Term, ...] = ()  # with none, it is time, and instances add up
+    numerator: tuple[Term, ...]  # an instance has a value where it has the first of these
+    denominator: tuple[Term, ...] = ()  # with none, it is time, and instances add up
 
 
 class MetricType(NamedTuple):

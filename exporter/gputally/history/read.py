@@ -27,7 +27,7 @@ _POOL_SERIES = ("gputally_pool_backends", "gputally_http_requests_total")
 Values = list[float | None]
 
 
-class History(NamedTuple):
+class PoolHistory(NamedTuple):
     pool: str
     metric: str
     bins: Bins
@@ -40,7 +40,7 @@ class History(NamedTuple):
         return METRIC_TYPES[self.metric].title
 
 
-def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: str = "") -> History:
+def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: str = "") -> PoolHistory:
     kind = METRIC_TYPES[metric]
     targets = _targets(client, selector, pool, bins)
     if len(targets) * len(bins.starts) > MAX_HISTORY_POINTS:
@@ -56,7 +56,7 @@ def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: s
             values = total.add(sums)
             if any(value is not None for value in values):
                 instances[name] = values
-    return History(
+    return PoolHistory(
         pool, metric, bins, total.values(), dict(sorted(instances.items())), client.take_warnings()
     )
 
@@ -90,7 +90,7 @@ class _Batch:
         for formula in kind.formulas:
             if not (scraped := {name: each for name, each in self._scrapes(formula) if name not in done}):
                 continue
-            series = {term: self._series(term) for term in (*formula.top, *formula.bottom)}
+            series = {term: self._series(term) for term in (*formula.numerator, *formula.denominator)}
             for name, scrapes in scraped.items():
                 own = {term: by_instance.get(name, []) for term, by_instance in series.items()}
                 sums = _sums(kind, formula, self._bins, scrapes, own)
@@ -102,9 +102,8 @@ class _Batch:
         members = " or ".join(
             selectors.series(name, self._pool, self._targets, self._narrowing) for name in _POOL_SERIES
         )
-        query = (
-            f"max by ({_TARGET}) (timestamp({self._selector(formula.top[0])})) and on ({_TARGET}) ({members})"
-        )
+        first = self._selector(formula.numerator[0])
+        query = f"max by ({_TARGET}) (timestamp({first})) and on ({_TARGET}) ({members})"
         start, end, step = self._bins.grid()
         for stamps in self._client.range(query, start, end, step):
             yield _name(stamps.labels), history_bins.scrapes_of(stamps, step)
@@ -139,35 +138,41 @@ def _sums(
         return list(map(sum, zip(*parts, strict=True)))
 
     seconds = [after.time - before.time for before, after in itertools.pairwise(scrapes)]
-    sums = history_bins.binned(bins, scrapes, amounts(formula.top), amounts(formula.bottom) or seconds)
+    sums = history_bins.binned(
+        bins, scrapes, amounts(formula.numerator), amounts(formula.denominator) or seconds
+    )
     if not kind.cumulative:
         return sums
-    counts = history_bins.counted(series[formula.top[0]], scrapes)
-    return Binned(history_bins.counts_at_ends(bins, scrapes, counts), [1.0] * len(sums.top), sums.seconds)
+    counts = history_bins.counted(series[formula.numerator[0]], scrapes)
+    return Binned(
+        history_bins.counts_at_ends(bins, scrapes, counts), [1.0] * len(sums.numerator), sums.seconds
+    )
 
 
 class _Total:
     def __init__(self, kind: MetricType, size: int) -> None:
-        self._kind, self._weighted = kind, bool(kind.formulas[0].bottom)
-        self._top, self._bottom = [0.0] * size, [0.0] * size
+        self._kind, self._weighted = kind, bool(kind.formulas[0].denominator)
+        self._numerator, self._denominator = [0.0] * size, [0.0] * size
 
     def add(self, sums: Binned) -> Values:
         """Returns the instance's own values."""
         values: Values = []
-        for index, (top, bottom, seconds) in enumerate(zip(*sums, strict=True)):
-            known = seconds > 0 and bottom > _NOISE * seconds
-            values.append(self._scaled(top, bottom) if known else None)
+        for index, (numerator, denominator, seconds) in enumerate(zip(*sums, strict=True)):
+            known = seconds > 0 and denominator > _NOISE * seconds
+            values.append(self._scaled(numerator, denominator) if known else None)
             if known and self._weighted:
-                self._top[index] += top
-                self._bottom[index] += bottom
+                self._numerator[index] += numerator
+                self._denominator[index] += denominator
             elif known or self._kind.cumulative:  # an instance that has left still served its requests
-                self._top[index] += top / bottom
-                self._bottom[index] = 1.0 if known else self._bottom[index]
+                self._numerator[index] += numerator / denominator
+                self._denominator[index] = 1.0 if known else self._denominator[index]
         return values
 
     def values(self) -> Values:
-        pairs = zip(self._top, self._bottom, strict=True)
-        return [self._scaled(top, bottom) if bottom else None for top, bottom in pairs]
+        pairs = zip(self._numerator, self._denominator, strict=True)
+        return [
+            self._scaled(numerator, denominator) if denominator else None for numerator, denominator in pairs
+        ]
 
-    def _scaled(self, top: float, bottom: float) -> float:
-        return round(max(top / bottom * self._kind.scale, 0.0), 2)
+    def _scaled(self, numerator: float, denominator: float) -> float:
+        return round(max(numerator / denominator * self._kind.scale, 0.0), 2)

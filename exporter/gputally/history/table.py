@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterator
 
-from gputally.history.read import History, Values
+from gputally.history.read import PoolHistory, Values
 from gputally.reports.table import Column, Kind, Row, Table
 
 TOTAL = "total"
@@ -18,7 +18,7 @@ _COLUMNS = (
 )
 
 
-def reply(history: History, notice: str) -> dict[str, object]:
+def reply(history: PoolHistory, notice: str) -> dict[str, object]:
     """The `data` of ClearML's `serving.get_endpoint_metrics_history`."""
     dates = [start * 1000 for start in history.bins.starts]
 
@@ -34,12 +34,12 @@ def reply(history: History, notice: str) -> dict[str, object]:
     }
 
 
-def history_table(history: History, notice: str) -> Table:
+def history_table(history: PoolHistory, notice: str) -> Table:
     return Table("History", _COLUMNS, _Rows(history), notice)
 
 
 class _Rows:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: PoolHistory) -> None:
         self._history = history
 
     def __iter__(self) -> Iterator[Row]:

@@ -7,14 +7,14 @@ from rich.console import Console
 from gputally.common.palette import USED
 from gputally.common.values import format_duration
 from gputally.history.metrics import METRIC_TYPES
-from gputally.history.read import History, Values
+from gputally.history.read import PoolHistory, Values
 from gputally.reports.plot import Layer, plot
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.terminal import print_heading, print_table, print_warnings
 from gputally.reports.wording import clock_format, period_text
 
 
-def print_history(history: History, notice: str, console: Console) -> None:
+def print_history(history: PoolHistory, notice: str, console: Console) -> None:
 
     bins, period = history.bins, history.bins.period
     print_heading(f"{history.title}, pool {history.pool}, {period_text(period)}", notice, console)

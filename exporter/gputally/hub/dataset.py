@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
 from gputally.common.errors import Failure
-from gputally.hub.messages import Listing, Refused, Trouble
+from gputally.hub.messages import CallError, Listing, Refused
 from gputally.hub.session import MAX_TRIES, Session
 
 T = TypeVar("T")
@@ -101,13 +101,15 @@ class Dataset(Session):
         self.call(f"{_CALLS}:create", object, repo=self.repo)
         if listing := self._listing(folder):
             return listing
-        raise Refused(Trouble("it does not show the repo", passing=True, mend="use a token that can read it"))
+        raise Refused(
+            CallError("it does not show the repo", transient=True, fix="use a token that can read it")
+        )
 
     def _persisting(self, verb: str, attempt: Callable[[], T]) -> T:
         try:
             return self.retrying(attempt, self._tries)
         except Refused as refused:
-            trouble = refused.trouble
-            later = f"try again in {trouble.wait:.0f} s" if trouble.wait else "try again later"
-            sentence = f"Cannot {verb} {self.repo} on the Hub ({trouble.text}): {trouble.mend or later}."
-            raise HubFailure(sentence, trouble.path) from None
+            error = refused.error
+            later = f"try again in {error.wait:.0f} s" if error.wait else "try again later"
+            sentence = f"Cannot {verb} {self.repo} on the Hub ({error.cause}): {error.fix or later}."
+            raise HubFailure(sentence, error.path) from None

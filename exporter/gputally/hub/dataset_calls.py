@@ -9,7 +9,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, hf_hub_url
 from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
 
 from gputally.common.files import replacing
-from gputally.hub.messages import Listing, Refused, RemoteFile, Trouble
+from gputally.hub.messages import CallError, Listing, Refused, RemoteFile
 from gputally.hub.transport import bounded, safe, streamed
 
 MAX_LISTED = 500_000
@@ -50,7 +50,7 @@ def check_writable(repo: str) -> None:
 
 def check_token() -> None:
     if HfApi().whoami().get("auth", {}).get("accessToken", {}).get("role") == "read":
-        raise Refused(Trouble("the token may only read", mend="use a token that may write"))
+        raise Refused(CallError("the token may only read", fix="use a token that may write"))
 
 
 def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
@@ -67,8 +67,8 @@ def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
         said = safe(
             "; ".join(textwrap.shorten(line.removeprefix("- "), 60, placeholder=" …") for line in lines)
         )
-        mend = "mend that key in README.md, in the archive's folder or on the Hub"
-        raise Refused(Trouble(f"it refuses README.md, {said}", mend=mend, path="README.md")) from None
+        fix = "mend that key in README.md, in the archive's folder or on the Hub"
+        raise Refused(CallError(f"it refuses README.md, {said}", fix=fix, path="README.md")) from None
     return done.oid
 
 
@@ -84,7 +84,7 @@ def download(repo: str, revision: str, files: object) -> None:
                 if file.tell() > remote.size:
                     break
             if file.tell() != remote.size or digest.hexdigest() != remote.digest:
-                raise Refused(Trouble(f"{path!r} came with the wrong size or checksum", passing=True))
+                raise Refused(CallError(f"{path!r} came with the wrong size or checksum", transient=True))
 
     wanted = msgspec.convert(files, list[tuple[str, RemoteFile, str]])
     with ThreadPoolExecutor(DOWNLOAD_THREADS) as pool:

@@ -10,29 +10,29 @@ import msgspec
 class Call(msgspec.Struct):
     function: str  # `module:name`, imported by the worker alone
     arguments: dict[str, Any]
-    patience: float  # seconds of silence after which one HTTP request is given up
+    request_timeout: float  # seconds of silence after which one HTTP request is given up
 
 
-class Trouble(msgspec.Struct, frozen=True):
+class CallError(msgspec.Struct, frozen=True):
     """Why a call failed, in words that hold no token."""
 
-    text: str
+    cause: str
     status: int | None = None
-    passing: bool = False  # another try may succeed
+    transient: bool = False  # another try may succeed
     wait: float = 0.0  # what a rate limit asks for
-    mend: str = ""
+    fix: str = ""
     path: str = ""  # the one file that was refused
 
 
 class Answer(msgspec.Struct):
     result: msgspec.Raw = msgspec.Raw(b"null")
-    trouble: Trouble | None = None
+    error: CallError | None = None
 
 
 class Refused(Exception):
-    def __init__(self, trouble: Trouble) -> None:
-        super().__init__(trouble.text)
-        self.trouble = trouble
+    def __init__(self, error: CallError) -> None:
+        super().__init__(error.cause)
+        self.error = error
 
 
 class RemoteFile(msgspec.Struct, frozen=True, array_like=True):

@@ -13,16 +13,16 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from gputally.common.child_process import tethered
-from gputally.common.monotonic_event import Flag
+from gputally.common.child_process import dying_with_us
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import format_duration
-from gputally.hub.messages import Answer, Call, Refused, Trouble
+from gputally.hub.messages import Answer, Call, CallError, Refused
 
 T = TypeVar("T")
 
 MAX_TRIES = 7
 FIRST_PAUSE = 0.5  # doubled after each try
-MAX_PATIENCE = 90.0  # the Hub itself gives a commit 60 s
+MAX_REQUEST_SECONDS = 90.0  # the Hub itself gives a commit 60 s
 MAX_ANSWER_BYTES = 256 << 20
 _CANCEL_CHECK = 0.2
 
@@ -33,7 +33,7 @@ class Session:
     def __init__(self, seconds: float) -> None:
         self._seconds = self._left = seconds
         self._worker: subprocess.Popen[bytes] | None = None
-        self._cancelled = Flag()
+        self._cancelled = MonotonicEvent()
 
     def __enter__(self) -> Self:
         return self
@@ -55,25 +55,25 @@ class Session:
     def call(self, function: str, kind: type[T], /, *, within: float = math.inf, **arguments: object) -> T:
         """Run `module:name` in the worker, once. Raises Refused."""
         started, allowed = time.monotonic(), min(self._left, within)
-        patience = min(MAX_PATIENCE, self._seconds / 3, within)
+        request_timeout = min(MAX_REQUEST_SECONDS, self._seconds / 3, within)
         try:
-            request = msgspec.json.encode(Call(function, arguments, patience))
+            request = msgspec.json.encode(Call(function, arguments, request_timeout))
             answer = msgspec.json.decode(self._exchange(request, started + allowed), type=Answer)
         except TimeoutError:
             self.close()
             limit = format_duration(min(self._seconds, within))
-            raise Refused(Trouble(f"it was not done within {limit}", passing=True)) from None
+            raise Refused(CallError(f"it was not done within {limit}", transient=True)) from None
         except (OSError, msgspec.DecodeError):
             self.close()
-            raise Refused(Trouble("its client stopped unexpectedly", passing=True)) from None
+            raise Refused(CallError("its client stopped unexpectedly", transient=True)) from None
         finally:
             self._left -= time.monotonic() - started
-        if answer.trouble:
-            raise Refused(answer.trouble)
+        if answer.error:
+            raise Refused(answer.error)
         try:
             return msgspec.json.decode(answer.result, type=kind)
         except msgspec.ValidationError:
-            raise Refused(Trouble("its answer was not understood")) from None
+            raise Refused(CallError("its answer was not understood")) from None
 
     def retrying(self, attempt: Callable[[], T], tries: int = MAX_TRIES) -> T:
         """Repeat what may yet succeed, for as long as the deadline allows. Raises Refused."""
@@ -82,8 +82,8 @@ class Session:
                 return attempt()
             except Refused as refused:
                 # Uneven, so that sites whose commits collided do not collide again.
-                pause = refused.trouble.wait + FIRST_PAUSE * 2**number * random.uniform(0.5, 1)
-                if not refused.trouble.passing or pause >= self._left or self._cancelled.wait(pause):
+                pause = refused.error.wait + FIRST_PAUSE * 2**number * random.uniform(0.5, 1)
+                if not refused.error.transient or pause >= self._left or self._cancelled.wait(pause):
                     raise
                 self._left -= pause
         return attempt()
@@ -107,12 +107,12 @@ class Session:
                 raise BrokenPipeError
             if len(answer) > MAX_ANSWER_BYTES:
                 self.close()
-                raise Refused(Trouble(f"its answer is over our limit of {MAX_ANSWER_BYTES >> 20} MiB"))
+                raise Refused(CallError(f"its answer is over our limit of {MAX_ANSWER_BYTES >> 20} MiB"))
         return answer
 
     def _pipes(self) -> tuple[int, int]:
         self._worker = self._worker or subprocess.Popen(
-            tethered([sys.executable, "-P", "-m", "gputally.hub.worker"]),
+            dying_with_us([sys.executable, "-P", "-m", "gputally.hub.worker"]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # the client's logs may quote headers

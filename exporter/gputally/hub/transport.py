@@ -10,25 +10,25 @@ from huggingface_hub import constants, get_session, get_token, set_client_factor
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, httpx  # type: ignore[attr-defined]
 
 from gputally.common.errors import reason
-from gputally.hub.messages import Refused, Trouble
+from gputally.hub.messages import CallError, Refused
 
 T = TypeVar("T")
 
-_PASSING = (408, 409, 412, 429)  # and every 5xx; 409 and 412 mean that another writer came first
+_TRANSIENT = (408, 409, 412, 429)  # and every 5xx; 409 and 412 mean that another writer came first
 _LOG_IN = "set HF_TOKEN to a valid token, or run `hf auth login`"
-_MENDS = {401: _LOG_IN, 403: "use a token that has the right to do this", 404: "check the name and the token"}
+_FIXES = {401: _LOG_IN, 403: "use a token that has the right to do this", 404: "check the name and the token"}
 
 
 @functools.lru_cache(maxsize=1)
-def prepare(patience: float) -> None:
+def prepare(request_timeout: float) -> None:
     if constants.HF_HUB_OFFLINE:
-        raise Refused(Trouble("HF_HUB_OFFLINE is set", mend="unset it"))
+        raise Refused(CallError("HF_HUB_OFFLINE is set", fix="unset it"))
     if not re.fullmatch(r"[!-~]*", get_token() or ""):
-        raise Refused(Trouble("the token holds a character that no token has", mend=_LOG_IN))
+        raise Refused(CallError("the token holds a character that no token has", fix=_LOG_IN))
 
     def limit(request: Any) -> None:
         # In a hook, because many of the library's calls ask for no time-out at all.
-        request.extensions["timeout"] = httpx.Timeout(patience).as_dict()
+        request.extensions["timeout"] = httpx.Timeout(request_timeout).as_dict()
 
     hooks: dict[str, Any] = {"request": [limit], "response": [_leave_retries_to_the_session]}
     set_client_factory(lambda: httpx.Client(follow_redirects=True, event_hooks=hooks))
@@ -54,45 +54,47 @@ def bounded(entries: Iterable[T], limit: int) -> Iterator[T]:
     """A listing's pages may lead on for ever."""
     for count, entry in enumerate(entries):
         if count >= limit:
-            raise Refused(Trouble(f"it lists over {limit:,} entries", mend="remove old ones"))
+            raise Refused(CallError(f"it lists over {limit:,} entries", fix="remove old ones"))
         yield entry
 
 
-def trouble(error: BaseException) -> Trouble:
+def call_error(error: BaseException) -> CallError:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, Refused):
-            return cause.trouble
+            return cause.error
         if (response := getattr(cause, "response", None)) is not None:
             return _answered(response)
         if isinstance(cause, httpx.TimeoutException):
-            return Trouble("it did not answer in time", passing=True)
+            return CallError("it did not answer in time", transient=True)
         if isinstance(cause, httpx.ConnectError):
             text = f"it cannot be reached, {safe(reason(cause))}"
-            return Trouble(text, passing=True, mend="check the network and HF_ENDPOINT")
+            return CallError(text, transient=True, fix="check the network and HF_ENDPOINT")
         if isinstance(cause, httpx.TransportError):
-            return Trouble("the connection was lost", passing=True)
+            return CallError("the connection was lost", transient=True)
         if isinstance(cause, OSError) and cause.errno:
-            return Trouble(reason(cause), mend="check the disk and its permissions")
+            return CallError(reason(cause), fix="check the disk and its permissions")
         cause = cause.__cause__
     if isinstance(error, ValueError | LookupError | TypeError):
-        return Trouble(f"its answer was not understood, {type(error).__name__}", mend="check HF_ENDPOINT")
+        return CallError(f"its answer was not understood, {type(error).__name__}", fix="check HF_ENDPOINT")
     # Xet's own HTTP stack reports everything in text, with signed addresses in it.
-    return Trouble(f"the transfer failed, {type(error).__name__}", passing=True)
+    return CallError(f"the transfer failed, {type(error).__name__}", transient=True)
 
 
-def _answered(response: Any) -> Trouble:
+def _answered(response: Any) -> CallError:
     status = response.status_code
     if status == 401:
-        return Trouble("it refused the token" if get_token() else "no token is set", status, mend=_LOG_IN)
+        return CallError("it refused the token" if get_token() else "no token is set", status, fix=_LOG_IN)
     if status == 429:
         asked = re.search(r"\br=0\s*;\s*t=(\d{1,9})", response.headers.get("RateLimit", ""))
         asked = asked or re.fullmatch(r"(\d{1,9})", response.headers.get("Retry-After", ""))
         wait = int(asked[1]) if asked else 0
-        return Trouble("its rate limit is reached", status, passing=True, wait=wait)
+        return CallError("its rate limit is reached", status, transient=True, wait=wait)
     said = safe(response.headers.get("X-Error-Message", ""))
     text = f"it answered {status}" + (f", {said}" if said else "")
-    return Trouble(text, status, passing=status in _PASSING or status >= 500, mend=_MENDS.get(status, ""))
+    return CallError(
+        text, status, transient=status in _TRANSIENT or status >= 500, fix=_FIXES.get(status, "")
+    )
 
 
 def safe(text: str) -> str:

@@ -16,11 +16,11 @@ def main() -> None:
     for line in sys.stdin.buffer:
         call = msgspec.json.decode(line, type=Call)
         try:
-            transport.prepare(call.patience)
+            transport.prepare(call.request_timeout)
             result = pkgutil.resolve_name(call.function)(**call.arguments)
             answer = Answer(msgspec.Raw(msgspec.json.encode(result)))
         except Exception as error:  # noqa: BLE001 - the client raises many kinds, and the parent needs each
-            answer = Answer(trouble=transport.trouble(error))
+            answer = Answer(error=transport.call_error(error))
         answers.write(msgspec.json.encode(answer) + b"\n")
         answers.flush()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gputally.ledger.clients import ClientLedger, Outcome
 from gputally.ledger.store import MetricStore, Transaction
-from gputally.series import Labels, Metric, clean_label, http
+from gputally.series import LabelValues, Metric, clean_label, http
 from gputally.sources.nginx.requests import Requests, number, numbers, split_attempts
 from gputally.sources.nginx.routes import OTHER, Routes, is_inference, method_label, status_label
 
@@ -101,7 +101,7 @@ class RequestLedger:
         limit: "_SeriesLimit",
         groups: dict[tuple[str, str, str], _RequestGroup],
     ) -> None:
-        by_route: defaultdict[Labels, _RequestGroup] = defaultdict(_RequestGroup)
+        by_route: defaultdict[LabelValues, _RequestGroup] = defaultdict(_RequestGroup)
         for (method, route, status), group in groups.items():
             if not limit.admits((self._pool, method, route, status)):
                 method = route = OTHER
@@ -139,7 +139,7 @@ class _SeriesLimit:
     def __init__(self, store: MetricStore, metric: Metric, limit: int) -> None:
         self._series, self._limit = set(store.values(metric)), limit
 
-    def admits(self, labels: Labels) -> bool:
+    def admits(self, labels: LabelValues) -> bool:
         if len(self._series) < self._limit:
             self._series.add(labels)
         return labels in self._series
@@ -179,7 +179,7 @@ def _known(values: Sequence[Any]) -> Sequence[float]:
     return values
 
 
-def _observe(transaction: Transaction, metric: Metric, labels: Labels, values: Sequence[float]) -> None:
+def _observe(transaction: Transaction, metric: Metric, labels: LabelValues, values: Sequence[float]) -> None:
     """Add values to a histogram."""
     if values:
         ordered = sorted(values)

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from gputally.common.monotonic_event import Flag
-from gputally.series import DECLARED, Labels, Metric
+from gputally.common.monotonic_event import MonotonicEvent
+from gputally.series import DECLARED, LabelValues, Metric
 
 T = TypeVar("T")
 
-Sample = tuple[Metric, Labels, float]
+Sample = tuple[Metric, LabelValues, float]
 Value = float | tuple[float, ...]  # a histogram's is each bucket's own count, that of +Inf, then the sum
-Families = dict[Metric, dict[Labels, Value]]
+Families = dict[Metric, dict[LabelValues, Value]]
 
 # If the very first scrape comes later than this, counters are served as they are. Starting them from 0 would
 # put days of use into one scrape interval.
@@ -30,7 +30,7 @@ NEW_FOR_SECONDS = 600
 class StoredCounter(msgspec.Struct, array_like=True, gc=False):
     """One counter or histogram series."""
 
-    labels: Labels
+    labels: LabelValues
     value: Value
     touched: float  # the store's age when it was last added to
     shown: bool = False
@@ -52,7 +52,7 @@ class CounterSnapshot(NamedTuple):
 
     state: SavedState
     counters: Families
-    new: list[tuple[Metric, Labels]]  # the counters that read 0 because they were never served
+    new: list[tuple[Metric, LabelValues]]  # the counters that read 0 because they were never served
 
 
 class _GaugeGroup(msgspec.Struct, frozen=True):
@@ -64,16 +64,16 @@ class Transaction:
     """Changes to counters and cursors that are applied and saved together, or not at all."""
 
     def __init__(self) -> None:
-        self.amounts: list[tuple[Metric, Labels, Value]] = []
+        self.amounts: list[tuple[Metric, LabelValues, Value]] = []
         self.cursors: dict[str, object] = {}
 
-    def add(self, metric: Metric, labels: Labels, amount: float) -> None:
+    def add(self, metric: Metric, labels: LabelValues, amount: float) -> None:
         """Add to a counter. Adding 0 creates it, or keeps it from expiring."""
         if not 0 <= amount < math.inf:
             raise ValueError(f"{metric.name} cannot grow by {amount}")
         self.amounts.append((metric, labels, amount))
 
-    def observe(self, metric: Metric, labels: Labels, counts: Sequence[float], total: float) -> None:
+    def observe(self, metric: Metric, labels: LabelValues, counts: Sequence[float], total: float) -> None:
         """Add to a histogram. `counts` has one for each bucket and one for +Inf, and is not cumulative."""
         amounts = (*counts, total)
         if len(counts) != len(metric.buckets) + 1 or not all(0 <= amount < math.inf for amount in amounts):
@@ -102,7 +102,7 @@ class MetricStore:
         self._gauges: dict[str, _GaugeGroup] = {}
         self._lock = threading.Lock()
         self.revision = 0
-        self.save_requested = Flag()
+        self.save_requested = MonotonicEvent()
 
     @contextmanager
     def transaction(self, *, urgent: bool = False) -> Iterator[Transaction]:
@@ -165,7 +165,7 @@ class MetricStore:
                     families.setdefault(metric, {})[labels] = value
         return families
 
-    def values(self, metric: Metric) -> dict[Labels, Value]:
+    def values(self, metric: Metric) -> dict[LabelValues, Value]:
         """A counter's current values, for use in this process. Only `snapshot` may feed Prometheus."""
         with self._lock:
             return {labels: cell.value for labels, cell in self._cells.get(metric.name, {}).items()}
@@ -213,7 +213,7 @@ class MetricStore:
     def _age(self) -> float:
         return self._clock() - self._started
 
-    def _add(self, amounts: Iterable[tuple[Metric, Labels, Value]]) -> None:
+    def _add(self, amounts: Iterable[tuple[Metric, LabelValues, Value]]) -> None:
         age, families = self._age(), self._cells
         for metric, labels, amount in amounts:
             cells = families.get(metric.name) or families.setdefault(metric.name, {})

@@ -57,16 +57,16 @@ class TooMuch(Failure):
     """A request for less time might be answered."""
 
 
-class _Passing(Failure):
+class _Transient(Failure):
     """The same request might be answered in a moment."""
 
 
-class _Outage(_Passing):
+class _Outage(_Transient):
     """The server or one of its stores is away or busy, which may take longer."""
 
 
 @dataclass
-class _Server:
+class _ServerTraits:
     """What requests have shown of a server."""
 
     answering: bool = False
@@ -75,7 +75,7 @@ class _Server:
 
 
 # By address, while a connection to it is open: a thread's new connection knows what the others have found.
-_SERVERS: WeakValueDictionary[str, _Server] = WeakValueDictionary()
+_SERVERS: WeakValueDictionary[str, _ServerTraits] = WeakValueDictionary()
 
 
 class Connection:
@@ -88,7 +88,7 @@ class Connection:
         self._own_parameters = parse_qsl(parts.query)
         self._timeout = config.timeout
         self._pause = pause
-        self._server = _SERVERS.setdefault(self.address, _Server())
+        self._server = _SERVERS.setdefault(self.address, _ServerTraits())
         authorization, secrets = _sign_in(config)
         secrets += [*config.headers.values(), *(value for _, value in parse_qsl(parts.query))]
         self._secrets = sorted((secret for secret in secrets if len(secret) > 3), key=len, reverse=True)
@@ -105,7 +105,7 @@ class Connection:
 
     def close(self) -> None:
         self._session.close()
-        self._server = _Server()
+        self._server = _ServerTraits()
 
     def ask(self, path: str, parameters: Parameters) -> Reply:
         """Tries three times, or for `OUTAGE_SECONDS` where a server that was answering has gone away."""
@@ -114,7 +114,7 @@ class Connection:
             began = time.monotonic()
             try:
                 return self._ask_once(path, parameters)
-            except _Passing as failure:
+            except _Transient as failure:
                 waited += time.monotonic() - began
                 if not pauses and not (isinstance(failure, _Outage) and self._server.answering):
                     raise
@@ -257,7 +257,7 @@ class Connection:
             return self._too_much(why)
         if status in (400, 422) and _NOT_PROMQL.search(cause):
             return BadQuery(f"Prometheus cannot read the query ({why}): correct its PromQL.")
-        kind = _Outage if status in (429, 502, 503) else _Passing if status >= 500 else Failure
+        kind = _Outage if status in (429, 502, 503) else _Transient if status >= 500 else Failure
         return kind(f"Prometheus at {self.address} failed ({why}): see its log, and try again.")
 
     def _partial(self, why: str) -> Failure:
@@ -315,14 +315,14 @@ def _client_certificate(config: PrometheusConfig) -> tuple[str, str] | None:
         # With no password given, OpenSSL would ask for one on the terminal.
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(*files, password="")
     except OSError as error:
-        mend = "prometheus.cert_file and key_file must name a PEM certificate and its unencrypted key"
-        raise _unusable(" with ".join(dict.fromkeys(files)), error, mend) from None
+        fix = "prometheus.cert_file and key_file must name a PEM certificate and its unencrypted key"
+        raise _unusable(" with ".join(dict.fromkeys(files)), error, fix) from None
     return files
 
 
-def _unusable(files: object, error: OSError, mend: str) -> UsageFailure:
+def _unusable(files: object, error: OSError, fix: str) -> UsageFailure:
     why = "wrong content" if isinstance(error, ssl.SSLError) else reason(error)
-    return UsageFailure(f"Cannot use {files} ({why}): {mend}.")
+    return UsageFailure(f"Cannot use {files} ({why}): {fix}.")
 
 
 def _is_loopback(host: str) -> bool:

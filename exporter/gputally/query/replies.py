@@ -44,7 +44,7 @@ class _Data(msgspec.Struct, rename="camel"):
     result: msgspec.Raw = _NOTHING
 
 
-class _Series(msgspec.Struct):
+class _RawSeries(msgspec.Struct):
     metric: Labels = {}
     values: msgspec.Raw = _NOTHING
     value: msgspec.Raw = _NOTHING
@@ -61,7 +61,7 @@ def read_series(reply: Reply) -> list[Series]:
     data: _Data = _decode(reply.data, _Data)
     if data.result_type in ("scalar", "string"):
         return [_series({}, data.result)]
-    found: list[_Series] = _decode(data.result, list[_Series] | None) or []
+    found: list[_RawSeries] = _decode(data.result, list[_RawSeries] | None) or []
     # VictoriaMetrics gives them in any order, and sums would then differ in their last digit.
     found.sort(key=lambda one: list(one.metric.values()))
     return [_series(one.metric, one.values if one.value is _NOTHING else one.value) for one in found]

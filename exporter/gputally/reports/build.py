@@ -22,7 +22,7 @@ from gputally.usage.tables import DayUsage
 MAX_WARNINGS = 50
 
 
-class NoData(Failure):
+class EmptyPeriod(Failure):
     """The whole period is empty."""
 
 
@@ -80,7 +80,7 @@ class _Fold:
 
     def report(self, further_warnings: Iterable[str]) -> Report:
         if not self._sources:
-            raise NoData(f"There is no GPU data for {period_text(self._period)}: name another period.")
+            raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}: name another period.")
         self._refuse_a_stranger()
         days = list(self._day_rows())
         totals = self._shaped(self._totals(days), columns.TOTALS)

@@ -6,7 +6,7 @@ docs/series.md is generated from these files: a file's docstring introduces its 
 from dataclasses import dataclass
 from typing import Literal
 
-Labels = tuple[str, ...]
+LabelValues = tuple[str, ...]
 
 MAX_LABEL_LENGTH = 200
 LINGER_SECONDS = 25 * 3600.0
@@ -19,7 +19,7 @@ class Metric:
     name: str
     kind: Literal["counter", "gauge", "histogram"]
     help: str
-    labels: Labels
+    labels: LabelValues
     buckets: tuple[float, ...] = ()
     linger: float = LINGER_SECONDS  # how long a counter stays after the last time it was added to
 
@@ -27,16 +27,21 @@ class Metric:
 DECLARED: dict[str, Metric] = {}
 
 
-def gauge(name: str, help_text: str, labels: Labels = ()) -> Metric:
+def gauge(name: str, help_text: str, labels: LabelValues = ()) -> Metric:
     return _declare(Metric(f"gputally_{name}", "gauge", help_text, labels))
 
 
-def counter(name: str, help_text: str, labels: Labels = (), *, linger: float = LINGER_SECONDS) -> Metric:
+def counter(name: str, help_text: str, labels: LabelValues = (), *, linger: float = LINGER_SECONDS) -> Metric:
     return _declare(Metric(f"gputally_{name}", "counter", help_text, labels, linger=linger))
 
 
 def histogram(
-    name: str, help_text: str, labels: Labels, buckets: tuple[float, ...], *, linger: float = LINGER_SECONDS
+    name: str,
+    help_text: str,
+    labels: LabelValues,
+    buckets: tuple[float, ...],
+    *,
+    linger: float = LINGER_SECONDS,
 ) -> Metric:
     """Declare a histogram. `buckets` leaves out +Inf.
 

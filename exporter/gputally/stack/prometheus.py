@@ -13,10 +13,10 @@ from pathlib import Path
 
 import yaml
 
-from gputally.common.child_process import tethered
+from gputally.common.child_process import dying_with_us
 from gputally.common.errors import Failure, UsageFailure
 from gputally.common.files import write_whole
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import Address, format_duration
 from gputally.config.up import UpConfig
 from gputally.expose.web.server import address_family, busy_port
@@ -96,14 +96,14 @@ class LocalPrometheus:
     def url(self) -> str:
         return f"http://{self.address}"
 
-    def start(self, settings: Mapping[str, object], stop: Flag) -> None:
+    def start(self, settings: Mapping[str, object], stop: MonotonicEvent) -> None:
         """Return once it is ready, or when `stop` is set."""
         self._data.mkdir(parents=True, exist_ok=True)
         write_whole(self._settings_file, yaml.safe_dump(settings, sort_keys=False).encode(), mode=0o600)
         process = self._spawn()
         while not self._ready() and not stop.wait(0.1):
             if process.poll() is not None:
-                raise Failure(f"Prometheus did not start ({self._last_words()}): see {self._log_file}.")
+                raise Failure(f"Prometheus did not start ({self._exit_reason()}): see {self._log_file}.")
 
     def keep_running(self) -> None:
         if self._process is None or self._process.poll() is None:
@@ -113,7 +113,7 @@ class LocalPrometheus:
             crashing = now - self._started_at < LONGEST_PAUSE_SECONDS
             self._pause = min(2 * self._pause + 1, LONGEST_PAUSE_SECONDS) if crashing else 1
             self._restart_at = now + self._pause
-            log.error("prometheus: it ended (%s), and starts again in %d s", self._last_words(), self._pause)
+            log.error("prometheus: it ended (%s), and starts again in %d s", self._exit_reason(), self._pause)
         elif now >= self._restart_at:
             self._restart_at = None
             try:
@@ -144,7 +144,7 @@ class LocalPrometheus:
         with self._log_file.open("wb") as output:
             # In a session of its own, so that Ctrl-C reaches us alone and we stop things in order.
             self._process = subprocess.Popen(
-                tethered(command),
+                dying_with_us(command),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -162,7 +162,7 @@ class LocalPrometheus:
         finally:
             connection.close()
 
-    def _last_words(self) -> str:
+    def _exit_reason(self) -> str:
         status = self._process.returncode if self._process else 0
         if status < 0:
             return f"signal {-status}"

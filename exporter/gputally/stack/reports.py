@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gputally.common.child_process import gputally_command
 from gputally.expose.web.routes import NOT_FOUND, Link
-from gputally.expose.web.server import Response
+from gputally.expose.web.server import HttpResponse
 
 LINKED_REPORTS = 400
 FRESH_SECONDS = 15
@@ -34,7 +34,7 @@ class ReportPages:
         self._environment = environment
         self._periods = periods
         self._lock = threading.Lock()
-        self._made: dict[str, tuple[float, Response]] = {}
+        self._made: dict[str, tuple[float, HttpResponse]] = {}
 
     def links(self) -> list[Link]:
         names = [path.relative_to(self._folder).as_posix() for path in self._folder.glob("*/gpu-usage-*")]
@@ -44,7 +44,7 @@ class ReportPages:
             *(Link(name.partition("gpu-usage-")[2], f"reports/{name}") for name in archived),
         ]
 
-    def answer(self, name: str) -> Response:
+    def answer(self, name: str) -> HttpResponse:
         if name in self._periods:
             return self._live(name)
         if not _ARCHIVED.fullmatch(name):
@@ -53,11 +53,11 @@ class ReportPages:
             path = (self._folder / name).resolve(strict=True)
             if not path.is_relative_to(self._folder.resolve()) or not path.is_file():
                 return NOT_FOUND
-            return Response(path.read_bytes(), _TYPES[Path(name).suffix])
+            return HttpResponse(path.read_bytes(), _TYPES[Path(name).suffix])
         except (OSError, RuntimeError):  # the latter is a loop of links
             return NOT_FOUND
 
-    def _live(self, name: str) -> Response:
+    def _live(self, name: str) -> HttpResponse:
         with self._lock:
             if name not in self._made or time.monotonic() > self._made[name][0]:
                 response = self._make(self._periods[name][1]())
@@ -67,7 +67,7 @@ class ReportPages:
                 )
             return self._made[name][1]
 
-    def _make(self, period: list[str]) -> Response:
+    def _make(self, period: list[str]) -> HttpResponse:
         """In a child, so that the exporter stays small."""
         with tempfile.TemporaryDirectory(prefix="gputally-") as folder:
             page = Path(folder, "report.html")
@@ -81,7 +81,7 @@ class ReportPages:
                     check=False,
                 )
             except subprocess.TimeoutExpired:
-                return Response(b"The report took too long: run `gputally report` instead.\n", status=504)
+                return HttpResponse(b"The report took too long: run `gputally report` instead.\n", status=504)
             if result.returncode:
-                return Response(result.stderr.strip().rpartition(b"\n")[2] + b"\n", status=503)
-            return Response(page.read_bytes(), _HTML)
+                return HttpResponse(result.stderr.strip().rpartition(b"\n")[2] + b"\n", status=503)
+            return HttpResponse(page.read_bytes(), _HTML)

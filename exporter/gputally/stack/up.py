@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import Address
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.config.load import FILE_VARIABLE, find_file
-from gputally.expose.exporter import Exporter, running_exporter
+from gputally.expose.exporter import ExporterApp, running_exporter
 from gputally.expose.plugins import Create
 from gputally.expose.web.routes import NOT_FOUND
-from gputally.expose.web.server import Request, Response, WebServer
+from gputally.expose.web.server import HttpRequest, HttpResponse, WebServer
 from gputally.stack.daily import DailyExport
 from gputally.stack.prometheus import LocalPrometheus, scrape_settings
 from gputally.stack.reports import TODAY, Periods, ReportPages
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def run_up(
     config: Config,
     config_file: Path | None,
-    stop: Flag,
+    stop: MonotonicEvent,
     *,
     collectors: Iterable[tuple[str, Create]] | None = None,
     periods: Periods = TODAY,
@@ -56,14 +56,14 @@ def run_up(
 
 
 @contextmanager
-def _scrape_target(exporter: Exporter) -> Iterator[tuple[Address, str | None]]:
+def _scrape_target(exporter: ExporterApp) -> Iterator[tuple[Address, str | None]]:
     """We hold only hashes of the passwords, so our Prometheus gets a loopback port and a token of its own."""
     if not exporter.protected:
         yield exporter.address, None
         return
     token = os.urandom(24).hex()
 
-    def answer(request: Request) -> Response:
+    def answer(request: HttpRequest) -> HttpResponse:
         allowed = hmac.compare_digest(request.authorization.encode(), f"Bearer {token}".encode())
         return exporter.metrics(request) if allowed else NOT_FOUND
 
@@ -76,7 +76,7 @@ def _scrape_target(exporter: Exporter) -> Iterator[tuple[Address, str | None]]:
 
 
 def _announce(
-    config: Config, config_file: Path | None, exporter: Exporter, prometheus_url: str, periods: Periods
+    config: Config, config_file: Path | None, exporter: ExporterApp, prometheus_url: str, periods: Periods
 ) -> None:
     log.info("prometheus: %s, with its data in %s", prometheus_url, config.state_dir / "prometheus")
     pushed = f", and is pushed to the dataset {config.archive.repo}" if config.archive.repo else ""

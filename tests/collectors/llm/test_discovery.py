@@ -11,7 +11,7 @@ from gputally.common.findings import Level
 from gputally.common.values import Address
 from gputally.config.llm import MAX_BACKENDS
 from gputally.sources.llm import discovery, processes
-from gputally.sources.llm.discovery import Discovery, Server
+from gputally.sources.llm.discovery import Discovery, LocalServer
 from gputally.sources.llm.engine import Command
 from gputally.sources.llm.engines import ENGINES
 from gputally.sources.llm.processes import ProcessTable
@@ -356,7 +356,7 @@ def test_servers_are_told_by_their_command_lines(line, expected):
 @pytest.mark.usefixtures("capped")
 def test_discovered_servers_are_bounded():
     servers = [
-        Server(str(port), "vllm", Command(port), port, (Address("127.0.0.1", port),))
+        LocalServer(str(port), "vllm", Command(port), port, (Address("127.0.0.1", port),))
         for port in range(1, 2 * MAX_BACKENDS)
     ]
     assert len(make_plan([], servers, lambda name: [], discover=True).targets) == MAX_BACKENDS

@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from gputally.ledger.gpu.shares import ProcessShare
-from gputally.ledger.llm.gpu_time import UNNAMED_MODEL_SECONDS, ModelGpuTime, Serving
+from gputally.ledger.llm.gpu_time import UNNAMED_MODEL_SECONDS, ModelGpuTime, PolledServer
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import llm
-from gputally.sources.llm.discovery import Server
+from gputally.sources.llm.discovery import LocalServer
 from gputally.sources.llm.engine import Command
 from gputally.sources.llm.readings import BackendReading, ModelReading, State
 from tests.rigs import nvml
@@ -25,7 +25,11 @@ def share(pid, seconds=1.0, joules=100.0):
 
 def serving(state, *names):
     reading = BackendReading(state, models=tuple(ModelReading(name=name) for name in names))
-    return {10: Serving(Server("", "vllm", Command(80), 10, ()), BackendStatus("p", "b:80", "vllm", reading))}
+    return {
+        10: PolledServer(
+            LocalServer("", "vllm", Command(80), 10, ()), BackendStatus("p", "b:80", "vllm", reading)
+        )
+    }
 
 
 def amounts(growth, metric):

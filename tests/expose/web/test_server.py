@@ -14,7 +14,7 @@ import requests
 import trustme
 
 from gputally.expose.web.auth import BasicAuth
-from gputally.expose.web.server import MAX_CONNECTIONS, Request, Response
+from gputally.expose.web.server import MAX_CONNECTIONS, HttpRequest, HttpResponse
 from tests.rigs import nvml
 from tests.rigs.programs import require, wait_until
 from tests.rigs.prometheus import Prometheus
@@ -124,9 +124,9 @@ def test_a_web_configuration_that_we_cannot_honour_is_refused(user, text, words)
 def test_a_flood_of_logins_is_turned_away_and_a_known_one_still_passes(monkeypatch):
     def status(password):
         login = base64.b64encode(b"prometheus:" + password).decode()
-        return guard(Request("/metrics", f"Basic {login}", None)).status
+        return guard(HttpRequest("/metrics", f"Basic {login}", None)).status
 
-    guard = BasicAuth({"prometheus": bcrypt.hashpw(b"right", bcrypt.gensalt(4))}, lambda _: Response(b""))
+    guard = BasicAuth({"prometheus": bcrypt.hashpw(b"right", bcrypt.gensalt(4))}, lambda _: HttpResponse(b""))
     assert status(b"right") == 200
     checked = threading.Event()
     monkeypatch.setattr(bcrypt, "checkpw", lambda *_: not checked.wait(60))

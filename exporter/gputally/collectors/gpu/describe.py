@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from gputally.collectors.gpu.holders import HolderCache
 from gputally.collectors.gpu.sampler import CardState, Sampler
 from gputally.common.findings import Finding, Level
-from gputally.ledger.gpu.gauges import Holding, holdings
+from gputally.ledger.gpu.gauges import HolderTotal, holdings
 from gputally.ledger.gpu.split import GpuPart, split
 from gputally.sources.gpu.readings import GpuHealth, GpuReader, GpuReading
 from gputally.sources.owners.directory import OwnerDirectory
@@ -65,7 +65,7 @@ def _describe_card(card: CardState, reading: GpuReading, parts: Sequence[GpuPart
     return Finding(Level.OK, f"GPU {identity.index}", "; ".join(facts))
 
 
-def _describe_holding(holding: Holding) -> str:
+def _describe_holding(holding: HolderTotal) -> str:
     (kind, name), workload = holding.holder
     memory = "" if holding.memory_bytes is None else f"{holding.memory_bytes >> 20} MiB"
     details = ", ".join(filter(None, (workload, memory, _BASES.get(holding.basis))))

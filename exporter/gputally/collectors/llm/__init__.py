@@ -14,14 +14,14 @@ from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.llm.duplicates import Duplicates
-from gputally.ledger.llm.gpu_time import ModelGpuTime, Serving
+from gputally.ledger.llm.gpu_time import ModelGpuTime, PolledServer
 from gputally.ledger.llm.samples import LLAMACPP_TOTALS, BackendStatus, gauge_samples
 from gputally.ledger.store import MetricStore
 from gputally.sources.llm.lifetimes import Lifetime
 from gputally.sources.llm.llamacpp_replies import COUNTERS
 from gputally.sources.llm.planner import Planner
 from gputally.sources.llm.readings import UNKNOWN
-from gputally.sources.llm.targets import PollPlan, Target
+from gputally.sources.llm.targets import PollPlan, PollTarget
 from gputally.sources.owners.processes import ancestors
 from gputally.sources.polled import Polled
 
@@ -150,7 +150,7 @@ class LlmCollector:
                 with self._store.transaction() as transaction:
                     transaction.set_cursor(CURSOR_PREFIX + name, None)
 
-    def _record_gpu_time(self, polled: Sequence[tuple[Target, BackendStatus]]) -> None:
+    def _record_gpu_time(self, polled: Sequence[tuple[PollTarget, BackendStatus]]) -> None:
         """Credit the GPU time that has arrived since the last pass to the servers' models."""
         if not self._rounds:
             return
@@ -158,7 +158,7 @@ class LlmCollector:
         while self._rounds:
             self._gpu_time.add(self._rounds.popleft(), now)
         serving = {
-            target.server.root: Serving(target.server, status)
+            target.server.root: PolledServer(target.server, status)
             for target, status in polled
             if target.server and status.engine != UNKNOWN
         }
@@ -174,7 +174,7 @@ def _poll(backends: Iterable[BackendPoller], timeout: float) -> None:
     wait_all([backend.poll for backend in backends if backend.start_poll()], timeout)
 
 
-def _polled(backends: Iterable[BackendPoller]) -> list[tuple[Target, BackendStatus]]:
+def _polled(backends: Iterable[BackendPoller]) -> list[tuple[PollTarget, BackendStatus]]:
     """The backends that have been polled at least once, in order of pool and address."""
     polled = ((backend.target, status) for backend in backends if (status := backend.status))
     return sorted(polled, key=lambda pair: (pair[1].pool, pair[0].endpoint.address, pair[1].name))

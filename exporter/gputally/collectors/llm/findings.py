@@ -7,19 +7,19 @@ from gputally.config.llm import LlmConfig
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import clean_label
 from gputally.sources.llm.readings import UNKNOWN, State
-from gputally.sources.llm.targets import PollPlan, Target
+from gputally.sources.llm.targets import PollPlan, PollTarget
 
 MODELS_NAMED = 5
 
 
-def is_member(target: Target, status: BackendStatus) -> bool:
+def is_member(target: PollTarget, status: BackendStatus) -> bool:
     """Whether a backend belongs to its pool. A port of a range does only once a server has answered on it."""
     return target.origin != "range" or status.engine != UNKNOWN or status.reading.state is not State.DOWN
 
 
 def findings(
     config: LlmConfig,
-    backends: Sequence[tuple[Target, BackendStatus]],
+    backends: Sequence[tuple[PollTarget, BackendStatus]],
     plan: PollPlan,
     *,
     checking: bool = False,
@@ -48,7 +48,7 @@ def findings(
         yield Finding(Level.ABSENT, "llm", text)
 
 
-def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: PollPlan) -> Iterator[Finding]:
+def hidden_servers(backends: Sequence[tuple[PollTarget, BackendStatus]], plan: PollPlan) -> Iterator[Finding]:
     """Warn of other users' servers whose port was not found.
 
     Only `check` shows these, since a server that is still starting looks the same.
@@ -64,7 +64,7 @@ def hidden_servers(backends: Sequence[tuple[Target, BackendStatus]], plan: PollP
             )
 
 
-def _of_backend(target: Target, status: BackendStatus, *, checking: bool) -> Finding:
+def _of_backend(target: PollTarget, status: BackendStatus, *, checking: bool) -> Finding:
     reading = status.reading
     subject = f"backend {status.name}"
     engine = "" if status.engine == UNKNOWN else f"{status.engine}, "

@@ -13,7 +13,7 @@ from gputally.common.files import write_whole
 from gputally.config import Config
 from gputally.config.llm import MAX_BACKENDS, BackendConfig, Endpoint
 from gputally.sources.llm.lifetimes import Lifetime
-from gputally.sources.llm.targets import PollPlan, Target
+from gputally.sources.llm.targets import PollPlan, PollTarget
 
 HOLD_SECONDS = 24 * 3600.0
 FILE = "llm-servers.json"
@@ -35,12 +35,12 @@ class LastingServers:
     def __contains__(self, name: str) -> bool:
         return name in self._known
 
-    def missing(self, polled: Sequence[Target], now: float) -> list[Target]:
+    def missing(self, polled: Sequence[PollTarget], now: float) -> list[PollTarget]:
         """A target for each server that is still waited for, and whose port is not `polled` already."""
         ports = {target.endpoint.address.port for target in polled if target.server}
         names = {target.name for target in polled}
         return [
-            Target(name, known.endpoint, BackendConfig(url=(known.endpoint,)), "discovered", missed=True)
+            PollTarget(name, known.endpoint, BackendConfig(url=(known.endpoint,)), "discovered", missed=True)
             for name, known in self._known.items()
             if name not in names and known.endpoint.address.port not in ports
             if known.gone_since is None or now < known.gone_since + HOLD_SECONDS

@@ -17,7 +17,7 @@ from gputally.sources.llm import llama_swap
 from gputally.sources.llm.engine import EngineReader, Hints
 from gputally.sources.llm.engines import Unrecognised, detect, swap_reader
 from gputally.sources.llm.readings import UNKNOWN, BackendFailure, BackendReading, State
-from gputally.sources.llm.targets import Target
+from gputally.sources.llm.targets import PollTarget
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,12 @@ class BackendPoller:
     """One backend's polls. `status` has the latest result."""
 
     def __init__(
-        self, target: Target, store: MetricStore, duplicates: Duplicates, *, started_after_us: bool = False
+        self,
+        target: PollTarget,
+        store: MetricStore,
+        duplicates: Duplicates,
+        *,
+        started_after_us: bool = False,
     ) -> None:
         """`started_after_us` says that its process started after our first scan, so it is counted from 0."""
         from gputally.sources.llm.client import BackendClient
@@ -140,7 +145,7 @@ class BackendPoller:
     def _poll_while_due(self) -> None:
         """Poll between the regular polls, for a model that would otherwise fall asleep unseen."""
         while (pause := self._extra_poll_in()) is not None:
-            time.sleep(max(pause, 0.05))  # a Flag would hold two descriptors for each backend
+            time.sleep(max(pause, 0.05))  # a MonotonicEvent would hold two descriptors for each backend
             if self._closed.is_set():
                 return
             self._poll()

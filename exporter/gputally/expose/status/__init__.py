@@ -16,7 +16,7 @@ from gputally.common import palette
 from gputally.expose.runner import Health
 from gputally.expose.status.gpus import gpu_views
 from gputally.expose.web.routes import Link
-from gputally.expose.web.server import Response
+from gputally.expose.web.server import HttpResponse
 from gputally.ledger.gpu.activity import saved_activity
 
 _FOLDER = Path(__file__).parent
@@ -29,7 +29,7 @@ _POLICY = (
 _UNKNOWN = "\N{EN DASH}"
 
 
-def status_page(context: Context, healths: Sequence[Health], reports: Sequence[Link]) -> Response:
+def status_page(context: Context, healths: Sequence[Health], reports: Sequence[Link]) -> HttpResponse:
     latest = getattr(context.collectors.get("llm"), "latest", tuple)
     page = _template().render(
         host=socket.gethostname(),
@@ -44,7 +44,7 @@ def status_page(context: Context, healths: Sequence[Health], reports: Sequence[L
         script=_SCRIPT,
     )
     body = page.encode(errors="replace")
-    return Response(body, "text/html; charset=utf-8", headers={"Content-Security-Policy": _POLICY})
+    return HttpResponse(body, "text/html; charset=utf-8", headers={"Content-Security-Policy": _POLICY})
 
 
 @functools.cache

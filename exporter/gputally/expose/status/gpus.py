@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 from gputally.ledger.gpu.activity import LastActive
 from gputally.ledger.gpu.current import current_gpus
 from gputally.ledger.store import Families
-from gputally.series import Labels, Metric, gpus
+from gputally.series import LabelValues, Metric, gpus
 
 # A holder that has worked within this time is between two bursts, and not idle.
 IDLE_AFTER_SECONDS = 300
@@ -66,11 +66,11 @@ class GpuView(NamedTuple):
         return "used" if self.utilization >= 0.005 else "idle"
 
 
-def gpu_views(gauges: Families, activity: Mapping[Labels, LastActive], now: float) -> list[GpuView]:
-    def value(metric: Metric, labels: Labels) -> float | None:
+def gpu_views(gauges: Families, activity: Mapping[LabelValues, LastActive], now: float) -> list[GpuView]:
+    def value(metric: Metric, labels: LabelValues) -> float | None:
         return cast(float | None, gauges.get(metric, {}).get(labels))
 
-    holders: dict[Labels, list[HolderView]] = {}
+    holders: dict[LabelValues, list[HolderView]] = {}
     for labels in sorted(gauges.get(gpus.HOLDER_INFO, {})):
         kind, owner, workload, basis = labels[3:]
         figures = value(gpus.HOLDER_MEMORY, labels[:-1]), value(gpus.HOLDER_UTILIZATION, labels[:-1])
@@ -97,9 +97,9 @@ def gpu_views(gauges: Families, activity: Mapping[Labels, LastActive], now: floa
     ]
 
 
-def _troubles(gauges: Families) -> dict[Labels, list[str]]:
+def _troubles(gauges: Families) -> dict[LabelValues, list[str]]:
     """The health warnings to show for each GPU."""
-    found: dict[Labels, list[str]] = {}
+    found: dict[LabelValues, list[str]] = {}
     for metric, wording, only in (
         (gpus.GPU_XID_LAST_SEEN, "XID {}", None),
         (gpus.GPU_ECC_ERRORS, "{} memory errors", ("uncorrected",)),
@@ -111,9 +111,9 @@ def _troubles(gauges: Families) -> dict[Labels, list[str]]:
     return found
 
 
-def _sliced_utilization(gauges: Families) -> dict[Labels, float]:
+def _sliced_utilization(gauges: Families) -> dict[LabelValues, float]:
     """Each MIG card's utilisation, summed from its instances, since it has no figure of its own."""
-    found: dict[Labels, float] = {}
+    found: dict[LabelValues, float] = {}
     for labels, used in gauges.get(gpus.MIG_UTILIZATION, {}).items():
         weight = gauges.get(gpus.MIG_WEIGHT, {}).get(labels, 0.0)
         found[labels[:3]] = found.get(labels[:3], 0.0) + cast(float, used) * cast(float, weight)

@@ -13,14 +13,14 @@ import bcrypt
 from gputally.common.errors import UsageFailure, reason
 from gputally.common.files import memory_file, read_text
 from gputally.expose.web.config_file import TlsSettings
-from gputally.expose.web.server import App, Request, Response
+from gputally.expose.web.server import App, HttpRequest, HttpResponse
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING_LOGINS = 16
 _BCRYPT_BYTES = 72  # bcrypt ignores the rest of a password, and the library refuses a longer one
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
-_UNAUTHORIZED = Response(
+_UNAUTHORIZED = HttpResponse(
     b"Unauthorized.\n", status=401, headers={"WWW-Authenticate": 'Basic realm="gputally", charset="UTF-8"'}
 )
 
@@ -96,7 +96,7 @@ class BasicAuth:
         self._queue = threading.Semaphore(MAX_WAITING_LOGINS)
         self._one_core = threading.Lock()
 
-    def __call__(self, request: Request) -> Response:
+    def __call__(self, request: HttpRequest) -> HttpResponse:
         scheme, _, encoded = request.authorization.partition(" ")
         try:
             name, password = base64.b64decode(encoded.strip(), validate=True).split(b":", 1)
@@ -107,7 +107,7 @@ class BasicAuth:
         digest = hmac.digest(self._key, password, "sha256")
         if not hmac.compare_digest(self._passed.get(name, b""), digest):
             if not self._queue.acquire(blocking=False):
-                return Response(b"Too many logins at once.\n", status=429, headers={"Retry-After": "1"})
+                return HttpResponse(b"Too many logins at once.\n", status=429, headers={"Retry-After": "1"})
             try:
                 if not self._matches(name, password):
                     return _UNAUTHORIZED

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gputally.common.findings import Finding, Level
 from gputally.config.web import WebConfig
-from gputally.expose.web.server import App, Response
+from gputally.expose.web.server import App, HttpResponse
 
 if TYPE_CHECKING:
     import ssl
 
-NOT_FOUND = Response(b"Not found.\n", status=404)
+NOT_FOUND = HttpResponse(b"Not found.\n", status=404)
 
 
 class Link(NamedTuple):
@@ -24,7 +24,7 @@ class Reports(Protocol):
 
     def links(self) -> list[Link]: ...
 
-    def answer(self, name: str) -> Response: ...
+    def answer(self, name: str) -> HttpResponse: ...
 
 
 class SecuredApp(NamedTuple):

@@ -26,21 +26,21 @@ SILENCE_SECONDS = 30
 MAX_HEADER_BYTES = 64 * 1024
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: int = 200
     headers: Mapping[str, str] = {}
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     path: str
     authorization: str
     prometheus: str | None  # the client's address, if it sends Prometheus' scrape-timeout header
     accept: str = ""
 
 
-App = Callable[[Request], Response]
+App = Callable[[HttpRequest], HttpResponse]
 
 
 class _Stage(IntEnum):
@@ -167,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
             path = unquote(self.path.partition("?")[0])
             server = self.client_address[0] if "X-Prometheus-Scrape-Timeout-Seconds" in self.headers else None
             authorization, accept = self.headers.get("Authorization", ""), self.headers.get("Accept", "")
-            response = self.server.app(Request(path, authorization, server, accept))
+            response = self.server.app(HttpRequest(path, authorization, server, accept))
         finally:
             # Marked before the answer is sent, so that a client that never reads it can be dropped.
             self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)
@@ -176,7 +176,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET  # noqa: N815 - the library's name
 
-    def _send(self, response: Response) -> None:
+    def _send(self, response: HttpResponse) -> None:
         body, headers = response.body, dict(response.headers)
         if (
             len(body) > 1024

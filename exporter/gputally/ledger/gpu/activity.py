@@ -7,7 +7,7 @@ import msgspec
 
 from gputally.ledger.gpu.workloads import WorkloadPart
 from gputally.ledger.store import MetricStore, Sample, Transaction
-from gputally.series import Labels, gpus
+from gputally.series import LabelValues, gpus
 
 # Work is a minute in which a holder used over 1% of what it held, as it is in reports.
 WORK_SECONDS, WORK_RATIO = 60.0, 0.01
@@ -21,7 +21,7 @@ class LastActive(NamedTuple):
     worked: bool  # else that is when it took the GPU
 
 
-_Saved = list[tuple[Labels, LastActive]]
+_Saved = list[tuple[LabelValues, LastActive]]
 
 
 class _Watch(msgspec.Struct, gc=False):
@@ -41,7 +41,7 @@ class _Watch(msgspec.Struct, gc=False):
             self.last = LastActive(now, worked=True)
 
 
-def saved_activity(store: MetricStore) -> dict[Labels, LastActive]:
+def saved_activity(store: MetricStore) -> dict[LabelValues, LastActive]:
     """By the labels of the holder gauges."""
     return {
         labels: last for key in store.cursor_keys(_CURSOR) for labels, last in store.cursor(key, _Saved) or ()
@@ -53,7 +53,7 @@ class ActivityLedger:
         self._restored = saved_activity(store)
         self._restored_keys = store.cursor_keys(_CURSOR)
         self._started_at: float | None = None
-        self._watches: dict[str, dict[Labels, _Watch]] = {}  # by uuid
+        self._watches: dict[str, dict[LabelValues, _Watch]] = {}  # by uuid
         self._saved: dict[str, _Saved] = {}
 
     def end_grace(self, transaction: Transaction, at: float) -> None:
@@ -88,7 +88,7 @@ class ActivityLedger:
             transaction.set_cursor(_CURSOR + uuid, saved or None)
         return [(gpus.HOLDER_LAST_ACTIVE, labels, last.at) for labels, last in current]
 
-    def _new_watch(self, labels: Labels, now: float) -> _Watch:
+    def _new_watch(self, labels: LabelValues, now: float) -> _Watch:
         if last := self._restored.pop(labels, None):
             return _Watch(last, held_seconds=WORK_SECONDS)
         return _Watch(LastActive(now, worked=False))

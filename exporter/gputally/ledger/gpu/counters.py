@@ -19,7 +19,7 @@ from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.gpu.split import OTHERS, GpuPart, deciding_fields, has_no_usage_readings, split
 from gputally.ledger.gpu.workloads import WorkloadCounters, workload_parts
 from gputally.ledger.store import MetricStore, Sample, Transaction
-from gputally.series import Labels, clean_label, gpus
+from gputally.series import LabelValues, clean_label, gpus
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.owners.model import UNKNOWN, Holder, Owner, Reservation
 
@@ -56,7 +56,7 @@ class _Fractions(msgspec.Struct, gc=False):
 class _CardSplit:
     """A card's parts, added up by owner and by pid. It is reused until the inputs in `facts` change."""
 
-    def __init__(self, facts: object, labels: Labels, parts: Sequence[GpuPart]) -> None:
+    def __init__(self, facts: object, labels: LabelValues, parts: Sequence[GpuPart]) -> None:
         self.facts, self.labels = facts, labels
         self.samples = holder_samples(labels, parts)
         self.workloads = workload_parts(labels, parts)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gputally.ledger.store import Families
-from gputally.series import Labels, Metric, gpus
+from gputally.series import LabelValues, Metric, gpus
 
 MIB = 1 << 20
 # Sorted so that a consumer that takes only the first GPU does not get integrated graphics.
@@ -16,7 +16,7 @@ class CurrentGpu(NamedTuple):
     number: int
     vendor: str
     name: str
-    labels: Labels
+    labels: LabelValues
     gauges: Families
 
     def read(self, metric: Metric, unit: float = 1) -> float | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from gputally.ledger.gpu.split import OTHERS, GpuPart
 from gputally.ledger.store import Sample
-from gputally.series import Labels, clean_label, gpus
+from gputally.series import LabelValues, clean_label, gpus
 from gputally.sources.gpu.readings import GpuHealth, GpuIdentity, GpuReading
 from gputally.sources.owners.model import Holder
 
@@ -54,7 +54,7 @@ _OF_ERROR_COUNTS = {
 _values_of_reading = attrgetter(*_OF_READING)
 
 
-class Holding(msgspec.Struct, gc=False):
+class HolderTotal(msgspec.Struct, gc=False):
     """One holder's total on one GPU, over all its processes and reservations."""
 
     holder: Holder
@@ -64,7 +64,7 @@ class Holding(msgspec.Struct, gc=False):
 
 
 @lru_cache(maxsize=1024)
-def gpu_labels(identity: GpuIdentity) -> Labels:
+def gpu_labels(identity: GpuIdentity) -> LabelValues:
     return str(identity.index), clean_label(identity.uuid), clean_label(identity.model)
 
 
@@ -92,7 +92,7 @@ def card_samples(identity: GpuIdentity, reading: GpuReading | None, held: Sequen
     return samples
 
 
-def holder_samples(labels: Labels, parts: Sequence[GpuPart]) -> list[Sample]:
+def holder_samples(labels: LabelValues, parts: Sequence[GpuPart]) -> list[Sample]:
     """The gauges of each holder of one GPU."""
     samples: list[Sample] = []
     for holding in holdings(parts):
@@ -106,7 +106,7 @@ def holder_samples(labels: Labels, parts: Sequence[GpuPart]) -> list[Sample]:
     return samples
 
 
-def holdings(parts: Sequence[GpuPart]) -> list[Holding]:
+def holdings(parts: Sequence[GpuPart]) -> list[HolderTotal]:
     """Add up a GPU's parts by holder. Past MAX_HOLDERS_SHOWN, the smallest are merged into one."""
     merged = _merged(parts)
     if len(merged) <= MAX_HOLDERS_SHOWN:
@@ -116,14 +116,14 @@ def holdings(parts: Sequence[GpuPart]) -> list[Holding]:
     return _merged([p if p.holder in shown else msgspec.structs.replace(p, holder=others) for p in parts])
 
 
-def _merged(parts: Sequence[GpuPart]) -> list[Holding]:
-    found: dict[Holder, Holding] = {}
+def _merged(parts: Sequence[GpuPart]) -> list[HolderTotal]:
+    found: dict[Holder, HolderTotal] = {}
     for part in parts:
         if part.basis is None:
             continue
         holding = found.get(part.holder)
         if holding is None:
-            found[part.holder] = Holding(part.holder, part.basis, part.memory_bytes, part.used)
+            found[part.holder] = HolderTotal(part.holder, part.basis, part.memory_bytes, part.used)
             continue
         if holding.basis != part.basis:
             holding.basis = "both" if "reservation" in (holding.basis, part.basis) else holding.basis
@@ -149,7 +149,7 @@ def _steady_samples(
     )
 
 
-def _health_samples(labels: Labels, health: GpuHealth) -> list[Sample]:
+def _health_samples(labels: LabelValues, health: GpuHealth) -> list[Sample]:
     samples: list[Sample] = [
         (metric, labels, float(value))
         for name, metric in _OF_HEALTH.items()

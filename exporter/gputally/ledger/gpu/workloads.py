@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gputally.ledger.gpu.split import GpuPart
 from gputally.ledger.store import MetricStore, Transaction
-from gputally.series import Labels, clean_label, gpus
+from gputally.series import LabelValues, clean_label, gpus
 from gputally.sources.owners.model import Holder, Owner
 
 RECOUNT_SECONDS = 30.0
@@ -16,13 +16,13 @@ class WorkloadPart(NamedTuple):
     """One workload's fractions of one card."""
 
     owner: Owner
-    labels: Labels
+    labels: LabelValues
     allocated: float
     used: float
     unmeasured: float
 
 
-def workload_parts(card: Labels, parts: Sequence[GpuPart]) -> list[WorkloadPart]:
+def workload_parts(card: LabelValues, parts: Sequence[GpuPart]) -> list[WorkloadPart]:
     """Add up a card's parts by holder."""
     sums: dict[Holder, list[float]] = {}
     for part in parts:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gputally.ledger.gpu.gauges import gpu_labels
 from gputally.ledger.store import MetricStore
-from gputally.series import LINGER_SECONDS, Labels
+from gputally.series import LINGER_SECONDS, LabelValues
 from gputally.series.gpus import GPU_XID_ERRORS, GPU_XID_LAST_SEEN
 from gputally.sources.gpu.readings import GpuIdentity
 
@@ -15,7 +15,7 @@ _CURSOR = "gpu xids"
 class XidLedger:
     def __init__(self, store: MetricStore) -> None:
         self._store = store
-        self._last_seen = dict(store.cursor(_CURSOR, list[tuple[Labels, float]]) or ())
+        self._last_seen = dict(store.cursor(_CURSOR, list[tuple[LabelValues, float]]) or ())
         self._show()
 
     def record(self, errors: Sequence[tuple[GpuIdentity, int]], unix_time: float) -> None:

@@ -8,18 +8,18 @@ from typing import NamedTuple
 from gputally.ledger.gpu.shares import ProcessShare
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.ledger.store import Sample
-from gputally.series import Labels, clean_label, llm
-from gputally.sources.llm.discovery import Server
+from gputally.series import LabelValues, clean_label, llm
+from gputally.sources.llm.discovery import LocalServer
 from gputally.sources.llm.readings import UNKNOWN
 
 # A process holds GPUs while it loads, before its server names the model. After this long it is `unknown`.
 UNNAMED_MODEL_SECONDS = 600.0
 
 
-class Serving(NamedTuple):
+class PolledServer(NamedTuple):
     """A server's processes, and its latest poll."""
 
-    server: Server
+    server: LocalServer
     status: BackendStatus
 
 
@@ -37,7 +37,7 @@ class _Amounts:
         if share.joules is not None:
             self.joules = (self.joules or 0.0) + share.joules
 
-    def samples(self, labels: Labels) -> Iterator[Sample]:
+    def samples(self, labels: LabelValues) -> Iterator[Sample]:
         yield llm.GPU_ALLOCATED, labels, self.allocated
         yield llm.GPU_USED, labels, self.used
         yield llm.GPU_UNMEASURED, labels, self.unmeasured
@@ -46,12 +46,12 @@ class _Amounts:
 
 
 @dataclass
-class _GpuProcess:
+class _PendingTime:
     """A process on a GPU, and its time that has not been credited yet."""
 
     since: float
     lineage: Sequence[int] | None = None  # its pid, then those of its ancestors
-    backend: Labels | None = None
+    backend: LabelValues | None = None
     model: str | None = None
     # By GPU model.
     amounts: dict[str, _Amounts] = field(default_factory=lambda: defaultdict(_Amounts))
@@ -63,7 +63,7 @@ class ModelGpuTime:
     def __init__(self, lineage_of: Callable[[int], Sequence[int]]) -> None:
         """`lineage_of` gives a pid followed by its ancestors."""
         self._lineage_of = lineage_of
-        self._processes: dict[int, _GpuProcess] = {}
+        self._processes: dict[int, _PendingTime] = {}
         self._last_round: Sequence[ProcessShare] = ()
 
     def add(self, shares: Sequence[ProcessShare], now: float) -> None:
@@ -71,11 +71,11 @@ class ModelGpuTime:
         self._last_round = shares
         for share in shares:
             process = self._processes.get(share.pid) or self._processes.setdefault(
-                share.pid, _GpuProcess(now)
+                share.pid, _PendingTime(now)
             )
             process.amounts[share.gpu_model].add(share)
 
-    def settle(self, serving: Mapping[int, Serving], now: float) -> list[Sample]:
+    def settle(self, serving: Mapping[int, PolledServer], now: float) -> list[Sample]:
         """Return the amounts to add to the models' counters. `serving` is keyed by each server's root pid."""
         present = {share.pid for share in self._last_round}
         growth: list[Sample] = []
@@ -99,7 +99,7 @@ class ModelGpuTime:
             if backend := self._processes[share.pid].backend:
                 yield llm.GPU_INFO, (*backend, share.gpu, share.uuid), 1
 
-    def _find_model(self, pid: int, process: _GpuProcess, serving: Mapping[int, Serving]) -> None:
+    def _find_model(self, pid: int, process: _PendingTime, serving: Mapping[int, PolledServer]) -> None:
         process.lineage = process.lineage or self._lineage_of(pid)
         found = next((serving[member] for member in process.lineage if member in serving), None)
         if found:
@@ -107,7 +107,7 @@ class ModelGpuTime:
             process.model = _model_of(process.lineage, found) or process.model
 
 
-def _model_of(lineage: Sequence[int], serving: Serving) -> str | None:
+def _model_of(lineage: Sequence[int], serving: PolledServer) -> str | None:
     """The one model that a process serves, or None if that cannot be told."""
     models, workers = serving.status.reading.models, serving.server.workers
     if any(model.worker_key for model in models):

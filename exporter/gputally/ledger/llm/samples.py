@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gputally.ledger.store import Sample
-from gputally.series import Labels, Metric, clean_label, llm
+from gputally.series import LabelValues, Metric, clean_label, llm
 from gputally.sources.llm.readings import BackendReading, Count
 
 # The growth of every llama.cpp counter, over all backends and for ever. It is saved but, being
@@ -42,7 +42,7 @@ class BackendStatus(NamedTuple):
     generated_rate: float | None = None
 
     @property
-    def labels(self) -> Labels:
+    def labels(self) -> LabelValues:
         return self.pool, self.name, self.engine
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputally.common.errors import Failure, reason
 from gputally.common.findings import Finding, Level
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.hub.dataset import Commit, Dataset
 from gputally.hub.messages import Listing
 from gputally.outputs.live_files.dataset_card import CARD, MAX_CARD_BYTES, card_text, columns_of
@@ -38,7 +38,7 @@ class HubMirror:
         self._merged: dict[str, tuple[int, int]] = {}
         self._too_large: set[str] = set()
         self._hub: Dataset | None = None
-        self._wanted, self._stopping = Flag(), Flag()
+        self._wanted, self._stopping = MonotonicEvent(), MonotonicEvent()
         self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
 
     def push_soon(self) -> None:

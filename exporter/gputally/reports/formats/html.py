@@ -9,7 +9,7 @@ from gputally import __version__
 from gputally.common.palette import STATES, STATES_ON_DARK
 from gputally.reports import summary
 from gputally.reports.page.chart import chart_of
-from gputally.reports.page.grid import grid_of
+from gputally.reports.page.grid import page_table
 from gputally.reports.report import Report
 from gputally.reports.table import Table
 from gputally.reports.wording import printable
@@ -31,10 +31,10 @@ def write_report(report: Report, file: BinaryIO) -> None:
         title=summary.title(report),
         provenance=summary.provenance(report),
         key_figures=summary.key_figures(report),
-        states=grid_of(summary.states(report)),
-        wasters=grid_of(summary.wasters(report)),
+        states=page_table(summary.states(report)),
+        wasters=page_table(summary.wasters(report)),
         chart=chart_of(report),
-        grids=[grid_of(_for_the_page(table)) for table in report.tables() if _says_more(table)],
+        grids=[page_table(_for_the_page(table)) for table in report.tables() if _says_more(table)],
         definitions=summary.DEFINITIONS,
         colours=STATES,
         dark_colours=STATES_ON_DARK,

@@ -14,7 +14,7 @@ _ROWS_HELD = 1000
 
 
 def write_report(report: Report, file: BinaryIO) -> None:
-    book = _Book()
+    book = _XlsBook()
     lay_out(book, report, charts=False)
     book.workbook.active_sheet = book.workbook.sheet_index(SUMMARY)
     front = book.workbook.get_sheet(SUMMARY)
@@ -23,12 +23,12 @@ def write_report(report: Report, file: BinaryIO) -> None:
 
 
 def write_table(table: Table, file: BinaryIO) -> None:
-    book = _Book()
+    book = _XlsBook()
     add_table(book, table, table.title)
     book.workbook.save(file)
 
 
-class _Book:
+class _XlsBook:
     format = "xls"
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class _Book:
         self._formats = cache(self._add_format)
         self._colours: dict[str, int] = {}
 
-    def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_Sheet":
+    def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_XlsSheet":
         worksheet = self.workbook.add_sheet(name)
         worksheet.portrait, worksheet.show_grid = not landscape, False
         # The public setter takes only bytes, which xlwt then reads as ASCII.
@@ -45,7 +45,7 @@ class _Book:
         worksheet.fit_num_pages, worksheet.fit_width_to_pages, worksheet.fit_height_to_pages = 1, 1, 0
         worksheet.top_margin = worksheet.bottom_margin = 0.75
         worksheet.header_margin = worksheet.footer_margin = 0.3
-        return _Sheet(worksheet, self._formats)
+        return _XlsSheet(worksheet, self._formats)
 
     def _add_format(self, style: Style) -> Any:
         look = xlwt.XFStyle()
@@ -69,7 +69,7 @@ class _Book:
         return self._colours[code]
 
 
-class _Sheet:
+class _XlsSheet:
     def __init__(self, worksheet: Any, formats: Any) -> None:
         self._worksheet, self._formats = worksheet, formats
         self._first_held = 0

@@ -38,7 +38,7 @@ def write_table(table: Table, file: BinaryIO) -> None:
         add_table(book, table, table.title)
 
 
-def _add_charts(book: "_Book", report: Report, first_row: int) -> None:
+def _add_charts(book: "_XlsxBook", report: Report, first_row: int) -> None:
     front, plots = book.sheets[SUMMARY], charts.plots(report)
     if not plots:
         return
@@ -59,12 +59,12 @@ def _add_charts(book: "_Book", report: Report, first_row: int) -> None:
 
 
 @contextlib.contextmanager
-def _workbook(file: BinaryIO) -> Iterator["_Book"]:
+def _workbook(file: BinaryIO) -> Iterator["_XlsxBook"]:
     with tempfile.TemporaryDirectory(prefix="gputally-") as scratch:
         packed = io.BytesIO()  # after a failed write, the zip would print a traceback when it is collected
         workbook = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch})
         try:
-            yield _Book(workbook)
+            yield _XlsxBook(workbook)
             workbook.close()
             file.write(packed.getbuffer())
         except FileCreateError as error:
@@ -75,16 +75,16 @@ def _workbook(file: BinaryIO) -> Iterator["_Book"]:
                     worksheet.row_data_fh.close()
 
 
-class _Book:
+class _XlsxBook:
     format = "xlsx"
 
     def __init__(self, workbook: Any) -> None:
         self.workbook = workbook
-        self.sheets: dict[str, _Sheet] = {}
+        self.sheets: dict[str, _XlsxSheet] = {}
         self._formats = cache(self._add_format)
         workbook.set_size(2400, 1500)
 
-    def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_Sheet":
+    def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_XlsxSheet":
         worksheet = self.workbook.add_worksheet(name)
         worksheet.set_paper(_A4)
         worksheet.set_margins(left=0.5, right=0.5, top=0.75, bottom=0.65)
@@ -96,7 +96,7 @@ class _Book:
         worksheet.ignore_errors({"number_stored_as_text": "A1:Z1048576"})
         if landscape:
             worksheet.set_landscape()
-        self.sheets[name] = _Sheet(worksheet, self._formats)
+        self.sheets[name] = _XlsxSheet(worksheet, self._formats)
         return self.sheets[name]
 
     def _add_format(self, style: Style) -> Any:
@@ -117,7 +117,7 @@ class _Book:
         return self.workbook.add_format(properties)
 
 
-class _Sheet:
+class _XlsxSheet:
     def __init__(self, worksheet: Any, formats: Any) -> None:
         self.worksheet, self._formats = worksheet, formats
         self.heights: dict[int, float] = {}

@@ -23,7 +23,7 @@ class Line(NamedTuple):
     split: dict[str, float]  # its GPU-hours by state, as percentages of the longest line's
 
 
-class Grid(NamedTuple):
+class PageTable(NamedTuple):
     title: str
     groups: list[tuple[str, int]]  # a heading over several columns, and how many
     heads: list[Cell]
@@ -31,7 +31,7 @@ class Grid(NamedTuple):
     left_out: int
 
 
-def grid_of(table: Table) -> Grid:
+def page_table(table: Table) -> PageTable:
     rows, columns = list(table.rows), table.columns
     shown, places = rows[:MAX_PAGE_ROWS], column_decimals(columns, rows)
     hours = [column for column in columns if column.title.endswith(_HOURS) and not column.optional]
@@ -46,7 +46,7 @@ def grid_of(table: Table) -> Grid:
         widths = {state: 100 * part / longest for state, part in split.items() if part}
         return Line(row, list(map(_cell, texts, columns)), widths)
 
-    return Grid(
+    return PageTable(
         title=table.title,
         groups=[(name, len(list(members))) for name, members in groups] if grouped else [],
         heads=list(map(_cell, titles, columns)),

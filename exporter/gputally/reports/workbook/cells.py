@@ -31,7 +31,7 @@ NUMBER_HEADER = HEADER._replace(align="right", indent=2)  # clear of its filter 
 NOTICE = Style(bold=True, colour=WHITE, fill=NOTICE_PAPER)
 
 
-class Sheet(Protocol):
+class SheetWriter(Protocol):
     """Rows are written from the top down, and a row's height is set before its cells."""
 
     def write(self, row: int, column: int, value: Value, style: Style, span: int = 1) -> None:
@@ -45,10 +45,10 @@ class Sheet(Protocol):
         """Freeze, filter and repeat the header in the first row."""
 
 
-class Book(Protocol):
+class WorkbookWriter(Protocol):
     format: str
 
-    def add_sheet(self, name: str, *, header: str, landscape: bool) -> Sheet:
+    def add_sheet(self, name: str, *, header: str, landscape: bool) -> SheetWriter:
         """`header` goes on each printed page, in the spreadsheets' own notation."""
 
 

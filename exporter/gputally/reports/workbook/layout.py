@@ -16,9 +16,9 @@ from gputally.reports.workbook.cells import (
     PAPER,
     WARNING_INK,
     WARNING_PAPER,
-    Book,
-    Sheet,
+    SheetWriter,
     Style,
+    WorkbookWriter,
     page_header,
     style_of,
     text_width,
@@ -34,7 +34,7 @@ CHART_WIDTH = 84
 _MUTED = Style(colour=MUTED)
 
 
-def lay_out(book: Book, report: Report, *, charts: bool) -> int:
+def lay_out(book: WorkbookWriter, report: Report, *, charts: bool) -> int:
     """Returns the summary's row at which charts can start."""
     title = summary.title(report)
     add_table(
@@ -50,7 +50,7 @@ def lay_out(book: Book, report: Report, *, charts: bool) -> int:
 
 
 class _Summary:
-    def __init__(self, sheet: Sheet, *, charts: bool) -> None:
+    def __init__(self, sheet: SheetWriter, *, charts: bool) -> None:
         self._sheet, self._row = sheet, -1
         self._widths = (*_WIDTHS, CHART_WIDTH) if charts else _WIDTHS[:-1]
         for column, width in enumerate(self._widths):
@@ -141,7 +141,7 @@ class _Summary:
                 )
 
 
-def _definitions(sheet: Sheet, report: Report) -> None:
+def _definitions(sheet: SheetWriter, report: Report) -> None:
     sheet.set_width(0, 22)
     sheet.set_width(1, 90)
     sheet.set_height(0, 24)

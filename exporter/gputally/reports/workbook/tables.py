@@ -10,8 +10,8 @@ from gputally.reports.workbook.cells import (
     MAX_CELL_LENGTH,
     NOTICE,
     NUMBER_HEADER,
-    Book,
     Style,
+    WorkbookWriter,
     page_header,
     style_of,
     text_width,
@@ -22,7 +22,7 @@ _WRAPPED = Style(wrap=True, ruled=True)
 _FIXED_WIDTHS = {Kind.TIME: 19, Kind.LOCAL_TIME: 19, Kind.DATE: 10, Kind.NUMBER: 13}
 
 
-def add_table(book: Book, table: Table, heading: str) -> None:
+def add_table(book: WorkbookWriter, table: Table, heading: str) -> None:
     """Reads rows that are not a list only once, since there may be a million."""
     columns, limit = table.columns, FORMATS[book.format].max_rows
     header = page_header(heading, table.notice)

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from gputally.common.child_process import tethered
+from gputally.common.child_process import dying_with_us
 from gputally.common.errors import Failure, reason
 
 TIMEOUT_SECONDS = 15.0
@@ -48,7 +48,7 @@ class Tool:
 
         A tool that prints for ever is stopped once `enough` is true. Raises Failure.
         """
-        command = tethered([self.path() or self.name, *arguments])
+        command = dying_with_us([self.path() or self.name, *arguments])
         try:
             process = subprocess.Popen(
                 command,

@@ -11,8 +11,8 @@ from huggingface_hub import HfApi, constants
 from huggingface_hub.errors import EntryNotFoundError
 
 from gputally.common.blocking import BlockingCall, run_together
-from gputally.hub.messages import Trouble
-from gputally.hub.transport import bounded, streamed, trouble
+from gputally.hub.messages import CallError
+from gputally.hub.transport import bounded, call_error, streamed
 from gputally.sources.jobs.readings import MAX_FILE_BYTES, Heartbeat, Job, Manifest, parse, parse_rank
 
 T = TypeVar("T")
@@ -62,14 +62,16 @@ def prices() -> dict[str, float]:
     }
 
 
-def gpu_samples(namespace: str, job_ids: list[str], seconds: float) -> dict[str, list[float] | Trouble]:
+def gpu_samples(namespace: str, job_ids: list[str], seconds: float) -> dict[str, list[float] | CallError]:
     """One sample of each job's GPU utilisation. Keep-alives can hold a stream open past `seconds`."""
     calls = {job_id: BlockingCall(partial(_gpu_sample, namespace, job_id)) for job_id in job_ids}
     run_together(calls.values(), seconds)
-    samples: dict[str, list[float] | Trouble] = dict.fromkeys(job_ids, Trouble("it sent no sample in time"))
+    samples: dict[str, list[float] | CallError] = dict.fromkeys(
+        job_ids, CallError("it sent no sample in time")
+    )
     for job_id, call in calls.items():
         if outcome := call.take():
-            samples[job_id] = trouble(outcome.error) if outcome.error else outcome.value or []
+            samples[job_id] = call_error(outcome.error) if outcome.error else outcome.value or []
     return samples
 
 

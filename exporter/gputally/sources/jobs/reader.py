@@ -10,7 +10,7 @@ import msgspec
 
 from gputally.common.errors import Failure
 from gputally.config.jobs import JobsConfig
-from gputally.hub.messages import Refused, Trouble
+from gputally.hub.messages import CallError, Refused
 from gputally.hub.session import Session
 from gputally.sources.jobs.readings import Heartbeat, Job, Manifest, RunReading, newest_first, parse_rank
 
@@ -30,9 +30,9 @@ _ENTRIES_A_PAGE = 100  # a guess on the safe side
 
 
 class CallFailed(Failure):
-    def __init__(self, call: str, trouble: Trouble) -> None:
-        self.problem = f"{call} failed ({trouble.text})"
-        self.fix = trouble.mend or "try again later"
+    def __init__(self, call: str, error: CallError) -> None:
+        self.problem = f"{call} failed ({error.cause})"
+        self.fix = error.fix or "try again later"
         super().__init__(f"{self.problem[0].upper()}{self.problem[1:]}: {self.fix}.")
 
 
@@ -129,7 +129,7 @@ class RunReader:
             self._prices = (self._clock(), self._ask("reading the price list", "prices", dict[str, float]))
         return self._prices[1]
 
-    def _gpu_samples(self, readings: list[RunReading]) -> dict[str, list[float] | Trouble]:
+    def _gpu_samples(self, readings: list[RunReading]) -> dict[str, list[float] | CallError]:
         jobs = (job for reading in readings for job in reading.jobs or ())
         running = [job.id for job in jobs if job.stage == "RUNNING" and job.rank is not None]
         if not running:
@@ -138,11 +138,11 @@ class RunReader:
         self._spent += len(chosen) * SECONDS_PER_REQUEST
         arguments = {"namespace": self.namespace, "job_ids": chosen, "seconds": SAMPLE_SECONDS}
         try:
-            samples = self._call("gpu_samples", dict[str, list[float] | Trouble], arguments)
+            samples = self._call("gpu_samples", dict[str, list[float] | CallError], arguments)
         except Refused as refused:
-            return dict.fromkeys(chosen, refused.trouble)
+            return dict.fromkeys(chosen, refused.error)
         for sample in samples.values():
-            if isinstance(sample, Trouble):
+            if isinstance(sample, CallError):
                 self._heed(sample)
         return samples
 
@@ -151,27 +151,27 @@ class RunReader:
         try:
             answer = self._call(function, kind, arguments)
         except Refused as refused:
-            raise CallFailed(call, refused.trouble) from None
+            raise CallFailed(call, refused.error) from None
         if "paths" not in arguments and isinstance(answer, list | dict):
             self._spent += (1 + len(answer) // _ENTRIES_A_PAGE) * SECONDS_PER_REQUEST
         return answer
 
     def _call(self, function: str, kind: type[T], arguments: dict[str, Any]) -> T:
         if self._clock() < self._limited_until:
-            raise Refused(Trouble("its rate limit is reached"))
+            raise Refused(CallError("its rate limit is reached"))
         name = f"gputally.sources.jobs.calls:{function}"
         try:
             return self._session.retrying(
                 lambda: self._session.call(name, kind, within=CALL_SECONDS, **arguments), tries=2
             )
         except Refused as refused:
-            self._heed(refused.trouble)
+            self._heed(refused.error)
             raise
 
-    def _heed(self, trouble: Trouble) -> None:
+    def _heed(self, error: CallError) -> None:
         """Stop calling for as long as a rate-limit answer asks."""
-        if trouble.wait:
-            self._limited_until = self._clock() + trouble.wait
+        if error.wait:
+            self._limited_until = self._clock() + error.wait
 
 
 def _attempt(call: Callable[[], T], problems: list[str]) -> T | None:
@@ -186,12 +186,14 @@ def _attempt(call: Callable[[], T], problems: list[str]) -> T | None:
 def _completed(
     reading: RunReading,
     prices: dict[str, float],
-    samples: dict[str, list[float] | Trouble],
+    samples: dict[str, list[float] | CallError],
     problems: list[str],
 ) -> RunReading:
     """A reading with its prices, GPU samples and further problems added."""
     own = {job.id: samples[job.id] for job in reading.jobs or () if job.id in samples}
-    failed = {f"reading GPU metrics failed ({bad.text})" for bad in own.values() if isinstance(bad, Trouble)}
+    failed = {
+        f"reading GPU metrics failed ({bad.cause})" for bad in own.values() if isinstance(bad, CallError)
+    }
     return msgspec.structs.replace(
         reading,
         prices=prices,

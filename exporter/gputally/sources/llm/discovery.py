@@ -22,7 +22,7 @@ from gputally.sources.owners.processes import ancestors, read_status
 from gputally.sources.small_files import text_of
 
 
-class Server(NamedTuple):
+class LocalServer(NamedTuple):
     """An LLM server that runs on this host."""
 
     identity: str  # of its process, unique across reboots
@@ -36,7 +36,7 @@ class Server(NamedTuple):
 
 
 class _Location(NamedTuple):
-    """Where a server listens. The fields are those of `Server`."""
+    """Where a server listens. The fields are those of `LocalServer`."""
 
     root: int
     sockets: tuple[Address, ...]
@@ -51,9 +51,9 @@ class Discovery:
         self._boot = text_of("/proc/sys/kernel/random/boot_id")
         self._locations: dict[tuple[int, int], _Location] = {}  # by pid and start
         # From the last scan: other users' servers whose port was not found. It may be in their environment.
-        self.hidden: list[Server] = []
+        self.hidden: list[LocalServer] = []
 
-    def servers(self) -> list[Server]:
+    def servers(self) -> list[LocalServer]:
         """Scan the processes, and return the servers that listen. May block. Raises OSError."""
         found = self._table.scan()
         programs = {item.pid: item for item in found if isinstance(item, Program)}
@@ -83,10 +83,10 @@ class Discovery:
             for (pid, _), location in locations.items()
         ]
 
-    def _server(self, program: Program, location: _Location, workers: dict[int, Command]) -> Server:
+    def _server(self, program: Program, location: _Location, workers: dict[int, Command]) -> LocalServer:
         identity = f"{self._boot}/{program.pid}/{program.started}"
         root, sockets, inside, lifetime = location
-        return Server(
+        return LocalServer(
             identity,
             program.engine.name,
             program.command,

@@ -8,29 +8,29 @@ from typing import Literal, NamedTuple
 from gputally.common.values import Address
 from gputally.config.llm import MAX_BACKENDS, BackendConfig, Endpoint, LlmConfig
 from gputally.series import clean_label
-from gputally.sources.llm.discovery import Server
+from gputally.sources.llm.discovery import LocalServer
 from gputally.sources.llm.sockets import WILDCARDS, is_this_host
 
 
-class Target(NamedTuple):
+class PollTarget(NamedTuple):
     """One backend to poll."""
 
     name: str  # the `backend` label
     endpoint: Endpoint
     config: BackendConfig
     origin: Literal["named", "range", "discovered"]
-    server: Server | None = None
+    server: LocalServer | None = None
     missed: bool = False  # it was discovered and meant to stay, and its process has ended
 
 
 class PollPlan(NamedTuple):
     """The backends to poll, and the servers that are left out."""
 
-    targets: Sequence[Target]
-    servers: Sequence[Server] = ()
-    out_of_reach: Sequence[Server] = ()  # in another network namespace, and not configured
+    targets: Sequence[PollTarget]
+    servers: Sequence[LocalServer] = ()
+    out_of_reach: Sequence[LocalServer] = ()  # in another network namespace, and not configured
     repeats: Sequence[str] = ()  # configured names that are left out, since another counts their server
-    hidden: Sequence[Server] = ()  # as `Discovery.hidden`
+    hidden: Sequence[LocalServer] = ()  # as `Discovery.hidden`
 
 
 class ResolvedAddress(NamedTuple):
@@ -40,7 +40,7 @@ class ResolvedAddress(NamedTuple):
     is_ours: bool
 
 
-def configured_targets(config: LlmConfig) -> list[Target]:
+def configured_targets(config: LlmConfig) -> list[PollTarget]:
     """A target for each configured port. Where entries overlap, the narrower one wins."""
     chosen: dict[tuple[Address, str], tuple[Endpoint, BackendConfig]] = {}
     for backend in sorted(config.backends, key=lambda backend: len(backend.url)):
@@ -49,7 +49,7 @@ def configured_targets(config: LlmConfig) -> list[Target]:
             chosen.setdefault((Address(host, endpoint.address.port), endpoint.prefix), (endpoint, backend))
     sharing = Counter(endpoint.address for endpoint, _ in chosen.values())
     return [
-        Target(
+        PollTarget(
             clean_label(f"{endpoint.address}{endpoint.prefix if sharing[endpoint.address] > 1 else ''}"),
             endpoint,
             backend,
@@ -69,8 +69,8 @@ def resolve(name: str) -> list[ResolvedAddress]:
 
 
 def make_plan(
-    configured: Sequence[Target],
-    servers: Sequence[Server],
+    configured: Sequence[PollTarget],
+    servers: Sequence[LocalServer],
     hosts_of: Callable[[str], Sequence[ResolvedAddress]],
     *,
     discover: bool,
@@ -79,11 +79,11 @@ def make_plan(
 
     A host name is resolved only if some server here has its port.
     """
-    by_port: dict[int, list[tuple[Address, Server, bool]]] = {}
+    by_port: dict[int, list[tuple[Address, LocalServer, bool]]] = {}
     for server in servers:
         for address in (*server.sockets, *server.inside):
             by_port.setdefault(address.port, []).append((address, server, address in server.sockets))
-    claimed: dict[str, Target] = {}  # by the server's identity
+    claimed: dict[str, PollTarget] = {}  # by the server's identity
     unmatched = []
     for target in configured:
         host, port = target.endpoint.address
@@ -126,6 +126,6 @@ def _reaches(host: ResolvedAddress, listening: str, *, here: bool) -> bool:
     return here and host.is_ours and (":" in host.ip) == (":" in listening)
 
 
-def _discovered(server: Server) -> Target:
+def _discovered(server: LocalServer) -> PollTarget:
     endpoint = Endpoint(server.command.scheme, server.sockets[0].from_this_host, server.command.prefix)
-    return Target(str(endpoint.address), endpoint, BackendConfig(url=(endpoint,)), "discovered", server)
+    return PollTarget(str(endpoint.address), endpoint, BackendConfig(url=(endpoint,)), "discovered", server)

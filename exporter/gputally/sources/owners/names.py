@@ -21,7 +21,7 @@ class Account(NamedTuple):
     home: str
 
 
-class Pod(NamedTuple):
+class PodName(NamedTuple):
     namespace: str
     name: str
 
@@ -54,7 +54,7 @@ def parse_passwd(text: str, uid: int) -> Account | None:
     return None
 
 
-def find_pod(pod_logs: Path, uid: str) -> Pod | None:
+def find_pod(pod_logs: Path, uid: str) -> PodName | None:
     """Find a pod by its log folder, which is called NAMESPACE_NAME_UID.
 
     Neither name can hold an underscore.
@@ -62,7 +62,7 @@ def find_pod(pod_logs: Path, uid: str) -> Pod | None:
     for folder in names_in(pod_logs):
         parts = folder.split("_")
         if len(parts) == 3 and all(parts) and pod_key(parts[2]) == uid:
-            return Pod(parts[0], parts[1])
+            return PodName(parts[0], parts[1])
     return None
 
 

@@ -21,7 +21,7 @@ STUCK_SECONDS = 15.0
 OUTAGE_SECONDS = 300.0  # pods go on running while the kubelet restarts
 
 
-class Scheduler(Protocol):
+class SchedulerReader(Protocol):
     name: str
 
     def fetch(self) -> SchedulerState | None:
@@ -30,13 +30,13 @@ class Scheduler(Protocol):
     def close(self) -> None: ...
 
 
-SCHEDULERS: tuple[Callable[[Config], Scheduler], ...] = (Kubelet, Slurm)
+SCHEDULERS: tuple[Callable[[Config], SchedulerReader], ...] = (Kubelet, Slurm)
 
 
 class _PolledScheduler:
     """One scheduler, polled in the background. Its last state is kept through a short outage."""
 
-    def __init__(self, scheduler: Scheduler, clock: Callable[[], float]) -> None:
+    def __init__(self, scheduler: SchedulerReader, clock: Callable[[], float]) -> None:
         self.scheduler, self._clock = scheduler, clock
         self._absent = False
         self.polled = Polled(self._fetch, pause=self._pause, deadline=STUCK_SECONDS, clock=clock)

@@ -27,14 +27,14 @@ TEAMS = {
 }
 
 
-class Card(NamedTuple):
+class SimulatedCard(NamedTuple):
     identity: GpuIdentity
     memory_bytes: int
     watts: float
     hertz: float
 
 
-def _card(index: int, model: str, gib: int, watts: float, hertz: float) -> Card:
+def _card(index: int, model: str, gib: int, watts: float, hertz: float) -> SimulatedCard:
     identity = GpuIdentity(
         index=index,
         uuid=f"GPU-simulated-{index:02}",
@@ -43,7 +43,7 @@ def _card(index: int, model: str, gib: int, watts: float, hertz: float) -> Card:
         driver="simulated",
         pci_bus_id=f"00000000:{0x10 + 8 * index:02X}:00.0",
     )
-    return Card(identity, gib * GIB, watts, hertz)
+    return SimulatedCard(identity, gib * GIB, watts, hertz)
 
 
 CARDS = (
@@ -169,7 +169,7 @@ def _bad_memory(now: Moment) -> int:
     return max(0, int((now.hours - FIRST_BAD_MEMORY) // BAD_MEMORY_EVERY) + 1)
 
 
-def _reading(card: Card, processes: list[GpuProcess], now: Moment) -> GpuReading | None:
+def _reading(card: SimulatedCard, processes: list[GpuProcess], now: Moment) -> GpuReading | None:
     if card is FAILING and OFF_THE_BUS[0] < now.hours <= OFF_THE_BUS[1]:
         return None
     errors = _bad_memory(now) if card is FAILING else 0

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
 
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import Address
 from gputally.config import Config
 from gputally.config.prometheus import PrometheusConfig
@@ -17,7 +17,7 @@ from gputally.expose.state import StateFile
 from gputally.ledger.store import Families, MetricStore
 from gputally.query.client import Client, Series
 from gputally.rule_files import OWN_SOURCE, Rule, recording_stages, rule_files
-from gputally.series import DECLARED, Labels
+from gputally.series import DECLARED, LabelValues
 from gputally.stack.demo import remote_write
 from gputally.stack.demo.remote_write import STALE, Points
 from gputally.stack.demo.simulation import LONGEST_STEP, Simulation
@@ -32,10 +32,10 @@ TARGET_LABELS = {"instance": "demo", "cluster": "simulated"}
 # Prometheus takes samples that are up to half a block older than its newest.
 PROMETHEUS_FLAGS = ("--storage.tsdb.min-block-duration=20d", "--storage.tsdb.max-block-duration=20d")
 
-_Key = tuple[str, str, Labels, Labels]  # a series' kind, name, label names and label values
+_Key = tuple[str, str, LabelValues, LabelValues]  # a series' kind, name, label names and label values
 
 
-def write_history(config: Config, epoch: int, stop: Flag) -> float:
+def write_history(config: Config, epoch: int, stop: MonotonicEvent) -> float:
     """Fill Prometheus and the state file, and return the time that they reach."""
     # This first run of it scrapes nothing, since old samples cannot follow new ones.
     private = replace(config.up, listen_address=Address("127.0.0.1", 0))
@@ -62,7 +62,7 @@ def write_history(config: Config, epoch: int, stop: Flag) -> float:
 
 
 class _History:
-    def __init__(self, config: Config, epoch: int, stop: Flag) -> None:
+    def __init__(self, config: Config, epoch: int, stop: MonotonicEvent) -> None:
         self._stop = stop
         self._now = int(epoch // DAY * DAY - DAYS * DAY)
         self.book = MetricStore(lambda: self._now)

@@ -18,7 +18,7 @@ from gputally.collectors import Context, archive
 from gputally.common.errors import Failure
 from gputally.common.files import exclusive, write_whole
 from gputally.common.findings import Finding, Level
-from gputally.common.monotonic_event import Flag
+from gputally.common.monotonic_event import MonotonicEvent
 from gputally.config import Config
 from gputally.config.load import PREFIX, load_config
 from gputally.config.up import UpConfig
@@ -43,7 +43,7 @@ _PARTS = {
 }
 
 
-def run_demo(users: Config, stop: Flag) -> None:
+def run_demo(users: Config, stop: MonotonicEvent) -> None:
     """Of the user's settings it takes only the state folder, the addresses and the Prometheus to run."""
     claim_address(users.web.listen_address, "--web.listen-address")
     up = UpConfig(
@@ -60,7 +60,7 @@ def run_demo(users: Config, stop: Flag) -> None:
     with exclusive(
         folder / _LOCK, busy=f"Another demo is using {folder}: stop it, or set another state_dir."
     ):
-        config_file = _move_in(folder, f"http://{up.listen_address.from_this_host}")
+        config_file = _prepare_folder(folder, f"http://{up.listen_address.from_this_host}")
         config = replace(load_config(config_file), web=users.web, up=up)
         log.info("demo: simulating the last %d days in %s", history.DAYS, folder)
         epoch = int(time.time()) // LONGEST_STEP * LONGEST_STEP
@@ -77,7 +77,7 @@ def run_demo(users: Config, stop: Flag) -> None:
             )
 
 
-def _move_in(folder: Path, prometheus_url: str) -> Path:
+def _prepare_folder(folder: Path, prometheus_url: str) -> Path:
     """Each start begins afresh. Neither we nor our children see the user's variables or .env after this."""
     for name in ("state", "archive"):
         if (folder / name).exists():
@@ -106,7 +106,7 @@ def _last_week() -> list[str]:
 _WEEK: Periods = {"week.html": (f"The last {history.DAYS} days", _last_week)}
 
 
-class _Part:
+class _SimulatedCollector:
     """Stands in for a collector. The one named gpu moves the whole simulation."""
 
     interval = 1.0
@@ -130,10 +130,10 @@ class _Part:
 def _collectors(epoch: float, since: float) -> Iterator[tuple[str, Create]]:
     made: list[Simulation] = []
 
-    def create(name: str, context: Context) -> _Part:
+    def create(name: str, context: Context) -> _SimulatedCollector:
         if not made:
             made.append(Simulation(context.store, context.config, epoch=epoch, since=since))
-        return _Part(name, made[0])
+        return _SimulatedCollector(name, made[0])
 
     yield from ((name, partial(create, name)) for name in _PARTS)
     yield "archive", archive.create

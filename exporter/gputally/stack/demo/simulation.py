@@ -8,12 +8,12 @@ from gputally.config import Config
 from gputally.config.gpus import GpusConfig
 from gputally.ledger.gpu.counters import GpuLedger
 from gputally.ledger.gpu.xids import XidLedger
-from gputally.ledger.llm.gpu_time import ModelGpuTime, Serving
+from gputally.ledger.llm.gpu_time import ModelGpuTime, PolledServer
 from gputally.ledger.llm.samples import BackendStatus, counter_samples, gauge_samples
 from gputally.ledger.requests import RequestLedger
 from gputally.ledger.store import MetricStore, Sample
 from gputally.sources.jobs.progress import assess
-from gputally.sources.llm.discovery import Server
+from gputally.sources.llm.discovery import LocalServer
 from gputally.sources.llm.engine import Command
 from gputally.stack.demo import fleet
 from gputally.stack.demo.runs import read_runs
@@ -56,8 +56,8 @@ class Simulation:
         serving, growth = {}, list[Sample]()
         for backend in BACKENDS:
             served, pid = serve(backend, now, seconds), fleet.PIDS[backend.holder]
-            serving[pid] = Serving(
-                Server(backend.address, backend.engine, Command(None), pid, ()), served.status
+            serving[pid] = PolledServer(
+                LocalServer(backend.address, backend.engine, Command(None), pid, ()), served.status
             )
             growth += counter_samples(served.status, {backend.model: served.growth})
             self._logs[backend.pool].add(served.logged)

@@ -16,7 +16,7 @@ _METRICS = (
 )
 
 
-class Activity(NamedTuple):
+class GpmActivity(NamedTuple):
     utilization: float | None = None
     sm: float | None = None
     tensor: float | None = None
@@ -34,12 +34,12 @@ class Monitor:
         self._call, self._instance_id = card, instance_id
         self._samples: list[Handle] = []  # the earlier one first
         self._taken_at: float | None = None
-        self._latest = Activity()
+        self._latest = GpmActivity()
 
-    def read(self, now: float) -> Activity:
+    def read(self, now: float) -> GpmActivity:
         """The activity since the previous call. After the first call it is unknown."""
         if self._taken_at is None or now - self._taken_at >= SHORTEST_SPAN_SECONDS:
-            self._latest = self._call(self._measure, now) or Activity()
+            self._latest = self._call(self._measure, now) or GpmActivity()
         return self._latest
 
     def close(self) -> None:
@@ -47,7 +47,7 @@ class Monitor:
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlGpmSampleFree(self._samples.pop())
 
-    def _measure(self, handle: Handle, now: float) -> Activity:
+    def _measure(self, handle: Handle, now: float) -> GpmActivity:
         while len(self._samples) < 2:
             self._samples.append(pynvml.nvmlGpmSampleAlloc())
         earlier, later = self._samples
@@ -58,7 +58,7 @@ class Monitor:
             pynvml.nvmlGpmMigSampleGet(handle, self._instance_id, later)
         self._samples, self._taken_at = [later, earlier], now
         if first:
-            return Activity()
+            return GpmActivity()
         request = pynvml.c_nvmlGpmMetricsGet_t(
             pynvml.NVML_GPM_METRICS_GET_VERSION, len(_METRICS), earlier, later
         )
@@ -67,7 +67,7 @@ class Monitor:
             metric.metricId = number
         pynvml.nvmlGpmMetricsGet(request)
         # Rounding can carry a full load just past 100.
-        return Activity(
+        return GpmActivity(
             *(
                 min(value / 100, 1.0)
                 if metric.nvmlReturn == 0 and 0 <= (value := metric.value) < 110

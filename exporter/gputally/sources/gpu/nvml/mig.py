@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pynvml
 
 from gputally.sources.gpu.nvml.calls import Caller
-from gputally.sources.gpu.nvml.gpm import Activity, Monitor, has_gpm
+from gputally.sources.gpu.nvml.gpm import GpmActivity, Monitor, has_gpm
 from gputally.sources.gpu.nvml.memory import read_memory
 from gputally.sources.gpu.nvml.process_list import ProcessList
 from gputally.sources.gpu.readings import GpuInstance, GpuProcess
@@ -92,7 +92,7 @@ class Mig:
     def _read(self, number: int, instance: _Instance, now: float) -> GpuInstance:
         uuid, *aliases = instance.uuids
         memory = read_memory(instance.devices[0])
-        activity = self._monitors[uuid].read(now) if uuid in self._monitors else Activity()
+        activity = self._monitors[uuid].read(now) if uuid in self._monitors else GpmActivity()
         return GpuInstance(
             uuid=uuid,
             instance_id=number,
