@@ -97,7 +97,7 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
     depends_on: [prometheus]
 
-  # Each run does only what is missing, so it runs hourly and a failed night mends itself.
+  # Each run does only what is missing, so it runs hourly and makes up for a failed night.
   export:
     <<: *gputally
     entrypoint: [sh, -c]

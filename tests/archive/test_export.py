@@ -103,7 +103,7 @@ def test_an_empty_day_is_asked_for_while_its_data_may_be_late_and_then_never_aga
     assert site.journal.skipped == set()
 
 
-def test_a_day_waits_ten_minutes_for_late_samples_and_a_missed_night_mends_itself(site):
+def test_a_day_waits_ten_minutes_for_late_samples_and_a_missed_night_fixes_itself(site):
     site.fill(PART, EMPTY)
     site.export(now=START + 4 * DAY + 599)
     assert Day(GROWN).usage not in site.files

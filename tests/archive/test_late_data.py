@@ -80,7 +80,7 @@ def test_so_is_one_that_a_single_node_was_behind_on(site, server):
     assert observed(site) == approx(48)
 
 
-def test_a_counters_gap_across_midnight_is_mended_by_the_export_after_it_closes(site, server):
+def test_a_counters_gap_across_midnight_is_fixed_by_the_export_after_it_closes(site, server):
     write(server, scraped("one", START, END - 2 * HOUR + 1))
     site.export()
     assert observed(site) == approx(176, abs=0.3)

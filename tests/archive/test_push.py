@@ -263,7 +263,7 @@ def test_a_card_that_the_hub_refuses_is_named_with_its_key_and_the_days_go_up(si
     good = site.files["README.md"]
     site.write("README.md", good.replace(b"---\n", b"---\nlicense: ours\n", 1))
     site.fill(march(2))
-    with pytest.raises(Failure, match=r'refuses README.md, "license" must be one of .*mend that key'):
+    with pytest.raises(Failure, match=r'refuses README.md, "license" must be one of .*correct that key'):
         site.push()
     assert hub.files(repo) == site.files | {"README.md": good}
     assert site.journal.unpushed == set()

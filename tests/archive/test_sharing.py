@@ -56,7 +56,7 @@ def test_the_second_keeps_its_days_fails_to_push_and_sends_them_once_it_has_a_na
     assert [observed(two, Day(date)) for date in (FIRST, SECOND)] == pytest.approx([72, 72])
     assert hub.files(repo) == one.files
     assert (two.journal.succeeded, two.journal.unpushed) == (False, {FIRST, SECOND})
-    assert [found.level for found in check(two.config) if "archive.site" in found.text] == [Level.FAILED]
+    assert [found.level for found in check(two.config) if "archive.site" in found.fix] == [Level.FAILED]
 
     ours = two.files
     with pytest.raises(Failure, match=TAKEN):

@@ -206,7 +206,7 @@ def test_a_scan_of_20000_paths_and_methods_adds_few_series(tmp_path):
     assert sum(map(len, watcher.store.saved_state().counters.values())) == 7
 
 
-def test_an_unreadable_log_costs_only_its_own_series_and_check_says_how_to_mend_it(user):
+def test_an_unreadable_log_costs_only_its_own_series_and_check_says_how_to_fix_it(user):
     if os.geteuid() == 0:  # without the powers that let root read anything
         user.command = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", *user.command]
         if subprocess.run([*user.command[:2], "true"], check=False).returncode:

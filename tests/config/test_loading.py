@@ -195,7 +195,7 @@ def test_a_mistake_is_named_with_its_line(text, line, words):
 
 def test_a_broken_dotenv_line_is_named_without_its_content():
     Path(".env").write_text("A=1\n\nHF_TOKEN hf_secret\n")
-    assert refusal("") == ".env, line 3: this is not NAME=value, so mend or remove the line."
+    assert refusal("") == ".env, line 3: this is not NAME=value, so fix or remove the line."
 
 
 @pytest.mark.parametrize(

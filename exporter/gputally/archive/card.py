@@ -62,7 +62,7 @@ class ArchiveCard:
             self._declared = _declarations(self._keys)
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, yaml.YAMLError):
             raise BadCard(
-                f"{origin} is not a dataset card of up to 1 MiB with a valid YAML header: mend or delete it."
+                f"{origin} is not a dataset card of up to 1 MiB with a valid YAML header", "fix or delete it"
             ) from None
         if version > FORMAT:
             raise newer_format(origin, version)

@@ -33,7 +33,7 @@ def _disk(config: ArchiveConfig) -> Iterator[Finding]:
     notes: list[str] = []
     store = Store(config, notes.append)
     if store.bad_card:
-        yield Finding(Level.FAILED, "archive", str(store.bad_card).rstrip("."))
+        yield Finding.from_failure(Level.FAILED, "archive", store.bad_card)
     yield from (Finding(Level.WARNING, "archive", note.rstrip(".")) for note in notes)
     days = sorted(days_on_disk(root))
     held = f"{counted(len(days), 'day')}, up to {days[-1].date}" if days else "no day yet"
@@ -43,7 +43,7 @@ def _disk(config: ArchiveConfig) -> Iterator[Finding]:
             read_day(root, day)
         except Damaged as damage:
             fix = f"run `gputally restore --force` or `gputally export --force --date {day.date}`"
-            yield Finding(Level.FAILED, "archive", str(damage), fix)
+            yield Finding(Level.FAILED, "archive", damage.cause, fix)
     if store.journal.succeeded is False:
         yield Finding(Level.WARNING, "archive", "the last export failed", "run `gputally export` to see why")
 
@@ -67,7 +67,7 @@ def _hub(config: ArchiveConfig) -> Iterator[Finding]:
         plan = PushPlan(store, hub)
         plan.make(listing)
     days = archived(listing.files)
-    yield from (Finding(Level.FAILED, "hub", str(failure).rstrip(".")) for failure in plan.failures)
+    yield from (Finding.from_failure(Level.FAILED, "hub", failure) for failure in plan.failures)
     if elsewhere := [day for day in days - days_on_disk(config.directory) if day.site == store.site]:
         text = (
             f"{config.repo} has {counted(len(elsewhere), 'day')} under this site's name that this disk lacks"

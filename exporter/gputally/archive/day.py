@@ -51,7 +51,8 @@ class DayMaker:
         if demo and "simulated" not in self._config.report.notice.casefold():
             raise Failure(
                 f"{self._client.address} holds the demo's simulated GPUs, which would stay in the archive for"
-                " ever: stop the demo, or set prometheus.url to your own server."
+                " ever",
+                "stop the demo, or set prometheus.url to your own server",
             )
         return msgspec.structs.replace(usage, site=self._store.site) if usage.totals or usage.models else None
 
@@ -94,7 +95,7 @@ class DayMaker:
                 if isinstance(failure.__cause__, OSError):  # the next run finishes the day
                     raise
                 target.unlink(missing_ok=True)
-                return [Failure(f"{path} is left out. {failure}")]
+                return [Failure(f"{path} is left out. {failure.cause}", failure.fix)]
         return []
 
     def _write_snapshot(self, day: Day, period: Period, records: list[Record]) -> list[Failure]:
@@ -104,7 +105,9 @@ class DayMaker:
         try:
             queries = bundled_queries(self._client, period, archive.source, archive.selector) | queries
         except Failure as failure:
-            failures.append(Failure(f"The bundle's queries are left out of the snapshot. {failure}"))
+            failures.append(
+                Failure(f"The bundle's queries are left out of the snapshot. {failure.cause}", failure.fix)
+            )
         with self._store.writing(day.snapshot) as target, ExitStack() as stack:
             parts = []
             for name, query in queries.items():
@@ -113,7 +116,12 @@ class DayMaker:
                     parts.append(stack.enter_context(fetched(table))[0].rows)
                 except Failure as failure:
                     kind = UsageFailure if isinstance(failure, UsageFailure) else Failure
-                    failures.append(kind(f"The query {quoted(name)} is left out of the snapshot. {failure}"))
+                    failures.append(
+                        kind(
+                            f"The query {quoted(name)} is left out of the snapshot. {failure.cause}",
+                            failure.fix,
+                        )
+                    )
                     if not answers(self._client, period.end):
                         break
             of_gpus = snapshot_table(self._client, period, STEP, {}, site=day.site, records=records)

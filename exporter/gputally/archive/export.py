@@ -42,8 +42,8 @@ def export(config: Config, request: ExportRequest, say: Say) -> list[str]:
     """Returns its warnings. Each step runs even if another failed, and the first failure is raised last."""
     if request.date and request.date > last_finished(config, request.now):
         raise UsageFailure(
-            f"{request.date} can be archived {format_duration(WAIT_AFTER_MIDNIGHT)} after it ends:"
-            " until then, use `gputally report`."
+            f"{request.date} can be archived {format_duration(WAIT_AFTER_MIDNIGHT)} after it ends",
+            "until then, use `gputally report`",
         )
     with ExitStack() as stack:
         client = stack.enter_context(Client(config.prometheus))
@@ -147,7 +147,7 @@ class _Export:
                     return
         if self._request.date:
             if empty:
-                raise Failure(f"{self._client.address} has no GPU data for {dates[0]}: name another day.")
+                raise Failure(f"{self._client.address} has no GPU data for {dates[0]}", "name another day")
             return
         self._account_for(set(dates), empty)
         if not failed:
@@ -237,8 +237,8 @@ class _Export:
         day = Day(usage.day, usage.site)
         if day not in self._on_hub:
             raise Failure(
-                f"{day.usage} was restored from another machine's archive, and the Hub does not show it now:"
-                " set archive.site to a name of this machine's own, so that both days are kept."
+                f"{day.usage} was restored from another machine's archive, and the Hub does not show it now",
+                "set archive.site to a name of this machine's own, so that both days are kept",
             )
         self._write(usage, ", in place of another machine's that was restored here")
 

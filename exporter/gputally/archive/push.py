@@ -43,7 +43,7 @@ _LFS_RULES = tuple(f"*.{kind} filter=lfs diff=lfs merge=lfs -text".encode() for 
 
 def require_repo(config: ArchiveConfig) -> str:
     if not config.repo:
-        raise UsageFailure("No repo is configured: set archive.repo to a dataset such as acme/gpu-usage.")
+        raise UsageFailure("No repo is configured", "set archive.repo to a dataset such as acme/gpu-usage")
     return config.repo
 
 
@@ -52,7 +52,7 @@ def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
     repo = require_repo(config)
     path = f"queries/{with_site(file.name, config.site or '')}"
     if not is_lone(path):
-        raise UsageFailure(f"The archive cannot hold a file named {file.name!r}: give it a plain name.")
+        raise UsageFailure(f"The archive cannot hold a file named {file.name!r}", "give it a plain name")
     with opened(config, say) as store, Dataset(repo, config.timeout) as hub:
         store.journal.replace.add(path)
         store.save_journal()
@@ -116,8 +116,8 @@ def _record(store: Store, plan: "PushPlan") -> None:
 def refuse_public(config: ArchiveConfig, listing: Listing) -> None:
     if not listing.private and not config.allow_public:
         raise Failure(
-            f"{config.repo} is public, and the archive names users: make the repo private,"
-            " or set archive.allow_public to true."
+            f"{config.repo} is public, and the archive names users",
+            "make the repo private, or set archive.allow_public to true",
         )
 
 
@@ -129,7 +129,7 @@ def hub_card(store: Store, hub: Dataset, listing: Listing) -> ArchiveCard:
     if remote.equals(store.root / CARD):
         return store.card
     if remote.size > MAX_TEXT_BYTES:
-        raise Failure(f"{origin} is over the limit of 1 MiB: shorten it.")
+        raise Failure(f"{origin} is over the limit of 1 MiB", "shorten it")
     hub.download(listing, {CARD: store.scratch})
     return read_card(store.scratch, origin)
 
@@ -245,8 +245,8 @@ class PushPlan:
             self.failures.append(
                 Failure(
                     f"{min(full)}/ in {self._hub.repo} has reached the Hub's limit of {MAX_FOLDER_FILES:,}"
-                    " files in a folder, so the rest stays on this disk: give some sites another"
-                    " archive.repo."
+                    " files in a folder, so the rest stays on this disk",
+                    "give some sites another archive.repo",
                 )
             )
 
@@ -259,7 +259,7 @@ class PushPlan:
             except Damaged as damage:
                 self.held_back.add(day)
                 fix = f"`gputally export --force --date {day.date}` writes it again"
-                self.notes.append(f"{damage}, and is not pushed: {fix}.")
+                self.notes.append(f"{damage.cause}, and is not pushed: {fix}.")
         return day not in self.held_back
 
 

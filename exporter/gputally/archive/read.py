@@ -29,7 +29,7 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
     if step % STEP:
         size = format_duration(STEP)
         raise UsageFailure(
-            f"The archive's timeline has a step of {size}: give a --step that is a multiple of it."
+            f"The archive's timeline has a step of {size}", "give a --step that is a multiple of it"
         )
     if scope and step % DAY:  # owners' hours are archived by the day
         step = DAY
@@ -43,14 +43,14 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
     except EmptyPeriod:
         cause = reader.damage[0] if reader.damage else f"{root} holds none of {day_ranges(reader.dates)}"
         fix = "run `gputally restore` or `gputally export`, or name another period"
-        raise Failure(f"There is nothing to report, as {cause}: {fix}.") from None
+        raise Failure(f"There is nothing to report, as {cause}", fix) from None
 
 
 def _whole_days(period: Period) -> Period:
     dates = [date for date, part in period.days() if part == Period.of_days(date, date, period.timezone)]
     if not dates:
         raise UsageFailure(
-            "The archive holds whole, finished days: name one or more, or leave out --from-archive."
+            "The archive holds whole, finished days", "name one or more, or leave out --from-archive"
         )
     return Period.of_days(dates[0], dates[-1], period.timezone)
 
@@ -81,7 +81,7 @@ class _Reader:
                         self._details.add_to(read_usage(self._root / Day(date, site).usage, Day(date, site)))
                     )
                 except Damaged as damage:
-                    self.damage.append(str(damage))
+                    self.damage.append(damage.cause)
             for usage in self._each_gpu_once(usages):
                 self._check_edges(usage)
                 yield usage

@@ -20,7 +20,7 @@ def restore(config: ArchiveConfig, say: Say, *, force: bool) -> None:
         listing = hub.listing()
         if not listing:
             raise Failure(
-                f"The Hub shows no dataset {repo}: check archive.repo, and that the token may read it."
+                f"The Hub shows no dataset {repo}", "check archive.repo, and that the token may read it"
             )
         card = hub_card(store, hub, listing)
         wanted, differing, taken = _choose(store, hub, listing, force=force)
@@ -44,7 +44,7 @@ def restore(config: ArchiveConfig, say: Say, *, force: bool) -> None:
         fix = "run `gputally restore --force` to take the Hub's"
         if force:
             fix = "the Hub's are damaged, and `gputally export --force --date DAY` replaces them"
-        raise Failure(f"Kept {counted(len(differing), 'file')} that the Hub has otherwise: {fix}.")
+        raise Failure(f"Kept {counted(len(differing), 'file')} of which the Hub has a different copy", fix)
 
 
 def fetch(store: Store, hub: Dataset, listing: Listing, paths: list[str]) -> None:
@@ -83,5 +83,5 @@ def _choose(
 
 def _inside(root: Path, path: str) -> Path:
     if not (root / path).resolve().is_relative_to(root.resolve()):
-        raise Failure(f"{root / path} leads out of the archive through a link: remove the link.")
+        raise Failure(f"{root / path} leads out of the archive through a link", "remove the link")
     return root / path

@@ -12,8 +12,8 @@ from gputally.archive.compare import has_grown
 from gputally.archive.detail_rows import DetailReader
 from gputally.archive.due import question
 from gputally.archive.layout import Day, days_on_disk
-from gputally.archive.usage_rows import STEP, Damaged, read_usage
-from gputally.common.errors import Failure
+from gputally.archive.usage_rows import STEP, read_usage
+from gputally.common.errors import Failure, reason
 from gputally.common.export_journal import journal_path, read_journal
 from gputally.common.values import format_duration
 from gputally.config import Config
@@ -83,9 +83,9 @@ class LongPeriod:
         yield from self._details.warnings()
 
     def _reasons(self) -> Iterator[str]:
-        for reason, dates in self._passed_over.items():
+        for why, dates in self._passed_over.items():
             lack = f"Prometheus lacks some or all of {day_ranges(dates)}"
-            yield f"{lack}, and the archive cannot stand in, as {reason}."
+            yield f"{lack}, and the archive cannot stand in, as {why}."
 
     def _live_days(self) -> Iterator[DayUsage]:
         """Every day, empty where Prometheus has none of it, and then NoData if that was all."""
@@ -129,14 +129,14 @@ class LongPeriod:
         day = Day(live.day, self._site)
         try:
             kept = read_usage(self._archive.directory / day.usage, day)
-        except (Damaged, Failure) as damage:
+        except Failure as damage:
             if self._exported_from:
-                self._passed_over[str(damage).rstrip(".")].append(live.day)
+                self._passed_over[reason(damage)].append(live.day)
             return live
         if not _has_more(kept, live):
             return live
-        if reason := self._objection(kept, live):
-            self._passed_over[reason].append(live.day)
+        if why := self._objection(kept, live):
+            self._passed_over[why].append(live.day)
             return live
         self._taken.append(live.day)
         return msgspec.structs.replace(self._details.add_to(kept), site="", timezone=live.timezone)

@@ -1,4 +1,4 @@
-"""Machines that share a repo under one name: noticing it, and moving our days to the name that mends it."""
+"""Machines that share a repo under one name: noticing it, and moving our days to the name that fixes it."""
 
 import shutil
 from pathlib import Path
@@ -38,8 +38,8 @@ def is_ours(store: Store, theirs: DayUsage, ours: DayUsage) -> bool:
 def name_taken(repo: str, days: list[Day]) -> Failure:
     return Failure(
         f"{repo} holds another machine's GPUs for {day_ranges(sorted({day.date for day in days}))} under the"
-        " same name, so ours stay on this disk: set archive.site to a name of this machine's own, and the"
-        " next export pushes them under it."
+        " same name, so ours stay on this disk",
+        "set archive.site to a name of this machine's own, and the next export pushes them under it",
     )
 
 

@@ -40,5 +40,5 @@ def _write_textfile(store: Store) -> None:
         write_whole(path, text.encode())
     except OSError as error:
         raise Failure(
-            f"Cannot write {path} ({reason(error)}): mend that or change archive.textfile."
+            f"Cannot write {path} ({reason(error)})", "make its folder writable, or change archive.textfile"
         ) from None

@@ -14,7 +14,7 @@ from gputally.archive.layout import CARD, FOLDERS, Day, days_on_disk
 from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.common.errors import Failure, reason
 from gputally.common.export_journal import Journal, journal_path, read_journal
-from gputally.common.files import MAX_TEXT_BYTES, exclusive, remove_partials, write_whole
+from gputally.common.files import MAX_TEXT_BYTES, LockBusy, exclusive, remove_partials, write_whole
 from gputally.config.archive import ArchiveConfig
 from gputally.usage.tables import DayUsage
 
@@ -74,8 +74,8 @@ class Store:
             target.parent.mkdir(parents=True, exist_ok=True)
             yield target
         except OSError as error:
-            fix = "mend that and run the command again"
-            raise Failure(f"Cannot write {target} ({reason(error)}): {fix}.") from None
+            fix = "check the disk's free space and the folder's permissions"
+            raise Failure(f"Cannot write {target} ({reason(error)})", fix) from None
 
 
 @contextmanager
@@ -125,13 +125,13 @@ def short_checksum(path: Path) -> str:
 
 
 def _wait_for_lock(stack: ExitStack, config: ArchiveConfig, say: Say) -> None:
-    busy = f"Another run is still working in {config.directory}: try again when it has ended."
     until, told = time.monotonic() + config.timeout, False
     while True:
+        busy = LockBusy(f"Another run is still working in {config.directory}", "try again when it has ended")
         try:
             return stack.enter_context(exclusive(config.directory / ".lock", busy=busy))
-        except Failure as failure:
-            if str(failure) != busy or time.monotonic() > until:
+        except LockBusy:
+            if time.monotonic() > until:
                 raise
         if not told:
             say(f"Waiting for another run in {config.directory}.")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 import msgspec
 
 from gputally.archive.layout import Day
-from gputally.common.errors import reason
+from gputally.common.errors import Failure, reason
 from gputally.common.export_journal import FORMAT, newer_format
 from gputally.reports.tally import all_unmeasured, free_of, split_allocated
 from gputally.usage.tables import (
@@ -38,8 +38,8 @@ _DTYPES = {
 }
 
 
-class Damaged(Exception):
-    """The text says which file, and why."""
+class Damaged(Failure):
+    """A usage file cannot be read. The fix depends on the command, so the caller gives it."""
 
 
 class Version(msgspec.Struct):

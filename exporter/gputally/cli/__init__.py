@@ -74,9 +74,19 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
     except OSError as error:
-        subject = f"Cannot use {error.filename}" if error.filename else "The system refused"
-        status = _complain(f"{subject} ({reason(error)}): mend that and run the command again.", 1)
+        status = _complain(str(_os_failure(error)), 1)
     sys.exit(status if isinstance(status, int) else 0)
+
+
+def _os_failure(error: OSError) -> Failure:
+    """For an OSError that no command explained. It names the file, or else the command."""
+    if error.filename:
+        return Failure(
+            f"Cannot use {error.filename} ({reason(error)})", "check its path, permissions and disk"
+        )
+    command = " ".join(["gputally", *sys.argv[1:2]])
+    fix = "check the free disk space and this process's limits, then run it again"
+    return Failure(f"A read or write by `{command}` failed ({reason(error)})", fix)
 
 
 def _complain(sentence: str, status: int) -> int:

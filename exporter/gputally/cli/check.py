@@ -11,7 +11,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.argument("parts", nargs=-1, metavar="[PART]...")
 @config_option
 def command(parts: tuple[str, ...], config_file: Path | None) -> None:
-    """Try the configuration and every source, and say what is wrong and how to mend it.
+    """Try the configuration and every source, and say what is wrong and how to fix it.
 
     Name parts, such as gpu, llm, nginx, prometheus or archive, to try those alone. The exit status is 1
     if anything failed.
@@ -31,4 +31,4 @@ def command(parts: tuple[str, ...], config_file: Path | None) -> None:
         if finding.fix:
             click.echo(f"{'':8}-> {printable(finding.fix)}")
     if failed:
-        raise Failure(f"{failed} {'check' if failed == 1 else 'checks'} failed: follow the arrows above.")
+        raise Failure(f"{failed} {'check' if failed == 1 else 'checks'} failed", "follow the arrows above")

@@ -67,12 +67,12 @@ def command(
         try:
             history = read_history(client, printable(pool), metric, bins, selector or "")
         except NoPools as error:
-            raise Failure(asked.no_data(str(error))) from None
+            raise asked.with_hint(error) from None
     # ClearML answers such a request with empty lists.
     if not history.instances and (outputs or not as_json):
         needs = METRIC_TYPES[metric].formulas[0].numerator[0].series
         lack = f"The pool {quoted(pool)} has no {metric} for {period_text(asked.period)}"
-        raise Failure(asked.no_data(f"{lack}: check the period, and that gputally_{needs} is scraped"))
+        raise asked.with_hint(Failure(lack, f"check the period, and that gputally_{needs} is scraped"))
     if total_only:
         history = history._replace(instances={})
     output.write_table(history_table(history, notice), *outputs)

@@ -95,14 +95,14 @@ def _all_runs(reader: RunReader) -> _View:
 
 def _one_run(reader: RunReader, run_id: str, stale_after: float, width: int) -> _View:
     if "/" in run_id or not run_id.strip("."):
-        raise UsageFailure(f"{quoted(run_id)} is not a run's id: `gputally jobs` lists them.")
+        raise UsageFailure(f"{quoted(run_id)} is not a run's id", "`gputally jobs` lists them")
     now = time.time()
     run = assess(reading := reader.read([run_id])[0], now, stale_after)
     if not reading.manifest and not run.workers:
         # This raises the bucket's own error, which must not pass for a run that does not exist.
         if run_id not in reader.run_ids():
-            raise Failure(f"{reader.bucket} has no run {quoted(run_id)}: `gputally jobs` lists them.")
-        raise Failure(f"Nothing of {quoted(run_id)} can be read, since {run.problems[0]}: try again later.")
+            raise Failure(f"{reader.bucket} has no run {quoted(run_id)}", "`gputally jobs` lists them")
+        raise Failure(f"Nothing of {quoted(run_id)} can be read, since {run.problems[0]}", "try again later")
     return _View(run, Group(_summary(run), "", _workers(run, now, width), *_problem_lines(run.problems)))
 
 

@@ -10,7 +10,7 @@ import click
 
 from gputally.cli.dates import parse_day, parse_moment, parse_month, parse_step, parse_week, parse_year
 from gputally.cli.options import ParsedValue
-from gputally.common.errors import UsageFailure
+from gputally.common.errors import Failure, UsageFailure
 from gputally.query.period import Period, date_at
 from gputally.query.selectors import parse_selector
 from gputally.usage.sources import NAMES as SOURCE_NAMES
@@ -51,10 +51,14 @@ class Asked(NamedTuple):
             f"The period has not ended: these figures stop at {self.period.local(self.period.end):%F %R}."
         ]
 
-    def no_data(self, sentence: str) -> str:
-        """On an installation's first day, yesterday is empty."""
-        hint = "; if collecting began today, try --date today." if self.by_default else "."
-        return sentence.rstrip(".") + hint
+    def with_hint(self, no_data: Failure) -> Failure:
+        """Add advice for an installation's first day, on which the default period, yesterday, is empty."""
+        if not self.by_default:
+            return no_data
+        hint = "if collecting began today, try --date today"
+        if no_data.fix:
+            return Failure(no_data.cause, f"{no_data.fix}; {hint}")
+        return Failure(f"{no_data.cause.removesuffix('.')}; {hint}")
 
 
 def period_options(step_help: str) -> Callable[[Command], Command]:
@@ -126,7 +130,7 @@ def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
     ways = [way for way in (date, *spans, end if start is None else start) if way is not None]
     if len(ways) > 1:
         raise UsageFailure(
-            "The period is named twice: give only one of --date, --week, --month, --year and --start/--end."
+            "The period is named twice", "give only one of --date, --week, --month, --year and --start/--end"
         )
     today = date_at(now, timezone)
     if start is not None:
@@ -134,7 +138,7 @@ def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
         after = read("--end", parse_moment, "now" if end is None else end, timezone, now)
         return asked_between(first, after, timezone, now)
     if end is not None:
-        raise UsageFailure("The period has an end and no start: add --start.")
+        raise UsageFailure("The period has an end and no start", "add --start")
     if spans:
         first_day, last_day = read(f"--{spans[0]}", _SPANS[spans[0]], flags.get(spans[0]), today)
     else:
@@ -151,11 +155,15 @@ def asked_between(
     period = Period(start, min(end, present), timezone)
     opening = f"The period starts at {period.local(start):%F %T} {timezone}"
     if start >= present:
-        raise UsageFailure(f"{opening}, which has not passed yet: name an earlier one.")
+        raise UsageFailure(f"{opening}, which has not passed yet", "name an earlier one")
     if end <= start:
-        raise UsageFailure(f"{opening} and ends no later: give a later {names[1]}, which is itself left out.")
+        raise UsageFailure(
+            f"{opening} and ends no later", f"give a later {names[1]}, which is itself left out"
+        )
     if period.seconds > MAX_PERIOD_DAYS * 86400:
-        raise UsageFailure(f"{opening}, and is longer than the limit of ten years: give a later {names[0]}.")
+        raise UsageFailure(
+            f"{opening}, and is longer than the limit of ten years", f"give a later {names[0]}"
+        )
     return Asked(period, unfinished=end > present)
 
 
@@ -163,4 +171,4 @@ def read(origin: str, parse: Callable[..., T], *arguments: object) -> T:
     try:
         return parse(*arguments)
     except ValueError as error:
-        raise UsageFailure(f"{origin}: {error}.") from None
+        raise UsageFailure(f"{origin}: {error}") from None

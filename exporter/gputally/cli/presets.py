@@ -39,12 +39,12 @@ def sollol(
     """Flags and defaults, for `load_config`."""
     if (port or node_id or interval) and not host:
         raise UsageFailure(
-            "--redis-port, --node-id and --interval go with --redis-host: "
-            "add it, or set them all under outputs.redis."
+            "--redis-port, --node-id and --interval go with --redis-host",
+            "add it, or set them all under outputs.redis",
         )
     if host and ":" in host and not host.startswith("["):
         if host.count(":") == 1 or "/" in host:
-            raise UsageFailure("--redis-host is a host alone: use --redis-port, or set outputs.redis.url.")
+            raise UsageFailure("--redis-host is a host alone", "use --redis-port, or set outputs.redis.url")
         host = f"[{host}]"
     flags = {
         "outputs.redis.url": ("--redis-host", host and f"redis://{host}:{port or 6379}/0"),

@@ -20,7 +20,7 @@ from gputally.cli.period import (
     source_option,
     team_option,
 )
-from gputally.common.errors import Failure, UsageFailure
+from gputally.common.errors import UsageFailure
 
 if TYPE_CHECKING:
     from gputally.config import Config
@@ -63,7 +63,9 @@ def command(
     from gputally.reports.timeline import row_count
 
     if from_archive and (source or selector or flags["prometheus"]):
-        raise UsageFailure("--from-archive reads no server: leave out --prometheus, --source and --selector.")
+        raise UsageFailure(
+            "--from-archive reads no server", "leave out --prometheus, --source and --selector"
+        )
     script = ScriptSettings.found(outputs, unless=from_archive)
     overrides = {**script.overrides, **flag_settings(flags)}
     config = load_config(config_file, overrides, script.defaults)
@@ -106,5 +108,5 @@ def _from_prometheus(
         try:
             report = build_report(days, period, step, config.report, warnings=warnings, scope=scope)
         except NoData as error:
-            raise Failure(asked.no_data(str(error))) from None
+            raise asked.with_hint(error) from None
     return replace(report, selector=selector)

@@ -78,10 +78,10 @@ def command(
     from gputally.reports.wording import period_text, printable
 
     if len(dict(queries)) < len(queries):
-        raise UsageFailure("Two queries have the same name: give each its own.")
+        raise UsageFailure("Two queries have the same name", "give each its own")
     if queries and (source or selector):
         raise UsageFailure(
-            "--source and --selector narrow only the bundle's queries: leave them or --query out."
+            "--source and --selector narrow only the bundle's queries", "leave them or --query out"
         )
     config = load_config(config_file, flag_settings(flags))
     asked = ask(flags, config.report.timezone, time.time())
@@ -109,8 +109,8 @@ def command(
                 break
         else:
             where = f"at {client.address} for {period_text(period)}"
-            raise Failure(
-                asked.no_data(f"The queries found nothing {where}: check the period and what is scraped")
+            raise asked.with_hint(
+                Failure(f"The queries found nothing {where}", "check the period and what is scraped")
             )
         output.write_table(kept, *outputs)
         empty = [f"The query {quoted(name)} found nothing." for name, _ in queries if name not in counts]

@@ -8,8 +8,9 @@ log = logging.getLogger(__name__)
 class Failure(Exception):
     """The work could not be done. `cause` says what failed, and `fix` what to do about it.
 
-    Neither ends with a full stop. A command prints them as `Cause: fix.` A collector's cause is shown after
-    its subject, so it starts in lower case.
+    Neither ends with a full stop. A command prints them as `Cause: fix.`, and `gputally check` on two lines.
+    A collector's cause is shown after its subject, so it starts in lower case. An invalid setting's advice is
+    part of its cause, which starts with the file and line.
     """
 
     exit_status = 1
@@ -19,7 +20,8 @@ class Failure(Exception):
         self.cause, self.fix = cause, fix
 
     def __str__(self) -> str:
-        return f"{self.cause}: {self.fix}." if self.fix else self.cause
+        sentence = f"{self.cause}: {self.fix}" if self.fix else self.cause
+        return sentence if sentence.endswith((".", "?")) else f"{sentence}."
 
 
 class UsageFailure(Failure):

@@ -81,5 +81,5 @@ def read_journal(path: Path) -> Journal:
 
 def newer_format(subject: object, version: int) -> Failure:
     return Failure(
-        f"{subject} is in format {version}, and this release knows formats up to {FORMAT}: upgrade gputally."
+        f"{subject} is in format {version}, and this release knows formats up to {FORMAT}", "upgrade gputally"
     )

@@ -14,6 +14,10 @@ MAX_TEXT_BYTES = 1 << 20
 PARTIAL_SUFFIX = ".partial"
 
 
+class LockBusy(Failure):
+    """Another process holds the lock."""
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only if the block ends well. Raises OSError.
@@ -62,7 +66,7 @@ def remove_partials(directory: Path) -> None:
 
 
 @contextmanager
-def exclusive(lock_file: Path, *, busy: str) -> Iterator[None]:
+def exclusive(lock_file: Path, *, busy: LockBusy) -> Iterator[None]:
     """Hold a lock that the kernel drops when we die. `busy` is the error when another process has it."""
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +79,7 @@ def exclusive(lock_file: Path, *, busy: str) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Failure(busy) from None
+            raise busy from None
         yield
 
 
@@ -107,7 +111,7 @@ def read_text(path: Path) -> str:
         return decode_text(data)
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
-        raise UsageFailure(f"{path}, line {line}: this is not Unicode text, so save it as UTF-8.") from None
+        raise UsageFailure(f"{path}, line {line}: this is not Unicode text, so save it as UTF-8") from None
 
 
 def read_secret(path: Path) -> str:

@@ -69,7 +69,7 @@ def _section(node: ConfigNode, cls: Any, key: str) -> Any:
             given[fields[name].name] = _convert(child, fields[name].type, prefix + name)
     for name in required:
         if name not in given:
-            raise UsageFailure(f"{node.origin}: {prefix}{name} is missing, so add it.")
+            raise UsageFailure(f"{node.origin}: {prefix}{name} is missing, so add it")
     try:
         return cls(**given)
     except ValueError as error:
@@ -121,4 +121,4 @@ def _path(text: str, folder: Path) -> Path:
 
 def _refused(node: ConfigNode, key: str, problem: object) -> UsageFailure:
     where = f"{node.origin} ({key})" if key and not node.origin.startswith("-") else node.origin
-    return UsageFailure(f"{where}: {problem}.")
+    return UsageFailure(f"{where}: {problem}")

@@ -35,7 +35,7 @@ def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True)
         raise _broken(error, text, builder) from None
     except yaml.reader.ReaderError as error:
         origin = builder.origin(text.count("\n", 0, error.position))
-        raise UsageFailure(f"{origin}: there is a control character, so remove it.") from None
+        raise UsageFailure(f"{origin}: there is a control character, so remove it") from None
     return ConfigNode(None, name, folder) if root is None else builder.build(root, 0)
 
 
@@ -53,7 +53,7 @@ class _Builder:
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
             raise _too_large(origin)
         if not node.tag.startswith("tag:yaml.org,2002:"):
-            raise UsageFailure(f"{origin}: a value that starts with ! is a YAML tag, so put it in quotes.")
+            raise UsageFailure(f"{origin}: a value that starts with ! is a YAML tag, so put it in quotes")
         if isinstance(node, yaml.MappingNode):
             return ConfigNode(self._mapping(node, depth), origin, self._folder)
         if isinstance(node, yaml.SequenceNode):
@@ -66,14 +66,14 @@ class _Builder:
         for key, value in node.value:
             child = self.build(value, depth + 1, key)
             if not isinstance(key, yaml.ScalarNode):
-                raise UsageFailure(f"{child.origin}: a key must be plain text, so put it in quotes.")
+                raise UsageFailure(f"{child.origin}: a key must be plain text, so put it in quotes")
             if key.tag.endswith(":merge"):
                 for part in child.value if isinstance(child.value, list) else [child]:
                     if not isinstance(part.value, dict):
-                        raise UsageFailure(f"{child.origin}: << merges keys, so point it at a section.")
+                        raise UsageFailure(f"{child.origin}: << merges keys, so point it at a section")
                     merged = part.value | merged
             elif (name := key.value.strip()) in own:
-                raise UsageFailure(f"{child.origin}: the key {quoted(name)} is repeated, so keep one.")
+                raise UsageFailure(f"{child.origin}: the key {quoted(name)} is repeated, so keep one")
             else:
                 own[name] = child
         return merged | own
@@ -91,7 +91,7 @@ def _refuse_deep_nesting(text: str, builder: _Builder) -> None:
 def _too_large(origin: str) -> UsageFailure:
     return UsageFailure(
         f"{origin}: this is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, "
-        "so look for runaway brackets or aliases."
+        "so look for runaway brackets or aliases"
     )
 
 
@@ -100,11 +100,11 @@ def _broken(error: yaml.MarkedYAMLError, text: str, builder: _Builder) -> UsageF
     mark = error.problem_mark or error.context_mark
     line = mark.line if mark else 0
     if "\t" in text.split("\n")[min(line, text.count("\n"))]:
-        return UsageFailure(f"{builder.origin(line)}: YAML does not allow a tab here, so use spaces.")
+        return UsageFailure(f"{builder.origin(line)}: YAML does not allow a tab here, so use spaces")
     begun = error.context_mark
     where = f" in what starts on line {begun.line + 1}" if begun and begun.line != line else ""
     problem = "a value starts with *" if "alias" in f"{error.problem}{error.context}" else error.problem
     return UsageFailure(
         f"{builder.origin(line)}: this is not valid YAML ({problem}{where}), "
-        "so check the indentation, brackets and quotes."
+        "so check the indentation, brackets and quotes"
     )

@@ -65,7 +65,7 @@ def load_dotenv(path: Path) -> None:
         source = line.original.string
         if line.error or (line.key and line.value is None) or "\0" in source:
             number = line.original.line + source[: len(source) - len(source.lstrip())].count("\n")
-            raise UsageFailure(f"{path}, line {number}: this is not NAME=value, so mend or remove the line.")
+            raise UsageFailure(f"{path}, line {number}: this is not NAME=value, so fix or remove the line")
     dotenv.load_dotenv(stream=io.StringIO(text), override=False)
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from gputally import __version__
 from gputally.collectors import Context
-from gputally.common.files import exclusive
+from gputally.common.files import LockBusy, exclusive
 from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.expose.metrics import MetricsPage
@@ -104,7 +104,9 @@ def running_exporter(
     config: Config, reports: Reports | None = None, collectors: Iterable[tuple[str, Create]] | None = None
 ) -> Iterator[ExporterApp]:
     """Run the exporter for the length of a `with` block. `collectors` replaces those in the plugin table."""
-    busy = f"Another gputally is using {config.state_dir}: stop it, or give this one another state_dir."
+    busy = LockBusy(
+        f"Another gputally is using {config.state_dir}", "stop it, or give this one another state_dir"
+    )
     with ExitStack() as stack:
         stack.enter_context(exclusive(config.state_dir / "lock", busy=busy))
         table = ((name, plugin.create) for name, plugin in wanted_plugins(config))

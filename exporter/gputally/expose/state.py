@@ -43,7 +43,7 @@ class StateFile:
             return SavedState()
         except OSError as error:
             raise Failure(
-                f"Cannot read {self.path} ({reason(error)}): give this user read access to it."
+                f"Cannot read {self.path} ({reason(error)})", "give this user read access to it"
             ) from error
         try:
             return self._decode(data)
@@ -60,8 +60,8 @@ class StateFile:
         version = msgspec.json.decode(data, type=_Header).format_version
         if version > FORMAT_VERSION:
             raise Failure(
-                f"{self.path} is in format {version}, which is newer than this release knows: "
-                "upgrade gputally or set another state_dir."
+                f"{self.path} is in format {version}, which is newer than this release knows",
+                "upgrade gputally or set another state_dir",
             )
         file = msgspec.json.decode(data, type=_File)
         if zlib.crc32(file.book) != file.crc32:

@@ -41,7 +41,8 @@ class Bins(NamedTuple):
         if len(starts) > MAX_BINS:
             raise UsageFailure(
                 f"A step of {format_duration(interval)} makes {len(starts):,} points, and the limit is "
-                f"{MAX_BINS:,}: give a larger --step or a shorter period."
+                f"{MAX_BINS:,}",
+                "give a larger --step or a shorter period",
             )
         return cls(period, interval, starts)
 

@@ -45,8 +45,8 @@ def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: s
     targets = _targets(client, selector, pool, bins)
     if len(targets) * len(bins.starts) > MAX_HISTORY_POINTS:
         raise UsageFailure(
-            f"{len(targets):,} instances at this step pass the limit of {MAX_HISTORY_POINTS:,} points: "
-            "give a larger --step or a shorter period."
+            f"{len(targets):,} instances at this step pass the limit of {MAX_HISTORY_POINTS:,} points",
+            "give a larger --step or a shorter period",
         )
     total, instances = _Total(kind, len(bins.starts)), {}
     firsts = range(0, len(targets), _INSTANCES_AT_ONCE)
@@ -69,9 +69,9 @@ def _targets(client: Client, selector: str, pool: str, bins: Bins) -> list[str]:
     if members := found(f"pool={string(pool)}"):
         return sorted({labels.get("instance", "") for labels in members})
     if not (pools := sorted({labels.get("pool", "") for labels in found()})):
-        raise NoPools(f"{client.address} has no serving pool in this period: name another period or server.")
+        raise NoPools(f"{client.address} has no serving pool in this period", "name another period or server")
     named = ", ".join(map(quoted, pools[:_POOLS_NAMED])) + (" and more" if pools[_POOLS_NAMED:] else "")
-    raise UsageFailure(f"There is no pool {quoted(pool)} in this period: choose from {named}.")
+    raise UsageFailure(f"There is no pool {quoted(pool)} in this period", f"choose from {named}")
 
 
 class NoPools(Failure):

@@ -23,8 +23,8 @@ class Commit(NamedTuple):
 class HubFailure(Failure):
     """The Hub could not be reached, or refused."""
 
-    def __init__(self, sentence: str, path: str = "") -> None:
-        super().__init__(sentence)
+    def __init__(self, cause: str, fix: str, path: str = "") -> None:
+        super().__init__(cause, fix)
         self.path = path  # the one file that it refused, if that was all
 
 
@@ -111,5 +111,5 @@ class Dataset(Session):
         except Refused as refused:
             error = refused.error
             later = f"try again in {error.wait:.0f} s" if error.wait else "try again later"
-            sentence = f"Cannot {verb} {self.repo} on the Hub ({error.cause}): {error.fix or later}."
-            raise HubFailure(sentence, error.path) from None
+            cause = f"Cannot {verb} {self.repo} on the Hub ({error.cause})"
+            raise HubFailure(cause, error.fix or later, error.path) from None

@@ -67,7 +67,7 @@ def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
         said = safe(
             "; ".join(textwrap.shorten(line.removeprefix("- "), 60, placeholder=" …") for line in lines)
         )
-        fix = "mend that key in README.md, in the archive's folder or on the Hub"
+        fix = "correct that key in README.md, in the archive's folder or on the Hub"
         raise Refused(CallError(f"it refuses README.md, {said}", fix=fix, path="README.md")) from None
     return done.oid
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from gputally.common.errors import Failure
+
 
 class Call(msgspec.Struct):
     function: str  # `module:name`, imported by the worker alone
@@ -29,9 +31,11 @@ class Answer(msgspec.Struct):
     error: CallError | None = None
 
 
-class Refused(Exception):
+class Refused(Failure):
+    """A call to the Hub failed. `error` has the details that decide whether to try again."""
+
     def __init__(self, error: CallError) -> None:
-        super().__init__(error.cause)
+        super().__init__(error.cause, error.fix)
         self.error = error
 
 

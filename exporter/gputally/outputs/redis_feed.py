@@ -21,7 +21,7 @@ from gputally.series import gpus
 try:
     import redis
 except ImportError:
-    raise UsageFailure("outputs.redis needs the redis package: pip install 'gputally[redis]'.") from None
+    raise UsageFailure("outputs.redis needs the redis package", "pip install 'gputally[redis]'") from None
 
 KEY_PREFIX = "sollol:gpu:"
 STREAM = "sollol:gpu:stats"

@@ -137,8 +137,8 @@ class Connection:
 
     def not_the_api(self, what: str) -> Failure:
         return Failure(
-            f"{self.address} answered with {what}, not as Prometheus' query API does:"
-            " check the address and its route prefix, and that no login page is in the way."
+            f"{self.address} answered with {what}, not as Prometheus' query API does",
+            "check the address and its route prefix, and that no login page is in the way",
         )
 
     def _ask_once(self, path: str, parameters: Parameters) -> Reply:
@@ -204,19 +204,19 @@ class Connection:
         if isinstance(cause, ssl.SSLError):
             why = getattr(cause, "verify_message", None) or (cause.reason or "").replace("_", " ").lower()
             return Failure(
-                f"TLS with Prometheus at {self.address} failed ({why.rstrip('.') or 'it hung up'}):"
-                " check the address's scheme, prometheus.ca_file and prometheus.cert_file."
+                f"TLS with Prometheus at {self.address} failed ({why.rstrip('.') or 'it hung up'})",
+                "check the address's scheme, prometheus.ca_file and prometheus.cert_file",
             )
         if isinstance(cause, TimeoutError) and not isinstance(error, requests.ConnectTimeout):
             return Failure(
-                f"Prometheus at {self.address} timed out after {format_duration(self._timeout)}:"
-                " raise prometheus.timeout, or ask for less with --selector."
+                f"Prometheus at {self.address} timed out after {format_duration(self._timeout)}",
+                "raise prometheus.timeout, or ask for less with --selector",
             )
         if isinstance(error, urllib3.exceptions.HTTPError):  # only the body is read through urllib3 itself
             return self._partial("it broke off")
         return _Outage(
-            f"Cannot reach Prometheus at {self.address} ({self.quote(reason(cause))}):"
-            " start it, or name the right address with --prometheus or prometheus.url."
+            f"Cannot reach Prometheus at {self.address} ({self.quote(reason(cause))})",
+            "start it, or name the right address with --prometheus or prometheus.url",
         )
 
     def _refused(self, response: requests.Response, body: bytearray, reply: Reply | None) -> Failure:
@@ -225,13 +225,14 @@ class Connection:
         said = reply.error if reply else "" if is_html else _message(text)
         if status in (401, 403):
             return Failure(
-                f"Prometheus at {self.address} refused access (HTTP {status}): check prometheus.username"
-                " and password_file, or bearer_token_file, and any tenant in prometheus.headers."
+                f"Prometheus at {self.address} refused access (HTTP {status})",
+                "check prometheus.username"
+                " and password_file, or bearer_token_file, and any tenant in prometheus.headers",
             )
         if status in (414, 431):
             return Failure(
-                f"{self.address} refused a query as too long (HTTP {status}):"
-                " shorten the selector or the query, or let the proxy pass POST requests."
+                f"{self.address} refused a query as too long (HTTP {status})",
+                "shorten the selector or the query, or let the proxy pass POST requests",
             )
         if response.is_redirect:
             target = self.quote(redact_url(urljoin(self.address, response.headers["Location"])))
@@ -250,26 +251,26 @@ class Connection:
         cause = re.sub(r'"(?:[^"\\]|\\.)*"', "", said)
         if status == 504 or (status != 400 and _TIMED_OUT.search(cause)):
             return Failure(
-                f"Prometheus at {self.address} timed out ({why}):"
-                " raise the server's query time-out, or ask for less with --selector."
+                f"Prometheus at {self.address} timed out ({why})",
+                "raise the server's query time-out, or ask for less with --selector",
             )
         if status != 429 and _OVER_A_LIMIT.search(cause) and "parse error" not in cause:
             return self._too_much(why)
         if status in (400, 422) and _NOT_PROMQL.search(cause):
-            return BadQuery(f"Prometheus cannot read the query ({why}): correct its PromQL.")
+            return BadQuery(f"Prometheus cannot read the query ({why})", "correct its PromQL")
         kind = _Outage if status in (429, 502, 503) else _Transient if status >= 500 else Failure
-        return kind(f"Prometheus at {self.address} failed ({why}): see its log, and try again.")
+        return kind(f"Prometheus at {self.address} failed ({why})", "see its log, and try again")
 
     def _partial(self, why: str) -> Failure:
         return _Outage(
-            f"Prometheus at {self.address} gave a partial answer ({why}):"
-            " try again when the server and all its stores are up."
+            f"Prometheus at {self.address} gave a partial answer ({why})",
+            "try again when the server and all its stores are up",
         )
 
     def _too_much(self, why: str) -> Failure:
         return TooMuch(
-            f"A query is too large for Prometheus at {self.address} ({why}):"
-            " ask for fewer series, as with --selector, or raise the server's limit."
+            f"A query is too large for Prometheus at {self.address} ({why})",
+            "ask for fewer series, as with --selector, or raise the server's limit",
         )
 
 
@@ -322,7 +323,7 @@ def _client_certificate(config: PrometheusConfig) -> tuple[str, str] | None:
 
 def _unusable(files: object, error: OSError, fix: str) -> UsageFailure:
     why = "wrong content" if isinstance(error, ssl.SSLError) else reason(error)
-    return UsageFailure(f"Cannot use {files} ({why}): {fix}.")
+    return UsageFailure(f"Cannot use {files} ({why})", fix)
 
 
 def _is_loopback(host: str) -> bool:

@@ -80,7 +80,7 @@ class _Fold:
 
     def report(self, further_warnings: Iterable[str]) -> Report:
         if not self._sources:
-            raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}: name another period.")
+            raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")
         self._refuse_a_stranger()
         days = list(self._day_rows())
         totals = self._shaped(self._totals(days), columns.TOTALS)
@@ -111,8 +111,8 @@ class _Fold:
         is_known = self._scope.owner is None and self._scope.team in self._config.teams
         if self._scope and not is_known and not self._sums.tallies["owners"]:
             raise Failure(
-                f"No GPU was held by {printable(str(self._scope))} in {period_text(self._period)}: check the "
-                "name in the whole report, or name another period."
+                f"No GPU was held by {printable(str(self._scope))} in {period_text(self._period)}",
+                "check the name in the whole report, or name another period",
             )
 
     def _shaped(self, row: Row, shape: Iterable[Column]) -> Row:

@@ -26,7 +26,7 @@ def check_outputs(paths: Sequence[Path], formats: Sequence[str], *, rows: int = 
         name = format_of(path)
         if name not in formats:
             endings = ", ".join(f".{each}" for each in formats)
-            raise UsageFailure(f"The name {path} does not give a format: end it in one of {endings}.")
+            raise UsageFailure(f"The name {path} does not give a format", f"end it in one of {endings}")
         if rows > (FORMATS[name].max_rows or rows):
             raise too_many_rows(name)
         with _explained(path):
@@ -74,6 +74,11 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise Failure(f"Cannot write {path} (its folder does not exist): make it or name another.") from error
+        raise Failure(
+            f"Cannot write {path} (its folder does not exist)", "make it or name another"
+        ) from error
     except OSError as error:
-        raise Failure(f"Cannot write {path} ({reason(error)}): mend that or name another file.") from error
+        raise Failure(
+            f"Cannot write {path} ({reason(error)})",
+            "check its permissions and the disk's free space, or name another file",
+        ) from error

@@ -116,7 +116,7 @@ def _answers(
             for part in client.range_parts(promql, period.start, last, step, points=_POINTS_AT_ONCE):
                 yield name, part
         except BadQuery as error:
-            raise UsageFailure(f"In the query {quoted(name)}: {error}") from error
+            raise UsageFailure(f"In the query {quoted(name)}: {error.cause}", error.fix) from error
 
 
 def _rows(parts: Iterable[tuple[str, list[Series]]], site: str) -> Iterator[Row]:
@@ -125,8 +125,8 @@ def _rows(parts: Iterable[tuple[str, list[Series]]], site: str) -> Iterator[Row]
         count += sum(len(each.times) for each in part)
         if count > MAX_SNAPSHOT_ROWS:
             raise Failure(
-                f"The snapshot passes the limit of {MAX_SNAPSHOT_ROWS:,} rows at {quoted(name)}: "
-                "give a larger --step, a shorter period or a narrower query."
+                f"The snapshot passes the limit of {MAX_SNAPSHOT_ROWS:,} rows at {quoted(name)}",
+                "give a larger --step, a shorter period or a narrower query",
             )
         yield from _points(part, name, site)
 

@@ -35,8 +35,8 @@ class Sums:
         for name, tallies in self.tallies.items():
             if len(tallies) > MAX_TABLE_ROWS:
                 raise Failure(
-                    f"The table {TABLES[name].title} would have more than {MAX_TABLE_ROWS:,} rows: "
-                    "shorten the period."
+                    f"The table {TABLES[name].title} would have more than {MAX_TABLE_ROWS:,} rows",
+                    "shorten the period",
                 )
 
     def rows(self, name: str) -> Iterator[Row]:

@@ -28,8 +28,8 @@ def row_count(period: Period, step: float) -> int:
     count = math.ceil(period.seconds / step)
     if count > MAX_ROWS:
         raise UsageFailure(
-            f"A step of {format_duration(step)} makes {count:,} rows, and the limit is {MAX_ROWS:,}: "
-            "give a larger --step or a shorter period."
+            f"A step of {format_duration(step)} makes {count:,} rows, and the limit is {MAX_ROWS:,}",
+            "give a larger --step or a shorter period",
         )
     return count
 

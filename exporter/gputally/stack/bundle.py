@@ -22,8 +22,8 @@ _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]{1,260}(/[\w.~:/?@!$&()*+,;=%-]{0,
 def bundle_files(source: str | None, runbook_url: str = "") -> dict[str, bytes]:
     if runbook_url and not _PLAIN_URL.fullmatch(runbook_url):
         raise UsageFailure(
-            "--runbook-url is not a plain address: write it like https://wiki.example.com/gputally/runbook, "
-            "with no password and no #."
+            "--runbook-url is not a plain address",
+            "write it like https://wiki.example.com/gputally/runbook, with no password and no #",
         )
     rules = rule_files(source)
     resource = prometheus_rule(rule_files(source or OWN_SOURCE), runbook_url)
@@ -42,14 +42,14 @@ def write_bundle(files: dict[str, bytes], folder: Path, *, force: bool) -> None:
         if changed and not force:
             others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
             raise Failure(
-                f"{folder / changed[0]}{others} would be overwritten: name a new folder, or add --force."
+                f"{folder / changed[0]}{others} would be overwritten", "name a new folder, or add --force"
             )
         for name, data in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_whole(folder / name, data, durable=False)
     except OSError as error:
         raise Failure(
-            f"Cannot write in {folder} ({reason(error)}): name a folder that can be written."
+            f"Cannot write in {folder} ({reason(error)})", "name a folder that can be written"
         ) from error
 
 

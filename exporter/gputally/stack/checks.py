@@ -30,7 +30,7 @@ def run_checks(config: Config, file: Path | None, parts: Sequence[str]) -> Itera
     known = sorted({*PLUGIN_NAMES, *(name for name, _ in checks)})
     for part in parts:
         if part not in known:
-            raise UsageFailure(f"{quoted(part)} is not a part: choose from {', '.join(known)}.")
+            raise UsageFailure(f"{quoted(part)} is not a part", f"choose from {', '.join(known)}")
     trials = [_Trial(name, check, config) for name, check in checks if name in (parts or known)]
     yield Finding(Level.OK, "configuration", f"{file} is valid" if file else "no file, so the defaults apply")
     until = time.monotonic() + DEADLINE_SECONDS
@@ -60,16 +60,10 @@ class _Trial:
             text = f"no answer in {DEADLINE_SECONDS} seconds"
             yield Finding(Level.FAILED, self._name, text, "look for a hung driver, disk or server")
         elif isinstance(outcome.error, Failure):
-            yield _from_failure(Level.FAILED, self._name, outcome.error)
+            yield Finding.from_failure(Level.FAILED, self._name, outcome.error)
         elif outcome.error:
             cause = as_failure(self._name, outcome.error).cause
             yield Finding(Level.FAILED, self._name, cause, "please report this")
-
-
-def _from_failure(level: Level, subject: str, failure: Failure) -> Finding:
-    sentence = str(failure).rstrip(".")
-    cause, colon, way_out = sentence.rpartition(": ")
-    return Finding(level, subject, cause, way_out) if colon else Finding(level, subject, sentence)
 
 
 def _state(config: Config) -> Iterator[Finding]:
@@ -99,7 +93,7 @@ def _prometheus(config: Config) -> Iterator[Finding]:
         except Failure as failure:
             # With no address given, this may be a node that only serves, or `up` may be still to come.
             unnamed = isinstance(url, ImpliedUrl) or url == PrometheusConfig().url
-            yield _from_failure(Level.ABSENT if unnamed else Level.FAILED, "prometheus", failure)
+            yield Finding.from_failure(Level.ABSENT if unnamed else Level.FAILED, "prometheus", failure)
             return
         yield Finding(Level.OK, "prometheus", f"{redact_url(url)} answers queries")
         from gputally.reports.check import check_report

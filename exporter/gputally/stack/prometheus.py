@@ -37,8 +37,9 @@ def find_binary(name: str) -> str:
     if found := shutil.which(os.path.expanduser(name)):
         return os.path.abspath(found)
     raise UsageFailure(
-        f"There is no program {name}: install Prometheus (`apt install prometheus`, or from prometheus.io), "
-        "name it with --prometheus.binary, or use ./scripts/run, which gets it on Debian."
+        f"There is no program {name}",
+        "install Prometheus (`apt install prometheus`, or from prometheus.io), "
+        "name it with --prometheus.binary, or use ./scripts/run, which gets it on Debian",
     )
 
 
@@ -103,7 +104,7 @@ class LocalPrometheus:
         process = self._spawn()
         while not self._ready() and not stop.wait(0.1):
             if process.poll() is not None:
-                raise Failure(f"Prometheus did not start ({self._exit_reason()}): see {self._log_file}.")
+                raise Failure(f"Prometheus did not start ({self._exit_reason()})", f"see {self._log_file}")
 
     def keep_running(self) -> None:
         if self._process is None or self._process.poll() is None:

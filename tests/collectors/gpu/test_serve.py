@@ -61,10 +61,10 @@ def test_one_of_three_gpus_lost_or_hung_costs_only_itself_and_recovers(user):
         exporter.wait_until(lambda: process.num_threads() <= threads + 2, "threads not to pile up")
         assert exporter.output.count(words) == 1
 
-        mended_at = time.monotonic()
+        fixed_at = time.monotonic()
         driver.set(faults="")
         back = exporter.scrape_until(lambda scrape: up(scrape) == [1, 1, 1])
-        assert observed(back, 1) - observed(down, 1) <= time.monotonic() - mended_at
+        assert observed(back, 1) - observed(down, 1) <= time.monotonic() - fixed_at
     exporter.wait_until(lambda: process.num_threads() <= threads, "the stuck threads to end")
 
     # Meanwhile the third was busy 3 seconds in every 10, which any 10 seconds must show.

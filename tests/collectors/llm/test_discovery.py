@@ -121,9 +121,9 @@ def test_a_discovered_server_behind_a_configured_proxy_counts_once(watch, llama,
     second.close()
 
     server.complete(3)
-    mended = watch(proxy.url, store=second.store)
-    mended.fresh()
-    assert mended.tokens() == server.served
+    fixed = watch(proxy.url, store=second.store)
+    fixed.fresh()
+    assert fixed.tokens() == server.served
 
 
 def test_check_names_another_users_server_whose_port_is_in_its_environment(

@@ -69,9 +69,9 @@ def test_tokens_count_once_across_its_restart_and_ours(watch, stack, tmp_path, n
     second.close()
 
     server.publish(pages(3, life=2))
-    mended = watch(proxy.url, store=second.store)
-    mended.fresh()
-    assert mended.tokens() == Tokens(6000, 72)
+    fixed = watch(proxy.url, store=second.store)
+    fixed.fresh()
+    assert fixed.tokens() == Tokens(6000, 72)
 
 
 def test_replicas_that_started_in_the_same_clock_tick_both_count(watch, stand_in, stack, tmp_path):

@@ -125,7 +125,7 @@ def test_a_label_with_spaces_quotes_and_braces_is_kept(watch, stand_in):
     ("engine", "page", "fix"),
     [("vllm", {"/metrics": "python_info 1\n"}, "--disable-log-stats"), ("sglang", {}, "--enable-metrics")],
 )
-def test_an_engine_started_without_metrics_is_up_and_the_mend_names_its_flag(
+def test_an_engine_started_without_metrics_is_up_and_the_fix_names_its_flag(
     watch, stand_in, engine, page, fix
 ):
     watcher = watch(stand_in({"/v1/models": json.dumps({"data": [{"owned_by": engine}]}), **page}).url)

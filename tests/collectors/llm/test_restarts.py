@@ -77,7 +77,7 @@ def test_prometheus_would_count_each_token_once_across_restarts_and_kills_on_bot
         assert counted(user, "llm", backend=late.address, model=MODEL) == late.served
 
 
-def test_a_wrong_key_costs_only_its_own_series_and_check_names_each_mend(user, tmp_path):
+def test_a_wrong_key_costs_only_its_own_series_and_check_names_each_fix(user, tmp_path):
     key_file = tmp_path / "key"
     key_file.write_text("wrong-secret\n")
     closed = f"127.0.0.1:{free_port()}"

@@ -23,7 +23,7 @@ def rows(visit, section):
     ]
 
 
-def test_it_shows_gpus_servers_and_mends_as_text_and_refreshes_itself(user, browser):
+def test_it_shows_gpus_servers_and_fixes_as_text_and_refreshes_itself(user, browser):
     job = user.enter_context(Program(["sleep", "600"], os.devnull))
     (user.home / "passwd").write_text(f"{HOSTILE}:x:{os.getuid()}:0::/:/bin/sh\n")
     server = user.enter_context(LlamaServer(user.home, "--alias", HOSTILE))

@@ -250,7 +250,7 @@ def test_no_row_is_appended_across_a_page_and_a_torn_row_is_dropped(tmp_path):
     assert [strict_json(line).get("number") for line in path.read_text().splitlines()] == [None, *range(43)]
 
 
-def test_a_merge_keeps_each_row_once_in_order_and_mends_the_old_scripts(tmp_path):
+def test_a_merge_keeps_each_row_once_in_order_and_fixes_the_old_scripts(tmp_path):
     rows = [json.dumps({"ts": f"2026-12-25T00:00:0{second}Z", "rate": float("nan")}) for second in range(4)]
     (tmp_path / DAY).write_text(f"{rows[3]}  \r\n\n{rows[1]}\n{'x' * 2 * MAX_ROW_BYTES}\n{rows[0]}")
     (tmp_path / "theirs").write_text(f"{rows[1]}\n{rows[2]}\n[1]\n{rows[0][:20]}")

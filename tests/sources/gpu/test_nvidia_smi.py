@@ -152,7 +152,7 @@ def test_a_desktop_holds_nothing_and_a_large_renderer_does():
     ],
     ids=["garbage", "truncated", "too many cards"],
 )
-def test_bad_output_makes_the_card_read_down_with_no_stale_values_until_it_mends(
+def test_bad_output_makes_the_card_read_down_with_no_stale_values_until_it_fixes(
     machine, reader, clock, text
 ):
     machine.tool("nvidia-smi", answers=nvidia_answers())

@@ -63,8 +63,8 @@ def _context(settings: TlsSettings) -> ssl.SSLContext:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
         except OSError:
             raise UsageFailure(
-                f"{settings.cert_file} and {settings.key_file} are not a certificate and its key: "
-                "give a matching pair in PEM, with no passphrase."
+                f"{settings.cert_file} and {settings.key_file} are not a certificate and its key",
+                "give a matching pair in PEM, with no passphrase",
             ) from None
     if settings.client_ca_file:
         required = settings.client_auth_type == "RequireAndVerifyClientCert"
@@ -73,7 +73,7 @@ def _context(settings: TlsSettings) -> ssl.SSLContext:
             context.load_verify_locations(cadata=_pem(settings.client_ca_file))
         except (OSError, ValueError) as error:
             raise UsageFailure(
-                f"{settings.client_ca_file} is not a certificate ({reason(error)}): give one in PEM."
+                f"{settings.client_ca_file} is not a certificate ({reason(error)})", "give one in PEM"
             ) from None
     return context
 

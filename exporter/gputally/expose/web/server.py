@@ -55,9 +55,9 @@ def busy_port(address: Address, error: OSError, flag: str) -> Failure:
     """The error for an address that cannot be bound. `flag` is the option that sets it."""
     if error.errno == errno.EADDRINUSE:
         return Failure(
-            f"{address} is in use: stop what listens there, or choose another address with {flag}."
+            f"{address} is in use", f"stop what listens there, or choose another address with {flag}"
         )
-    return Failure(f"Cannot listen on {address} ({reason(error)}): choose another address with {flag}.")
+    return Failure(f"Cannot listen on {address} ({reason(error)})", f"choose another address with {flag}")
 
 
 def address_family(address: Address) -> socket.AddressFamily:

@@ -162,7 +162,7 @@ class HubMirror:
         Returns False if it is too large.
         """
         if self._stopping.is_set() and hub is self._hub:
-            raise Failure("The exporter is stopping.")
+            raise Failure("The exporter is stopping")
         remote = listing.files.get(f"{FOLDER}/{name}")
         if remote is None:
             (self._scratch / name).unlink(missing_ok=True)

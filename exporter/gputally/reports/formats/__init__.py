@@ -26,6 +26,6 @@ FORMATS = {
 def too_many_rows(name: str) -> UsageFailure:
     roomier = "xlsx" if name == "xls" else "csv"
     return UsageFailure(
-        f"An .{name} sheet holds {FORMATS[name].max_rows:,} rows, and this needs more: "
-        f"write .{roomier}, or give a larger --step or a shorter period."
+        f"An .{name} sheet holds {FORMATS[name].max_rows:,} rows, and this needs more",
+        f"write .{roomier}, or give a larger --step or a shorter period",
     )

@@ -30,10 +30,11 @@ _ENTRIES_A_PAGE = 100  # a guess on the safe side
 
 
 class CallFailed(Failure):
+    """One of the reader's calls failed. `problem` is the cause as a run's list of problems has it."""
+
     def __init__(self, call: str, error: CallError) -> None:
         self.problem = f"{call} failed ({error.cause})"
-        self.fix = error.fix or "try again later"
-        super().__init__(f"{self.problem[0].upper()}{self.problem[1:]}: {self.fix}.")
+        super().__init__(self.problem[0].upper() + self.problem[1:], error.fix or "try again later")
 
 
 class RunReader:

@@ -65,4 +65,6 @@ def _send(address: Address, request: bytearray) -> None:
     finally:
         connection.close()
     if problem:
-        raise Failure(f"Prometheus did not take the demo's history ({problem}): check the disk's free space.")
+        raise Failure(
+            f"Prometheus did not take the demo's history ({problem})", "check the disk's free space"
+        )

@@ -16,7 +16,7 @@ import yaml
 from gputally.archive.layout import CARD
 from gputally.collectors import Context, archive
 from gputally.common.errors import Failure
-from gputally.common.files import exclusive, write_whole
+from gputally.common.files import LockBusy, exclusive, write_whole
 from gputally.common.findings import Finding, Level
 from gputally.common.monotonic_event import MonotonicEvent
 from gputally.config import Config
@@ -55,11 +55,10 @@ def run_demo(users: Config, stop: MonotonicEvent) -> None:
     folder = users.state_dir.absolute() / "demo"
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _LOCK).exists():
         raise Failure(
-            f"{folder} holds files that the demo did not make: move them, or set another state_dir."
+            f"{folder} holds files that the demo did not make", "move them, or set another state_dir"
         )
-    with exclusive(
-        folder / _LOCK, busy=f"Another demo is using {folder}: stop it, or set another state_dir."
-    ):
+    busy = LockBusy(f"Another demo is using {folder}", "stop it, or set another state_dir")
+    with exclusive(folder / _LOCK, busy=busy):
         config_file = _prepare_folder(folder, f"http://{up.listen_address.from_this_host}")
         config = replace(load_config(config_file), web=users.web, up=up)
         log.info("demo: simulating the last %d days in %s", history.DAYS, folder)
