@@ -20,14 +20,14 @@ HANG_DEADLINE = 3.0
 GRACE = 30.0  # for a loaded machine; a hang lasts far longer
 
 # A pattern, and how many requests of a healthy run match it.
-INFO, TREE, FILE = r"GET /api/datasets/acme/\w+$", "GET .*/tree/", "GET .*/resolve/"
+INFO, TREE, FILE = r"GET /api/datasets/acme/\w+$", "GET .*/tree/", "(HEAD|GET) .*/resolve/"
 PUSH = {INFO: 2, "POST /api/repos/create": 1, TREE: 1, "validate-yaml": 1, "/preupload/": 1, "/commit/": 1}
 REQUESTS = {
     "regular": PUSH,
-    "lfs": PUSH | {FILE: 1, "/objects/batch": 1, "PUT /_lfs/": 1, "/_lfs/verify": 1},
+    "lfs": PUSH | {FILE: 2, "/objects/batch": 1, "PUT /_lfs/": 1, "/_lfs/verify": 1},
     "xet": PUSH
-    | {FILE: 1, "xet-write-token": 1, "/_cas/v1/(chunks|xorb-grants)/": 2, "/xorbs/": 1, "shards": 1},
-    "restore": {INFO: 1, TREE: 2, FILE: 5, "GET /_lfs/": 1},
+    | {FILE: 2, "xet-write-token": 1, "/_cas/v1/(chunks|xorb-grants)/": 2, "/xorbs/": 1, "shards": 1},
+    "restore": {INFO: 1, TREE: 2, FILE: 10, "GET /_lfs/": 1},
 }
 
 

@@ -146,6 +146,18 @@ def test_a_price_is_read_as_it_was_meant(typed, price):
 
 def test_no_break_spaces_from_a_web_page_are_spaces():
     assert load("gpus:\n\xa0\xa0interval:\xa02s").gpus.interval == 2
+    pasted = 'report:\xa0\n\xa0 teams:\xa0{a:\xa0[x,\xa0"y"]}\xa0#\xa0ours\nnginx:\n-\xa0/a.log'
+    assert (load(pasted).report.teams, load(pasted).nginx[0].path) == ({"a": ("x", "y")}, Path("/a.log"))
+
+
+def test_a_no_break_space_inside_a_value_stays():
+    assert load('state_dir: "/data/GPU\xa0state"').state_dir == Path("/data/GPU\xa0state")
+
+
+def test_dotenv_expands_variables_and_loses_to_the_environment():
+    os.environ["ZONE"] = "Tokyo"
+    Path(".env").write_text("ZONE=Seoul\nAREA=Asia\nGPUTALLY_REPORT_TIMEZONE=${AREA}/${ZONE}\n")
+    assert load("").report.timezone == "Asia/Tokyo"
 
 
 def test_anchors_and_merges_work():

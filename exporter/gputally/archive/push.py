@@ -130,7 +130,7 @@ def hub_card(store: Store, hub: Dataset, listing: Listing) -> ArchiveCard:
         return store.card
     if remote.size > MAX_TEXT_BYTES:
         raise Failure(f"{origin} is over the limit of 1 MiB", "shorten it")
-    hub.download(listing, {CARD: store.scratch})
+    hub.download(listing, {CARD: store.scratch}, store.scratch.parent)
     return read_card(store.scratch, origin)
 
 
@@ -276,7 +276,7 @@ def _attributes(store: Store, hub: Dataset, listing: Listing) -> dict[str, Path]
     remote = listing.files.get(_ATTRIBUTES)
     if not remote or remote.size > MAX_TEXT_BYTES:
         return {}
-    hub.download(listing, {_ATTRIBUTES: store.scratch})
+    hub.download(listing, {_ATTRIBUTES: store.scratch}, store.scratch.parent)
     lines = store.scratch.read_bytes().splitlines()
     patterns = {word for line in lines for word in line.split()[:1]}
     if not (missing := [rule for rule in _LFS_RULES if rule.split()[0] not in patterns]):

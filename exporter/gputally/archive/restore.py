@@ -51,7 +51,11 @@ def fetch(store: Store, hub: Dataset, listing: Listing, paths: list[str]) -> Non
     targets = {path: _inside(store.root, path) for path in paths}
     # Usage files last, so that a restore cut short leaves no day that only looks whole.
     for last in (False, True):
-        hub.download(listing, {path: targets[path] for path in paths if path.startswith("usage/") == last})
+        hub.download(
+            listing,
+            {path: targets[path] for path in paths if path.startswith("usage/") == last},
+            store.scratch.parent,
+        )
 
 
 def _choose(

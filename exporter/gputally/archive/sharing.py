@@ -26,7 +26,7 @@ def differs(store: Store, listing: Listing, day: Day) -> bool:
 
 def hub_usage(store: Store, hub: Dataset, listing: Listing, day: Day) -> DayUsage | None:
     """The Hub's copy, whose file is left in `store.scratch`. None where it is damaged."""
-    hub.download(listing, {day.usage: store.scratch})
+    hub.download(listing, {day.usage: store.scratch}, store.scratch.parent)
     return read_if_whole(store.scratch, day)
 
 

@@ -2,6 +2,8 @@
 
 import datetime
 
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
 from gputally.archive.store import Store
 from gputally.common.errors import Failure, reason
 from gputally.common.files import write_whole
@@ -32,12 +34,11 @@ def record_outcome(
 def _write_textfile(store: Store) -> None:
     if not (path := store.config.textfile):
         return
-    text = "".join(
-        f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} gauge\n{metric.name} {value}\n"
-        for metric, _, value in store.journal.samples()
-    )
+    registry = CollectorRegistry()
+    for metric, _, value in store.journal.samples():
+        Gauge(metric.name, metric.help, registry=registry).set(value)
     try:
-        write_whole(path, text.encode())
+        write_whole(path, generate_latest(registry))
     except OSError as error:
         raise Failure(
             f"Cannot write {path} ({reason(error)})", "make its folder writable, or change archive.textfile"

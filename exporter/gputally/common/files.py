@@ -1,8 +1,10 @@
 """Whole-file writes, and text files as people really save them."""
 
-import codecs
 import fcntl
+import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,12 +46,19 @@ def write_whole(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o
 
 
 def memory_file() -> BinaryIO:
-    """A file with no name that is on no disk. Raises OSError."""
-    if hasattr(os, "memfd_create"):  # conda's builds of Python lack it
-        return open(os.memfd_create("gputally"), "w+b", buffering=0)
-    import tempfile
-
+    """A temporary file that has no name and is on no disk. Raises OSError."""
     return tempfile.TemporaryFile(dir="/dev/shm", buffering=0)
+
+
+@contextmanager
+def pem_file(text: str) -> Iterator[str]:
+    """Yield a path from which OpenSSL can read PEM text, even indented text. Raises OSError.
+
+    OpenSSL takes a key only from a file, and not from one in UTF-16, so the user's own file will not do.
+    """
+    with memory_file() as file:
+        file.write("".join(f"{line.strip()}\n" for line in text.splitlines() if line.strip()).encode())
+        yield f"/proc/self/fd/{file.fileno()}"
 
 
 def can_write_in(folder: Path) -> bool:
@@ -62,7 +71,10 @@ def remove_partials(directory: Path) -> None:
     """Only for a caller that holds the directory's lock: another writer's file would go too."""
     for partial in directory.glob(f".*{PARTIAL_SUFFIX}"):
         with suppress(OSError):
-            partial.unlink()
+            if partial.is_dir():
+                shutil.rmtree(partial)
+            else:
+                partial.unlink()
 
 
 @contextmanager
@@ -84,16 +96,8 @@ def exclusive(lock_file: Path, *, busy: LockBusy) -> Iterator[None]:
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends. Raises UnicodeDecodeError."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    """Decode UTF-8, UTF-16 or UTF-32, and make every line end a newline. Raises UnicodeDecodeError."""
+    return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:

@@ -3,6 +3,7 @@
 No value is typed here, so `no`, `1:30` and `010` reach each setting's own parser as they were written.
 """
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from gputally.common.values import quoted
 MAX_DEPTH = 20
 MAX_VALUES = 50_000  # with aliases expanded
 
+# YAML pasted from a web page has no-break spaces where its syntax needs plain ones: in the indentation, after
+# a separator and before a comment. Those between the words of a value stay.
+_SYNTAX_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+|\xa0(?=#)", re.MULTILINE)
+
 
 @dataclass(frozen=True, slots=True)
 class ConfigNode:
@@ -23,10 +28,8 @@ class ConfigNode:
 
 
 def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> ConfigNode:
-    # A line of nothing but spaces and tabs, or a tab at a line's end, means nothing.
-    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
-    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
-    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    text = "\n".join(line.rstrip(" \t\xa0") for line in text.split("\n"))  # PyYAML refuses a trailing tab
+    text = _SYNTAX_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     builder = _Builder(name, folder, numbered)
     try:
         _refuse_deep_nesting(text, builder)

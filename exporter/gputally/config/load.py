@@ -57,16 +57,18 @@ def find_file(given: Path | None) -> Path | None:
 def load_dotenv(path: Path) -> None:
     if not os.path.isfile(path):
         return
-    import dotenv
-    import dotenv.parser
+    from dotenv.main import resolve_variables
+    from dotenv.parser import parse_stream
 
-    text = read_text(path)
-    for line in dotenv.parser.parse_stream(io.StringIO(text)):
+    lines = list(parse_stream(io.StringIO(read_text(path))))
+    for line in lines:
         source = line.original.string
         if line.error or (line.key and line.value is None) or "\0" in source:
             number = line.original.line + source[: len(source) - len(source.lstrip())].count("\n")
             raise UsageFailure(f"{path}, line {number}: this is not NAME=value, so fix or remove the line")
-    dotenv.load_dotenv(stream=io.StringIO(text), override=False)
+    variables = resolve_variables(((line.key, line.value) for line in lines if line.key), override=False)
+    for name, value in variables.items():
+        os.environ.setdefault(name, value or "")
 
 
 def settings(cls: Any = Config, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field[Any]]]:

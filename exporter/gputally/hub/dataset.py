@@ -1,11 +1,13 @@
 """Pulling from and pushing to a dataset repo."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
-from gputally.common.errors import Failure
+from gputally.common.errors import Failure, reason
+from gputally.common.files import PARTIAL_SUFFIX
 from gputally.hub.messages import CallError, Listing, Refused
 from gputally.hub.session import MAX_TRIES, Session
 
@@ -39,10 +41,11 @@ class Dataset(Session):
         """The files under `folder` at the head, or None where there is no such repo."""
         return self._persisting("read", lambda: self._listing(folder))
 
-    def download(self, listing: Listing, targets: Mapping[str, Path]) -> None:
+    def download(self, listing: Listing, targets: Mapping[str, Path], scratch: Path) -> None:
         """Fetch `{path in the repo: local file}` at the listing's revision. Each is checked, then renamed.
 
-        The Hub's paths are outside text: the caller chooses the local names.
+        The Hub's paths are outside text: the caller chooses the local names. `scratch` is an existing folder
+        for a hidden partial one, which holds the files until they are checked.
         """
 
         def attempt(paths: list[str]) -> None:
@@ -52,9 +55,7 @@ class Dataset(Session):
                 if not listing.files[path].equals(targets[path])
             ]
             if files:
-                self.call(
-                    f"{_CALLS}:download", object, repo=self.repo, revision=listing.revision, files=files
-                )
+                self._download(listing.revision, files, scratch)
 
         paths = list(targets)
         for first in range(0, len(paths), _DOWNLOADS_A_CALL):
@@ -92,6 +93,17 @@ class Dataset(Session):
 
     def check_token(self) -> None:
         self._persisting("create", lambda: self.call(f"{_CALLS}:check_token", object))
+
+    def _download(self, revision: str, files: object, scratch: Path) -> None:
+        try:
+            # Made here, since a worker that is killed at the deadline could not remove it.
+            staging = tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", scratch, ignore_cleanup_errors=True)
+        except OSError as error:
+            raise Refused(CallError(reason(error), fix="check the disk and its permissions")) from None
+        with staging as folder:
+            self.call(
+                f"{_CALLS}:download", object, repo=self.repo, revision=revision, files=files, staging=folder
+            )
 
     def _listing(self, folder: str) -> Listing | None:
         kind = cast(type[Listing], Listing | None)

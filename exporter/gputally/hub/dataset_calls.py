@@ -1,20 +1,23 @@
 """What the worker does with a dataset repo. `dataset.Dataset` is the caller."""
 
+import shutil
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
-from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, hf_hub_url
+from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
 
 from gputally.common.files import replacing
 from gputally.hub.messages import CallError, Listing, Refused, RemoteFile
-from gputally.hub.transport import bounded, safe, streamed
+from gputally.hub.transport import bounded, safe
 
 MAX_LISTED = 500_000
 DOWNLOAD_THREADS = 4
-_BAD_CARD = "Invalid metadata in README.md."  # the client has no class for this error
+# The library has no classes for these errors.
+_BAD_CARD = "Invalid metadata in README.md."
+_WRONG_SIZE = "Consistency check failed"
 
 
 def listing(repo: str, folder: str) -> Listing | None:
@@ -72,19 +75,28 @@ def commit(repo: str, parent: str, title: str, files: dict[str, str]) -> str:
     return done.oid
 
 
-def download(repo: str, revision: str, files: object) -> None:
+def download(repo: str, revision: str, files: object, staging: str) -> None:
+    """Download files into the empty folder `staging`, check them, and move each to its local name.
+
+    It must be empty because the library answers with any older copy that it has when the Hub fails.
+    """
+
     def fetch(path: str, remote: RemoteFile, name: str) -> None:
-        target, digest = Path(name), remote.hasher()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        url = hf_hub_url(repo, path, repo_type="dataset", revision=revision)
-        with streamed(url) as response, replacing(target) as file:
-            for chunk in response.iter_bytes():
-                digest.update(chunk)
-                file.write(chunk)
-                if file.tell() > remote.size:
-                    break
-            if file.tell() != remote.size or digest.hexdigest() != remote.digest:
-                raise Refused(CallError(f"{path!r} came with the wrong size or checksum", transient=True))
+        damaged = Refused(CallError(f"{path!r} came with the wrong size or checksum", transient=True))
+        try:
+            fetched = Path(
+                hf_hub_download(repo, path, repo_type="dataset", revision=revision, local_dir=staging)
+            )
+        except OSError as error:
+            if str(error).startswith(_WRONG_SIZE):
+                raise damaged from None
+            raise
+        if not remote.equals(fetched):
+            raise damaged
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        with fetched.open("rb") as source, replacing(Path(name)) as target:
+            shutil.copyfileobj(source, target)
+        fetched.unlink()
 
     wanted = msgspec.convert(files, list[tuple[str, RemoteFile, str]])
     with ThreadPoolExecutor(DOWNLOAD_THREADS) as pool:

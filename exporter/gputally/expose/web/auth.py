@@ -6,12 +6,11 @@ import logging
 import os
 import ssl
 import threading
-from pathlib import Path
 
 import bcrypt
 
 from gputally.common.errors import UsageFailure, reason
-from gputally.common.files import memory_file, read_text
+from gputally.common.files import pem_file, read_text
 from gputally.expose.web.config_file import TlsSettings
 from gputally.expose.web.server import App, HttpRequest, HttpResponse
 
@@ -56,11 +55,9 @@ def _context(settings: TlsSettings) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = _VERSIONS[settings.min_version]
     context.maximum_version = _VERSIONS[settings.max_version]
-    # OpenSSL takes a key only from a file, and not as Windows saves it. This file is in memory.
-    with memory_file() as file:
-        file.write(_pem(settings.cert_file).encode() + _pem(settings.key_file).encode())
+    with pem_file(f"{read_text(settings.cert_file)}\n{read_text(settings.key_file)}") as pair:
         try:
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
+            context.load_cert_chain(pair, password="")
         except OSError:
             raise UsageFailure(
                 f"{settings.cert_file} and {settings.key_file} are not a certificate and its key",
@@ -70,19 +67,13 @@ def _context(settings: TlsSettings) -> ssl.SSLContext:
         required = settings.client_auth_type == "RequireAndVerifyClientCert"
         context.verify_mode = ssl.CERT_REQUIRED if required else ssl.CERT_OPTIONAL
         try:
-            context.load_verify_locations(cadata=_pem(settings.client_ca_file))
-        except (OSError, ValueError) as error:
+            with pem_file(read_text(settings.client_ca_file)) as authority:
+                context.load_verify_locations(authority)
+        except OSError as error:
             raise UsageFailure(
                 f"{settings.client_ca_file} is not a certificate ({reason(error)})", "give one in PEM"
             ) from None
     return context
-
-
-def _pem(path: Path) -> str:
-    """A PEM file's text without the indentation, blank lines and non-ASCII comments that OpenSSL refuses."""
-    return "".join(
-        f"{line.strip()}\n" for line in read_text(path).splitlines() if line.strip() and line.isascii()
-    )
 
 
 class BasicAuth:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gputally.common.errors import Failure, reason
+from gputally.common.files import remove_partials
 from gputally.common.findings import Finding, Level
 from gputally.common.monotonic_event import MonotonicEvent
 from gputally.hub.dataset import Commit, Dataset
@@ -145,7 +146,7 @@ class HubMirror:
             return {}
         if listing.files[CARD].size > MAX_CARD_BYTES:
             return None
-        hub.download(listing, {CARD: self._scratch / CARD})
+        hub.download(listing, {CARD: self._scratch / CARD}, self._scratch)
         return columns_of((self._scratch / CARD).read_text(errors="replace"), FOLDER)
 
     def _differs(self, name: str, listing: Listing) -> bool:
@@ -170,11 +171,12 @@ class HubMirror:
             self._too_large.add(name)
             return False
         else:
-            hub.download(listing, {f"{FOLDER}/{name}": self._scratch / name})
+            hub.download(listing, {f"{FOLDER}/{name}": self._scratch / name}, self._scratch)
         return True
 
     def _tidy(self) -> None:
         """Empty the scratch folder, but for the card and the latest day, which the next push needs again."""
+        remove_partials(self._scratch)
         kept = (CARD, max(self._merged, default=""))
         for path in self._scratch.iterdir():
             if path.name not in kept:

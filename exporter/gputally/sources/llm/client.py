@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from gputally import __version__
 from gputally.common.errors import UsageFailure, reason
-from gputally.common.files import read_secret, read_text
+from gputally.common.files import pem_file, read_secret, read_text
 from gputally.common.values import Address
 from gputally.config.llm import Endpoint
 from gputally.sources.llm.readings import BackendFailure, HttpReply, NoAnswer, State
@@ -76,7 +76,7 @@ class BackendClient:
     def _secured(self, plain: socket.socket, deadline: float) -> ssl.SSLSocket:
         try:
             context = _tls_context(read_text(self._ca_file) if self._ca_file else None)
-        except (UsageFailure, ssl.SSLError, ValueError, TypeError):
+        except (UsageFailure, OSError):
             fix = "name a readable PEM file in ca_file"
             raise BackendFailure(f"no certificate can be read from {self._ca_file}", fix) from None
         plain.settimeout(_left(deadline))
@@ -143,5 +143,6 @@ def _tls_context(certificates: str | None) -> ssl.SSLContext:
     if certificates is None:
         return ssl.create_default_context()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(cadata=certificates.encode("ascii", "ignore").decode())
+    with pem_file(certificates) as path:
+        context.load_verify_locations(path)
     return context
