@@ -173,7 +173,7 @@ def test_anchors_and_merges_work():
         ("nginx:\n  - path: /a\n    pol: x", 3, "did you mean nginx.pool?"),
         ("nginx:\n  - pool: x", 2, "nginx.path is missing"),
         ("gpus:\n  interval: 1:30", 2, "'1:30' is not a duration"),
-        ("gpus:\n  interval: 0", 2, "no time at all"),
+        ("gpus:\n  interval: 0", 2, "not above zero"),
         ("gpus:\n\tinterval: 1s", 2, "tab"),
         ("gpus: {}\nllm: {}\ngpus: {}", 3, "'gpus' is repeated"),
         ("gpus: [1s]", 1, "keys and values are expected"),

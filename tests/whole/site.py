@@ -118,7 +118,7 @@ class Site(contextlib.ExitStack):
         if after_a_scrape:
             self.counted("gpu_observed_seconds_total")
         self.exporter.kill()
-        self._book_seconds(unsaved=2 if after_a_scrape else 6)
+        self._add_up_seconds(unsaved=2 if after_a_scrape else 6)
         self.rotate_log()
         time.sleep(DOWN_SECONDS)
         self._start_exporter()
@@ -141,7 +141,7 @@ class Site(contextlib.ExitStack):
         time.sleep(DOWN_SECONDS)
         resource.prlimit(self.exporter.pid, resource.RLIMIT_FSIZE, limit)
 
-    def _book_seconds(self, unsaved):
+    def _add_up_seconds(self, unsaved):
         now = time.monotonic()
         self.most_seconds += now - self._spawned_at
         self.least_seconds += now - self._ready_at - unsaved
@@ -152,7 +152,7 @@ class Site(contextlib.ExitStack):
             assert self.counted("log_unparsed_lines_total") == 0
             before = time.monotonic()
             steady, hung = (self.counted("gpu_observed_seconds_total", gpu=gpu) for gpu in (0, 1))
-            self._book_seconds(unsaved=2 + time.monotonic() - before)
+            self._add_up_seconds(unsaved=2 + time.monotonic() - before)
         assert self.least_seconds <= steady <= self.most_seconds
         assert self.least_seconds - 1.5 * self.hung_seconds <= hung <= self.most_seconds - self.hung_seconds
         for name in ("gpu", "owner"):

@@ -1,4 +1,4 @@
-"""The dataset card. It declares the columns and the archive's format, and all the rest is the user's."""
+"""Maintains the archive's dataset card. We declare the columns and the format, and the rest is the user's."""
 
 import re
 from typing import Any
@@ -44,12 +44,14 @@ Null means unknown, never zero. Each table covers the same hours, so add up rows
 
 
 class BadCard(Failure):
-    """It cannot be read, which is no reason to lose a day."""
+    """The card cannot be read. Days are still archived."""
 
 
 class ArchiveCard:
+    """A parsed README.md."""
+
     def __init__(self, data: bytes, origin: object) -> None:
-        """Raises Failure for a card that cannot be added to without harm."""
+        """Parse a card. Raises BadCard, or Failure for a newer format. `origin` names it in errors."""
         self.data = data
         try:
             if len(data) > MAX_TEXT_BYTES:
@@ -68,14 +70,17 @@ class ArchiveCard:
             raise newer_format(origin, version)
 
     def completed(self) -> bytes:
-        """The same bytes where it lacks nothing, so that sites on two releases never undo each other."""
+        """The card with our declarations added.
+
+        It is unchanged if it has them, so two releases never fight.
+        """
         changes = {key: value for key, value in self._declared.items() if self._keys.get(key) != value}
         if not changes:
             return self.data
         return self._rewritten(changes, [] if _FORMAT_KEY in self._keys else [_TEXT])
 
     def joined(self, other: "ArchiveCard") -> "ArchiveCard":
-        """With the keys and paragraphs that only the other has."""
+        """This card, plus the keys and paragraphs that only the other has."""
         keys = {key: value for key, value in other._keys.items() if key not in self._keys}
         paragraphs = [text for text in other._body.split("\n\n") if text.strip() not in self._body]
         return (
@@ -95,6 +100,7 @@ class ArchiveCard:
 
 
 def _declarations(keys: dict[str, Any]) -> dict[str, Any]:
+    """The header keys that we maintain, keeping whatever the user or a later release put in them."""
     configs, infos = _entries(keys.get("configs")), _entries(keys.get("dataset_info"))
     for name, columns in _CONFIGS.items():
         files = [{"split": "train", "path": f"{name}/*/*.jsonl"}]

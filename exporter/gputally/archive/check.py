@@ -17,7 +17,7 @@ _HUB_SECONDS = 30.0
 
 
 def check(config: Config) -> Iterator[Finding]:
-    """Raises Failure for what would stop the export."""
+    """Check the disk and the Hub. Raises Failure for what would stop the export."""
     yield from _disk(config.archive)
     yield from _hub(config.archive)
 

@@ -1,4 +1,4 @@
-"""Two copies of a day: whether they are of the same machines, and which is fuller."""
+"""Compares two copies of a day: whether they are of the same machines, and which has more."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ _STEPS_APART = 0.1
 
 
 def same_fleet(one: DayUsage, other: DayUsage) -> bool:
-    """One may be cut short, or lack some of the other's GPUs."""
+    """Whether two days are of the same machines. One may be cut short, or lack some of the other's GPUs."""
     ours, theirs = _cards(one), _cards(other)
     if not ours or not theirs:
         return _mostly_shared(_names(one), _names(other)) and _timelines_agree(one, other)
@@ -43,7 +43,7 @@ def uuids(usage: DayUsage) -> set[str]:
 
 
 def has_grown(new: DayUsage, old: DayUsage, *, margin: float = 0.0) -> bool:
-    """Whether it observed no less, and has more of something by over `margin`, a fraction."""
+    """Whether `new` observed no less than `old`, and has more of something by over the fraction `margin`."""
     now, before = _amounts(new), _amounts(old)
     more = any(amount > was * (1 + margin) + _ROUNDING for amount, was in zip(now, before, strict=True))
     return more and now[0] >= before[0] - _ROUNDING
@@ -59,7 +59,7 @@ def _amounts(usage: DayUsage) -> tuple[float, ...]:
 
 
 def _cards(usage: DayUsage) -> dict[str, dict[str, float]]:
-    """The hours of each uuid on each host. A cloned image's flat counters observe nothing."""
+    """The observed hours of each uuid on each host. One with none, as on a cloned image, is left out."""
     cards: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in usage.gpus:
         uuid = row.uuid.casefold().removeprefix("gpu-")
@@ -87,7 +87,7 @@ def _mostly_shared(ours: list[set[object]], theirs: list[set[object]]) -> bool:
 
 
 def _timelines_agree(one: DayUsage, other: DayUsage) -> bool:
-    """Names alone prove nothing: many a cluster has a node1."""
+    """Whether the two timelines match. Names alone prove nothing, since many clusters have a node1."""
     ours, theirs = _means(one), _means(other)
     if not ours and not theirs:  # served models, and no GPU
         return _amounts(one) == _amounts(other)

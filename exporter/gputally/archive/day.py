@@ -31,7 +31,7 @@ class DayMaker:
         self._config, self._store, self._client = config, store, client
 
     def measure(self, date: datetime.date) -> DayUsage | None:
-        """None where Prometheus has no data for it."""
+        """Measure a day, or return None if Prometheus has no data for it."""
         source, selector = self._config.archive.source, self._config.archive.selector
         period = self._period(date)
         try:
@@ -57,7 +57,10 @@ class DayMaker:
         return msgspec.structs.replace(usage, site=self._store.site) if usage.totals or usage.models else None
 
     def write(self, usage: DayUsage) -> list[Failure]:
-        """The usage file comes last, and marks the day as whole. Returns why anything else is left out."""
+        """Write a day's files, and return a failure for each part that had to be left out.
+
+        The usage file is written last, since it marks the day as complete.
+        """
         day, period = Day(usage.day, usage.site), Period(usage.start, usage.end, usage.timezone)
         failures = self._write_snapshot(day, period, usage.records)
         for extension in ("xlsx", "xls"):
@@ -72,7 +75,7 @@ class DayMaker:
         return failures
 
     def _period(self, date: datetime.date) -> Period:
-        """After a change of time zone, the hours that a neighbouring day already holds are left out."""
+        """A day's period, less the hours that a neighbouring day has after a change of time zone."""
         period = Period.of_days(date, date, self._config.report.timezone)
         before, after = (self._store.usage(Day(date + way * ONE_DAY, self._store.site)) for way in (-1, 1))
         start = max(period.start, before.end) if before else period.start
@@ -99,7 +102,7 @@ class DayMaker:
         return []
 
     def _write_snapshot(self, day: Day, period: Period, records: list[Record]) -> list[Failure]:
-        """A query that fails costs only its own rows."""
+        """Write the day's snapshot. A query that fails costs only its own rows."""
         archive = self._config.archive
         queries, failures = archive.queries, list[Failure]()
         try:
@@ -130,7 +133,7 @@ class DayMaker:
 
 
 def answers(client: Client, now: float) -> bool:
-    """Tells a server that is gone from one that fails a single query."""
+    """Whether the server answers at all, to tell an outage from one failing query."""
     try:
         client.instant("1", now)
     except Failure:
@@ -139,6 +142,9 @@ def answers(client: Client, now: float) -> bool:
 
 
 def is_complete(usage: DayUsage) -> bool:
-    """Where nothing tells what was expected, a server that is behind shows only as an early end."""
+    """Whether a day has full coverage and data up to its end.
+
+    Without expected hours, a server that is behind shows only as an early end.
+    """
     reaches_its_end = all(piece.covered_seconds > piece.seconds - 1 for piece in usage.timeline[-1:])
     return reaches_its_end and (day_coverage(usage) or 0) >= _COMPLETE

@@ -1,4 +1,4 @@
-"""Which days an export measures. With nothing to do, it asks Prometheus for a few counts and no more."""
+"""Decides which days an export must measure. With nothing to do, it asks Prometheus only for a few counts."""
 
 import datetime
 import math
@@ -15,7 +15,7 @@ from gputally.query.period import ONE_DAY, Period, date_at
 from gputally.query.selectors import in_short_groups
 from gputally.usage.measure import oldest_data, signs_of_gpus
 
-# So many finished days are recent: their samples may yet arrive, and they are measured again if any do.
+# For this many days after its end, a day is measured again if more of its samples arrive.
 LATE_DATA_DAYS = 3
 
 Dates = set[datetime.date]
@@ -26,11 +26,13 @@ def last_finished(config: Config, now: float) -> datetime.date:
 
 
 def question(address: str, source: str, selector: str) -> str:
-    """What an export asks of which server, as the journal keeps it."""
+    """The server, source and selector of an export as one text, so that the journal can notice a change."""
     return " ".join((address, source, selector))
 
 
 class DueDays:
+    """Works out the days that are missing, or whose data has grown since they were measured."""
+
     def __init__(self, config: Config, store: Store, client: Client, now: float) -> None:
         self._config, self._store, self._client, self._now = config, store, client, now
         self._journal = journal = store.journal
@@ -65,7 +67,7 @@ class DueDays:
         return usage is None or not is_complete(usage)
 
     def settle(self) -> None:
-        """Each day that was due has been measured."""
+        """Record that every due day has been measured."""
         if self._counts is not None:
             self._journal.counts, self._journal.searched_to = self._counts, self.last
 
@@ -80,7 +82,7 @@ class DueDays:
         return any(counts.get(date, math.inf) > self._journal.counts.get(date, -1) for date in dates)
 
     def _count(self, dates: Dates) -> dict[datetime.date, float]:
-        """For each day a number that rises when it could be measured better. Empty if the server refuses."""
+        """A count for each day that rises when more of its data arrives. Empty if the server refuses."""
         try:
             return {date: self._count_of(date) for date in sorted(dates)}
         except (Failure, ValueError):  # measuring will name a bad source or selector
@@ -88,7 +90,7 @@ class DueDays:
             return {}
 
     def _count_of(self, date: datetime.date) -> float:
-        """The day's samples, and those of its counters that were seen after it, which closes a gap."""
+        """Count a day's samples, plus its counters that were seen again after it, which closes a gap."""
         day = Period.of_days(date, date, self._config.report.timezone)
         since = math.floor(self._now - day.end)
         window = f"[{day.seconds:.0f}s] offset {since}s"

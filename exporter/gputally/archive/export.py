@@ -1,4 +1,4 @@
-"""`gputally export`: each finished day that the archive lacks, then the push."""
+"""`gputally export`: archives each finished day that the archive lacks, then pushes."""
 
 import datetime
 from collections.abc import Iterator
@@ -39,7 +39,10 @@ class ExportRequest:
 
 
 def export(config: Config, request: ExportRequest, say: Say) -> list[str]:
-    """Returns its warnings. Each step runs even if another failed, and the first failure is raised last."""
+    """Run an export and return its warnings.
+
+    Each step runs even if another failed, and the first failure is raised last.
+    """
     if request.date and request.date > last_finished(config, request.now):
         raise UsageFailure(
             f"{request.date} can be archived {format_duration(WAIT_AFTER_MIDNIGHT)} after it ends",
@@ -165,7 +168,7 @@ class _Export:
         return []
 
     def _account_for(self, measured: set[datetime.date], empty: set[datetime.date]) -> None:
-        """Remember and tell of the days without data."""
+        """Record and report the days that had no data."""
         journal, recent = self._journal, self._agenda.recent
         held = self._own(self._on_disk | self._on_hub)
         # What a killed run began cannot be made again now. Each of its files is whole.
@@ -214,7 +217,7 @@ class _Export:
 
     def _improves(self, usage: DayUsage, old: DayUsage) -> bool:
         redo = usage.day in self._journal.redo and not has_grown(old, usage)
-        # Under the same question as before, the day is ours however much it has changed.
+        # If we measured it with the same server, source and selector, it is ours however much it has changed.
         ours = usage.day in self._journal.measured or same_fleet(usage, old)
         return ours and (redo or has_grown(usage, old))
 
@@ -233,7 +236,7 @@ class _Export:
         self._write(usage)
 
     def _write_over_a_copy(self, usage: DayUsage) -> None:
-        """`restore` has put another machine's day where ours belongs."""
+        """Write our day in place of another machine's that `restore` put here."""
         day = Day(usage.day, usage.site)
         if day not in self._on_hub:
             raise Failure(
@@ -281,14 +284,17 @@ class _Export:
         self._say(f"Archived {date}: {_figures(usage)}{remark}.")
 
     def _twin(self, usage: DayUsage) -> Day | None:
-        """The same day under the name that this site had before."""
+        """The same day, archived under an earlier name of this site."""
         for day in sorted(day for day in self._on_disk if day.date == usage.day and day.site != usage.site):
             if (other := self._store.usage(day)) and has_same_gpus(usage, other):
                 return day
         return None
 
     def _hubs_copy(self, day: Day) -> DayUsage | None:
-        """Where it is not the one on disk. A Hub that fails must not keep a day off the disk."""
+        """The Hub's copy of a day, if it differs from the disk's.
+
+        A failure is noted, and the export goes on.
+        """
         if self._hub and self._listing and differs(self._store, self._listing, day):
             with self._without_hub_on_failure():
                 return hub_usage(self._store, self._hub, self._listing, day)

@@ -1,4 +1,4 @@
-"""Where things are in the archive, which is the same on disk and on the Hub."""
+"""The archive's file names, which are the same on disk and on the Hub."""
 
 import datetime
 import re
@@ -58,7 +58,7 @@ def with_site(name: str, site: str) -> str:
 
 
 def day_of(path: str) -> Day | None:
-    """None for any path that the export would not have written."""
+    """The day that a path belongs to, or None if the export would not have written it."""
     found = _DAY_FILE.fullmatch(path)
     try:
         day = Day(datetime.date.fromisoformat(found[1]), found[2] or "") if found else None
@@ -83,6 +83,7 @@ def is_detail(path: str) -> bool:
 
 
 def archived(paths: Iterable[str]) -> set[Day]:
+    """The days that have a usage file among these paths."""
     return {day for path in paths if path.startswith("usage/") and (day := day_of(path))}
 
 

@@ -1,4 +1,4 @@
-"""Sends what is on disk and not on the Hub. It never replaces another machine's day."""
+"""Pushes the files that the Hub lacks. It never replaces another machine's day."""
 
 import datetime
 import posixpath
@@ -48,7 +48,7 @@ def require_repo(config: ArchiveConfig) -> str:
 
 
 def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
-    """For `snapshot --push`. It takes the place of an earlier file of the same name."""
+    """Archive and push a file of `snapshot --push`, replacing an earlier one of the same name."""
     repo = require_repo(config)
     path = f"queries/{with_site(file.name, config.site or '')}"
     if not is_lone(path):
@@ -63,7 +63,7 @@ def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
 
 
 def push(store: Store, hub: Dataset, say: Say) -> None:
-    """Sends all that can go, and then raises Failure for the rest."""
+    """Push all that can be pushed, then raise Failure for what could not."""
     plan = PushPlan(store, hub)
     card_failure: Failure | None = store.bad_card
 
@@ -122,7 +122,7 @@ def refuse_public(config: ArchiveConfig, listing: Listing) -> None:
 
 
 def hub_card(store: Store, hub: Dataset, listing: Listing) -> ArchiveCard:
-    """Raises Failure where the Hub's archive is of a later release."""
+    """The Hub's dataset card. Raises Failure if its archive is from a later release."""
     origin, remote = f"{CARD} in {hub.repo}", listing.files.get(CARD)
     if not remote:
         return ArchiveCard(b"", origin)
@@ -177,7 +177,7 @@ class PushPlan:
             )
 
     def commits(self, extras: dict[str, Path]) -> Iterator[Commit]:
-        """Few, and a day is never split between two."""
+        """Group the files into as few commits as the limits allow, without splitting a day."""
         root = self._store.root
         groups = [(day.date, paths) for day, paths in self.days.items()]
         files, size = dict(extras), 0
@@ -200,7 +200,7 @@ class PushPlan:
         return f"Archive {span}" + (f" from {self._store.site}" if self._store.site else "")
 
     def _verdict(self, day: Day, listing: Listing) -> _Verdict:
-        """For a day that the Hub has otherwise."""
+        """Decide what to do with a day that differs from the Hub's copy."""
         store, journal = self._store, self._store.journal
         if day.site != store.site or not (ours := store.usage(day)):
             return _Verdict.KEEP
@@ -215,7 +215,7 @@ class PushPlan:
     def _wanted(self, day: Day, listing: Listing) -> list[str]:
         journal = self._store.journal
         again = day.usage in journal.replace or (day.site == self._store.site and day.date in journal.grown)
-        # With no usage file the Hub does not have the day, whatever else of it lies there.
+        # Without its usage file the day is not on the Hub, even if some of its other files are.
         whole = again or day.usage not in listing.files
         present = [path for path in day.paths if (self._store.root / path).is_file()]
         return [path for path in self._allowed(present, listing) if whole or path not in listing.files]
@@ -264,7 +264,7 @@ class PushPlan:
 
 
 def _settle_card(store: Store, card: ArchiveCard) -> dict[str, Path]:
-    """An edit on either side is kept, and edits on both are joined."""
+    """Merge our card with the Hub's, keeping edits from either side, and return it for the commit."""
     agreed = checksum(card.data)
     if store.card_is_edited():
         card = card.joined(store.card) if card.data and agreed != store.journal.card else store.card
@@ -273,6 +273,7 @@ def _settle_card(store: Store, card: ArchiveCard) -> dict[str, Path]:
 
 
 def _attributes(store: Store, hub: Dataset, listing: Listing) -> dict[str, Path]:
+    """The repo's .gitattributes with our LFS rules added, for the commit, if it lacks them."""
     remote = listing.files.get(_ATTRIBUTES)
     if not remote or remote.size > MAX_TEXT_BYTES:
         return {}

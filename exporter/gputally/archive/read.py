@@ -25,7 +25,7 @@ _Dates = defaultdict[str, list[datetime.date]]
 
 
 def report_from_archive(config: Config, period: Period, step: float, scope: Scope = EVERYONE) -> Report:
-    """Across sites, at today's prices and teams. It covers the whole days inside `period`."""
+    """Report on the whole days inside `period`, across sites, at today's prices and teams."""
     if step % STEP:
         size = format_duration(STEP)
         raise UsageFailure(
@@ -92,7 +92,7 @@ class _Reader:
                     self._missing[site].append(date)
 
     def warnings(self, asked: Period) -> Iterator[str]:
-        """Lazy, since they are known only once the days have been read."""
+        """The warnings, lazily, since they are known only once the days have been read."""
         if asked != self._period:
             yield f"The archive holds whole days, so this report covers {day_ranges(self.dates)}."
         for site, dates in self._missing.items():

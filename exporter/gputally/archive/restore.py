@@ -1,4 +1,4 @@
-"""Brings the archive back from the Hub, at one revision."""
+"""Downloads the archive from the Hub, at one revision."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -48,6 +48,7 @@ def restore(config: ArchiveConfig, say: Say, *, force: bool) -> None:
 
 
 def fetch(store: Store, hub: Dataset, listing: Listing, paths: list[str]) -> None:
+    """Download these paths into the archive."""
     targets = {path: _inside(store.root, path) for path in paths}
     # Usage files last, so that a restore cut short leaves no day that only looks whole.
     for last in (False, True):

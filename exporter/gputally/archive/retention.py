@@ -1,4 +1,4 @@
-"""A report that reaches past Prometheus' retention: the days that it has lost come from the archive."""
+"""Fills in a report's days from the archive where Prometheus' retention has dropped them."""
 
 import datetime
 import math
@@ -28,7 +28,7 @@ _A_SCRAPE = 120  # seconds; a first sample that comes no later than this has mis
 
 
 class LongPeriod:
-    """`config` is the export's, whose server may not be the client's."""
+    """Reads a period from Prometheus and the archive. `config` is the export's, whose server may differ."""
 
     def __init__(
         self, config: Config, client: Client, period: Period, step: float, source: str, selector: str
@@ -63,7 +63,7 @@ class LongPeriod:
                 raise NoData(" ".join([str(error), *self._reasons()])) from None
 
     def warnings(self) -> Iterator[str]:
-        """Lazy, since they are known only once the days have been read."""
+        """The warnings, lazily, since they are known only once the days have been read."""
         if self._taken:
             sentence = f"The figures for {day_ranges(self._taken)} come from the archive"
             if self._exported_from != self._client.address:
@@ -113,7 +113,7 @@ class LongPeriod:
             raise
 
     def _first_live_moment(self) -> float:
-        """Prometheus is not asked for each of a year's days, when the archive has them and it has not."""
+        """Where to start querying, so as to skip the days that only the archive has."""
         period = self._period
         if not self._exported_from or len(self._held) < 2:
             return period.start
@@ -124,6 +124,7 @@ class LongPeriod:
         return period.end
 
     def _fuller(self, live: DayUsage) -> DayUsage:
+        """The archived day if it has more than Prometheus' and can stand in for it, else Prometheus'."""
         if live.day not in self._held or not _starts_late(live):
             return live
         day = Day(live.day, self._site)
@@ -142,6 +143,7 @@ class LongPeriod:
         return msgspec.structs.replace(self._details.add_to(kept), site="", timezone=live.timezone)
 
     def _objection(self, kept: DayUsage, live: DayUsage) -> str:
+        """Why an archived day cannot stand in for the live one, or ""."""
         if not self._exported_from:
             return (
                 "it was exported with another server, source or selector:"
@@ -180,7 +182,7 @@ def _starts_late(usage: DayUsage) -> bool:
 
 
 def _has_more(kept: DayUsage, live: DayUsage) -> bool:
-    """In the time that `live` stands for."""
+    """Whether the archived day covers more of `live`'s period than `live` does."""
     if not kept.totals:  # served models, and no GPU
         return not live.totals and has_grown(kept, live)
     covered = 0.0

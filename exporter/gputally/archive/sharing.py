@@ -1,4 +1,4 @@
-"""Machines that share a repo under one name: noticing it, and moving our days to the name that fixes it."""
+"""Detects two machines that push to one repo under the same site name, and moves our days to a new name."""
 
 import shutil
 from pathlib import Path
@@ -19,7 +19,7 @@ from gputally.usage.tables import DayUsage
 
 
 def differs(store: Store, listing: Listing, day: Day) -> bool:
-    """Whether the Hub has this day, and not as it is on disk."""
+    """Whether the Hub has this day, with a usage file that differs from the disk's."""
     remote = listing.files.get(day.usage)
     return remote is not None and not remote.equals(store.root / day.usage)
 
@@ -31,7 +31,7 @@ def hub_usage(store: Store, hub: Dataset, listing: Listing, day: Day) -> DayUsag
 
 
 def is_ours(store: Store, theirs: DayUsage, ours: DayUsage) -> bool:
-    """For what `hub_usage` has just fetched: it is of our GPUs, or is the very file that we sent."""
+    """Whether the copy that `hub_usage` just fetched is of our GPUs, or is the very file that we pushed."""
     return same_fleet(ours, theirs) or store.journal.pushed.get(ours.day) == short_checksum(store.scratch)
 
 
@@ -44,7 +44,7 @@ def name_taken(repo: str, days: list[Day]) -> Failure:
 
 
 def made_here(store: Store, day: Day) -> bool:
-    """False only for a day that is known to be a copy of the Hub's, or a site that never ran here."""
+    """Whether this machine may have made a day: it was not restored, and its site has run here."""
     journal = _journal_of(store, day.site)
     return journal is not None and day.date not in journal.restored
 
@@ -105,7 +105,7 @@ def _rename(store: Store, old: Day) -> bool:
 
 
 def _copy_as(source: Path, copy: BinaryIO, site: str) -> None:
-    """Row by row, so that columns and tables which this release does not know are kept."""
+    """Copy a file under a new site name. Rows are edited as JSON, to keep what this release does not know."""
     with source.open("rb") as file:
         if source.suffix != ".jsonl":
             shutil.copyfileobj(file, copy)

@@ -1,4 +1,4 @@
-"""Leaves the outcome of an export where Prometheus can get at it."""
+"""Records an export's outcome in the journal and the textfile, from which Prometheus gets it."""
 
 import datetime
 

@@ -1,4 +1,4 @@
-"""The archive on disk, for the one process that may change it."""
+"""Opens the archive on disk, under a lock so that only one process changes it."""
 
 import hashlib
 import tempfile
@@ -24,8 +24,10 @@ _LOCK_CHECK = 0.2
 
 
 class Store:
+    """The archive's folder, card and journal."""
+
     def __init__(self, config: ArchiveConfig, say: Say) -> None:
-        """Only reads. Raises Failure for an archive of a later release."""
+        """Read the card and the journal. Raises Failure for an archive from a later release."""
         self.config, self.root, self.site = config, config.directory, config.site or ""
         self.card, self.bad_card = ArchiveCard(b"", CARD), None
         try:
@@ -54,13 +56,13 @@ class Store:
             self.card = ArchiveCard(data, self.root / CARD)
 
     def card_is_edited(self) -> bool:
-        """Whether it may hold words of the user's that the Hub has not seen."""
+        """Whether the card may have edits by the user that the Hub has not seen."""
         plain = (b"", ArchiveCard(b"", CARD).completed())
         edited = self.card.data not in plain and checksum(self.card.data) != self.journal.card
         return edited or self.bad_card is not None
 
     def usage(self, day: Day) -> DayUsage | None:
-        """None where it is missing or damaged. Raises Failure for a newer format."""
+        """A day's usage, or None if it is missing or damaged. Raises Failure for a newer format."""
         return read_if_whole(self.root / day.usage, day)
 
     def write(self, path: str, data: bytes) -> None:
@@ -69,6 +71,7 @@ class Store:
 
     @contextmanager
     def writing(self, path: str) -> Iterator[Path]:
+        """Yield a file's full path, with its folder made, and turn an OSError into a Failure."""
         target = self.root / path
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -80,7 +83,7 @@ class Store:
 
 @contextmanager
 def opened(config: ArchiveConfig, say: Say) -> Iterator[Store]:
-    """Wait for any other run, then clear away what a killed one left."""
+    """Open the archive for writing: wait for any other run, and clear away what a killed one left."""
     with ExitStack() as stack:
         _wait_for_lock(stack, config, say)
         store = Store(config, say)
@@ -94,7 +97,7 @@ def opened(config: ArchiveConfig, say: Say) -> Iterator[Store]:
 
 @contextmanager
 def opened_read_only(config: ArchiveConfig, say: Say) -> Iterator[Store]:
-    """For a dry run, which leaves no trace in the archive."""
+    """Open the archive for a dry run, which leaves no trace in it."""
     with tempfile.TemporaryDirectory() as folder:
         store = Store(config, say)
         store.scratch = Path(folder, "download")

@@ -124,7 +124,7 @@ def encode_usage(usage: DayUsage) -> bytes:
 
 
 def read_usage(path: Path, day: Day) -> DayUsage:
-    """Raises Damaged, or Failure for a newer format."""
+    """Read a usage file. Raises Damaged, or Failure for a newer format."""
     with lines_of(path, day.usage) as lines:
         return _decode(lines, day)
 
@@ -174,7 +174,7 @@ def _archived(row: Hours) -> dict[str, Any]:
 
 
 def _remainders(row: Hours) -> dict[str, float | None]:
-    """For those who read the rows themselves. Reports work these out again."""
+    """Idle and free hours, stored for people who read the rows directly. Reports work them out again."""
     hours = row.allocated_gpu_hours, row.used_gpu_hours, row.unmeasured_gpu_hours
     remainders = {"idle_gpu_hours": None if all_unmeasured(*hours) else split_allocated(*hours)[0]}
     if isinstance(row, FleetHours):

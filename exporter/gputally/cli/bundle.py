@@ -26,7 +26,7 @@ def command(
     from gputally.config.load import load_config
     from gputally.stack.bundle import bundle_files, write_bundle
 
-    load_config(config_file)  # nothing in it changes the bundle, but a mistake is still worth telling
+    load_config(config_file)  # the bundle does not depend on it, but a mistake in it is reported
     files = bundle_files(source, runbook_url)
     write_bundle(files, folder.expanduser(), force=force)
     click.echo(

@@ -31,4 +31,6 @@ def command(parts: tuple[str, ...], config_file: Path | None) -> None:
         if finding.fix:
             click.echo(f"{'':8}-> {printable(finding.fix)}")
     if failed:
-        raise Failure(f"{failed} {'check' if failed == 1 else 'checks'} failed", "follow the arrows above")
+        raise Failure(
+            f"{failed} {'check' if failed == 1 else 'checks'} failed", "see the fixes above, marked ->"
+        )

@@ -1,4 +1,4 @@
-"""Days, months and times as people type them. One that could be meant two ways is refused.
+"""Parses days, months and times as people type them. An ambiguous one is refused.
 
 Each parser raises ValueError with the end of a sentence, like those in `gputally.common.values`.
 """
@@ -51,7 +51,7 @@ def parse_day(text: str, today: datetime.date) -> datetime.date:
 
 
 def parse_month(text: str, today: datetime.date) -> tuple[datetime.date, datetime.date]:
-    """Its first and last days."""
+    """Parse a month into its first and last days."""
     words, this = _plain(text), today.replace(day=1)
     relative = {"this": this, "last": (this - ONE_DAY).replace(day=1)}
     first = relative.get(re.sub("[- ]month$", "", words)) or _by_form(words, _MONTH_FORMS, text)
@@ -85,7 +85,10 @@ def parse_year(text: str, today: datetime.date) -> tuple[datetime.date, datetime
 
 
 def parse_moment(text: str, timezone: str, now: float) -> int:
-    """Unix time, from ISO 8601, Unix seconds, a day, `now` or `2h ago`. `timezone` is the default zone."""
+    """Parse ISO 8601, Unix seconds, a day, `now` or `2h ago` into Unix time.
+
+    `timezone` is the default zone.
+    """
     words, today = _plain(text), date_at(now, timezone)
     moment: float | None
     if words == "now":
@@ -137,7 +140,7 @@ def _by_form(words: str, forms: tuple[str, ...], text: str) -> datetime.date | N
 
 def _clock_time(text: str, timezone: str, today: datetime.date) -> float | None:
     found = _CLOCK.fullmatch(_plain(text))
-    # A bare number is no time of day: it may be a year, or a day with a digit missing.
+    # A bare number is refused, since it may be a year, or a day with a digit missing.
     if not found or not (found["day"] or found["half"] or ":" in found["rest"]):
         return None
     if not (day := _day(found["day"] or "today", today)):
@@ -156,6 +159,7 @@ def _clock_time(text: str, timezone: str, today: datetime.date) -> float | None:
 
 
 def _in_zone(typed: datetime.datetime, timezone: str, text: str) -> float:
+    """A local time as Unix time. One that a change of clocks repeated or skipped is refused."""
     earlier, later = (typed.replace(tzinfo=ZoneInfo(timezone), fold=fold) for fold in (0, 1))
     if earlier.timestamp() == later.timestamp() or typed.time() == datetime.time():
         return earlier.timestamp()

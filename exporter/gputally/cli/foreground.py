@@ -1,4 +1,4 @@
-"""What the commands that keep running share."""
+"""Options, logging and signal handling for the commands that keep running."""
 
 import logging
 import signal
@@ -26,7 +26,7 @@ verbose_option = click.option("--verbose", "-v", is_flag=True, help="Log details
 
 
 def stack_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Those of `up` and `demo`."""
+    """Add the options that `up` and `demo` share."""
     address = click.option(
         "--prometheus.listen-address",
         "prometheus_address",
@@ -54,7 +54,7 @@ def web_flags(listen_address: object, web_config: object) -> dict[str, tuple[str
 
 
 def start_logging(*, verbose: bool) -> None:
-    """Ours alone: libraries log addresses and headers."""
+    """Send our own log to stderr. Libraries' logs are dropped, since they may hold addresses and headers."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logger = logging.getLogger("gputally")
@@ -65,7 +65,7 @@ def start_logging(*, verbose: bool) -> None:
 
 
 def stop_event() -> MonotonicEvent:
-    """Set by Ctrl-C, SIGTERM, or the terminal closing unless we run under nohup."""
+    """An event that is set by Ctrl-C, SIGTERM, or the terminal closing unless we run under nohup."""
     stop = MonotonicEvent()
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:

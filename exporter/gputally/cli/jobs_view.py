@@ -64,7 +64,7 @@ def show(config: JobsConfig, run_id: str | None, *, watch: bool, as_json: bool) 
 
 
 def _watched(look: Callable[[], _View], reader: RunReader) -> Iterator[_View]:
-    """Only the first look may fail: after it, an outage is something to show."""
+    """Yield a view every few seconds. Only the first may raise: a later failure is shown as a view."""
     yield look()
     while True:
         time.sleep(max(WATCH_SECONDS, reader.pause))
@@ -156,7 +156,7 @@ def _workers(run: Run, now: float, width: int) -> Table:
 
 
 def _table(*titles: str) -> Table:
-    """A title that starts with > is of numbers."""
+    """An empty table. A title that starts with > makes a right-aligned column."""
     table = Table(box=box.SIMPLE, show_edge=False, pad_edge=False, collapse_padding=True)
     for title in titles:
         justify: JustifyMethod = "right" if title.startswith(">") else "left"
@@ -169,7 +169,7 @@ def _problem_lines(problems: Iterable[str]) -> Iterator[Text]:
 
 
 def _text(text: str | None) -> Text:
-    """The Hub's text is neither markup nor terminal codes."""
+    """The Hub's text, made safe from markup and terminal codes."""
     return Text(_UNKNOWN if text is None else clean_label(text))
 
 

@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""Options and helpers that the commands share."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -38,6 +38,8 @@ class PeriodFlags(TypedDict):
 
 
 class Asked(NamedTuple):
+    """The period that a command was asked for."""
+
     period: Period  # it ends no later than now
     unfinished: bool
     by_default: bool = False
@@ -125,6 +127,7 @@ def output_option(endings: str, *, required: bool = False) -> Callable[[Command]
 
 
 def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
+    """Turn the flags into a period. Raises UsageFailure."""
     date, start, end = flags["date"], flags["start"], flags["end"]
     spans = [name for name in _SPANS if flags.get(name) is not None]
     ways = [way for way in (date, *spans, end if start is None else start) if way is not None]
@@ -150,7 +153,10 @@ def ask(flags: PeriodFlags, timezone: str, now: float) -> Asked:
 def asked_between(
     start: float, end: float, timezone: str, now: float, names: tuple[str, str] = ("--start", "--end")
 ) -> Asked:
-    """`names` says where the two came from."""
+    """Check a period, and cut it off at the present.
+
+    `names` are the flags or variables that gave its ends.
+    """
     present = math.floor(now)
     period = Period(start, min(end, present), timezone)
     opening = f"The period starts at {period.local(start):%F %T} {timezone}"
@@ -168,6 +174,7 @@ def asked_between(
 
 
 def read(origin: str, parse: Callable[..., T], *arguments: object) -> T:
+    """Call a parser, and turn its ValueError into a UsageFailure that names `origin`."""
     try:
         return parse(*arguments)
     except ValueError as error:

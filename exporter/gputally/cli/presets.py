@@ -1,4 +1,4 @@
-"""The settings, variables and flags of the scripts that `serve` takes the place of."""
+"""Maps the variables and flags of the scripts that `serve` replaces to our settings."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ _PUSHER_VARIABLES = {
 
 
 def pusher(node_id: str | None = None) -> tuple[Overrides, Overrides]:
-    """Flags and defaults, for `load_config`. They keep the Ollama of SOLLOL's `node_id`."""
+    """The flags and defaults of `--preset pusher`, for `load_config`. SOLLOL's `node_id` stays a backend."""
     load_dotenv(Path(".env"))
     flags = {key: (name, os.environ.get(name, "").strip() or None) for key, name in _PUSHER_VARIABLES.items()}
     defaults = {**_PUSHER_DEFAULTS, "llm.backends": [_PUSHER_BACKENDS, *_ollama(node_id)]}
@@ -36,7 +36,7 @@ def pusher(node_id: str | None = None) -> tuple[Overrides, Overrides]:
 def sollol(
     host: str | None, port: int | None, node_id: str | None, interval: str | None
 ) -> tuple[Overrides, Overrides]:
-    """Flags and defaults, for `load_config`."""
+    """The flags and defaults that the SOLLOL reporter's options stand for, for `load_config`."""
     if (port or node_id or interval) and not host:
         raise UsageFailure(
             "--redis-port, --node-id and --interval go with --redis-host",
@@ -55,5 +55,8 @@ def sollol(
 
 
 def _ollama(node_id: str | None) -> list[str]:
-    """It often runs as another user or in a container, where discovery cannot see its port."""
+    """The node's Ollama as a backend.
+
+    It often runs as another user or in a container, hidden from discovery.
+    """
     return [f"http://127.0.0.1:{node_id.rpartition(':')[2]}"] if node_id else []

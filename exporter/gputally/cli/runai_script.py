@@ -1,7 +1,7 @@
-"""The environment of the Run:ai report's cron job: PROMETHEUS_URL, START, END and STEP.
+"""Reads the variables of the Run:ai report's cron job: PROMETHEUS_URL, START, END and STEP.
 
-Such plain names may be set for other tools. So the last three count only beside the first, and the first
-beats the configuration only where an .xls file is asked for, as the script's users do.
+Other tools may use such plain names. So the last three count only if the first is set, and the first
+overrides the configuration only when an .xls file is asked for, as it is by the script's users.
 """
 
 import math

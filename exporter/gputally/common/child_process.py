@@ -1,7 +1,7 @@
-"""Children that cannot outlive us, even when we are killed.
+"""Starts child processes that the kernel kills when we die, even by SIGKILL.
 
-The request to the kernel is made by this file, run as a script, which then becomes the program. Doing it
-between fork and exec is not safe in a process that has threads.
+This file, run as a script, asks the kernel for that and then becomes the program. Asking between fork and
+exec is not safe in a process that has threads.
 """
 
 import os
@@ -13,12 +13,13 @@ _SIGKILL = 9
 
 
 def dying_with_us(command: Sequence[str]) -> list[str]:
-    """The command to give to subprocess. The child dies with the *thread* that starts it."""
+    """Wrap a command for `subprocess`. The child is killed when the *thread* that started it ends."""
     return [sys.executable, "-I", "-S", __file__, str(os.getpid()), *command]
 
 
 def gputally_command(*arguments: str) -> list[str]:
-    # -P: a folder named gputally in the working directory must not stand in for the package.
+    """The command that runs gputally as such a child."""
+    # -P keeps a folder named gputally in the working directory from shadowing the package.
     return dying_with_us([sys.executable, "-P", "-m", "gputally", *arguments])
 
 

@@ -1,4 +1,4 @@
-"""What the export remembers between runs, in a hidden file in the archive. The exporter reads it too."""
+"""The export's state between runs, kept in a hidden file in the archive. The exporter shows it as series."""
 
 import datetime
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class _JournalFormat(msgspec.Struct):
 
 
 class Journal(msgspec.Struct, kw_only=True):
-    """Losing it loses no day."""
+    """One site's export state. It can be lost without losing a day."""
 
     format: int = FORMAT
     succeeded: bool | None = None
@@ -68,7 +68,10 @@ def journal_path(config: "ArchiveConfig", site: str | None = None) -> Path:
 
 
 def read_journal(path: Path) -> Journal:
-    """Raises OSError, ValueError where it is damaged, and Failure where it is of a later release."""
+    """Read a journal.
+
+    Raises OSError, ValueError if it is damaged, and Failure if it is from a later release.
+    """
     with path.open("rb") as file:
         data = file.read(MAX_JOURNAL_BYTES)
     try:

@@ -1,4 +1,4 @@
-"""Whole-file writes, and text files as people really save them."""
+"""File helpers: atomic writes, locks, and reading the small text files that users write."""
 
 import fcntl
 import json
@@ -22,7 +22,7 @@ class LockBusy(Failure):
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` only if the block ends well. Raises OSError.
+    """Yield a file that atomically replaces `path` if the block succeeds. Raises OSError.
 
     A kill can leave the hidden partial file behind: see `remove_partials`.
     """
@@ -41,6 +41,7 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterato
 
 
 def write_whole(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
+    """Replace a file's content atomically. `durable` also waits until it is on the disk. Raises OSError."""
     with replacing(path, durable=durable, mode=mode) as file:
         file.write(data)
 
@@ -62,13 +63,13 @@ def pem_file(text: str) -> Iterator[str]:
 
 
 def can_write_in(folder: Path) -> bool:
-    """Also for a folder that is still to be made."""
+    """Whether the folder, or its nearest existing parent, is writable."""
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     return existing.is_dir() and os.access(existing, os.R_OK | os.W_OK | os.X_OK)
 
 
 def remove_partials(directory: Path) -> None:
-    """Only for a caller that holds the directory's lock: another writer's file would go too."""
+    """Remove what killed writes left in a directory. Hold its lock, or a live writer's file would go too."""
     for partial in directory.glob(f".*{PARTIAL_SUFFIX}"):
         with suppress(OSError):
             if partial.is_dir():
@@ -79,7 +80,7 @@ def remove_partials(directory: Path) -> None:
 
 @contextmanager
 def exclusive(lock_file: Path, *, busy: LockBusy) -> Iterator[None]:
-    """Hold a lock that the kernel drops when we die. `busy` is the error when another process has it."""
+    """Hold a lock that the kernel releases if we die. Raises `busy` if another process has it."""
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         file = lock_file.open("ab")
@@ -101,7 +102,7 @@ def decode_text(data: bytes) -> str:
 
 
 def read_text(path: Path) -> str:
-    """Read a small file that a user wrote."""
+    """Read a small text file that a user wrote. Raises UsageFailure."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
@@ -129,7 +130,7 @@ def read_secret(path: Path) -> str:
 
 
 def bundled(name: str) -> Path:
-    """A file or folder that ships beside the code, such as `rules`, in an installed package or a checkout."""
+    """The path of `rules`, `grafana`, `deploy` or `docker-compose.yml`, installed or in a checkout."""
     package = Path(__file__).parents[1]
     installed = package / "bundled" / name
     return installed if installed.exists() else package.parents[1] / name

@@ -1,6 +1,7 @@
-"""Stands in for `threading.Event` in waits that repeat or last.
+"""An event whose timeouts follow the monotonic clock, for waits that are long or repeated.
 
-conda's Python times its locks by the wall clock, so setting that back an hour adds an hour to such a wait.
+Under conda's Python, `threading.Event` times out by the wall clock. Setting that back an hour adds an hour to
+the wait.
 """
 
 import os
@@ -12,7 +13,7 @@ _PIPE_BYTES = 1 << 16
 
 
 class MonotonicEvent:
-    """It is set while its pipe holds something. It takes no lock, so a signal handler may set it."""
+    """Like `threading.Event`, built on a pipe. It takes no lock, so a signal handler may set it."""
 
     def __init__(self) -> None:
         self._reader, self._writer = os.pipe()
@@ -34,7 +35,10 @@ class MonotonicEvent:
         return self.wait(0)
 
     def wait(self, seconds: float | None = None) -> bool:
-        """Whether it is set. A wait of over 24 days, which `poll` cannot make, ends then."""
+        """Wait until it is set or `seconds` pass, and return whether it is set.
+
+        `poll` caps this at 24 days.
+        """
         poll = select.poll()
         poll.register(self._reader, select.POLLIN)
         return bool(poll.poll(None if seconds is None else min(max(0, 1000 * seconds), 2**31 - 1)))

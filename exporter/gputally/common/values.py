@@ -1,6 +1,6 @@
-"""Values as people type them, in files and on the command line.
+"""Parses the values that people type in files and on the command line.
 
-Each parser raises ValueError with the end of a sentence: the cause, then the way out.
+Each parser raises ValueError with the end of a sentence: the cause, then the fix.
 """
 
 import math
@@ -22,7 +22,7 @@ _DURATION_PART = re.compile(rf"({_DECIMAL})\s*([A-Za-z]+)\s*")
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, from `90`, `1.5h`, `1h30m` or `15 min`. Always above zero."""
+    """Parse `90`, `1.5h`, `1h30m` or `15 min` into seconds, which must be above zero."""
     text = text.strip()
     problem = f"{quoted(text)} is not a duration, so write it like 30s, 15m, 1h30m or 7d"
     if re.fullmatch(_DECIMAL, text):
@@ -37,7 +37,7 @@ def parse_duration(text: str) -> float:
             seconds += float(part[1]) * _UNITS[part[2].lower()]
             position = part.end()
     if seconds <= 0:
-        raise ValueError(f"{quoted(text)} is no time at all, so give a duration such as 30s")
+        raise ValueError(f"{quoted(text)} is not above zero, so give a duration such as 30s")
     return seconds
 
 
@@ -50,7 +50,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_number(text: str) -> float:
-    """A finite number. `2,50` is 2.5, but `1,250` could be meant two ways."""
+    """Parse a finite number. `2,50` is 2.5, but `1,250` is ambiguous and is refused."""
     text = text.strip()
     if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", text):
         ways = f"{text.replace(',', '')} or {text.replace(',', '.')}"
@@ -77,7 +77,7 @@ def parse_boolean(text: str) -> bool:
 
 
 def parse_url(text: str) -> str:
-    """An HTTP address, without its last slash. No error quotes it: it may hold a password."""
+    """Parse an HTTP address, and drop its last slash. No error quotes it, since it may hold a password."""
     text = text.strip()
     url = text if "://" in text else f"http://{text}"
     try:
@@ -91,7 +91,7 @@ def parse_url(text: str) -> str:
 
 
 def redact_url(url: str) -> str:
-    """The address as it may be shown: no user, password or query."""
+    """An address without its user, password and query, fit to be shown."""
     return re.sub(r"[?#].*", "", re.sub(r"(?<=://).*@", "", url))
 
 
@@ -104,14 +104,14 @@ class Address(NamedTuple):
 
     @property
     def from_this_host(self) -> "Address":
-        """Where a local client finds a server that listens here."""
+        """The address at which a local client reaches a server that listens on this one."""
         return Address(
             {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port
         )
 
 
 def parse_address(text: str) -> Address:
-    """`host:port`, `[::1]:port`, or `:port` for every interface."""
+    """Parse `host:port`, `[::1]:port`, or `:port` for every interface."""
     found = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):([0-9]{1,5})", text.strip())
     if not found or int(found[3]) > 65535:
         raise ValueError(f"{quoted(text)} is not an address to listen on, so write it like 127.0.0.1:10476")
@@ -119,7 +119,7 @@ def parse_address(text: str) -> Address:
 
 
 def parse_timezone(text: str) -> str:
-    """The IANA name, in its own spelling."""
+    """Parse a time zone in any letter case into its IANA name."""
     import zoneinfo
 
     name = text.strip()
@@ -135,11 +135,12 @@ def parse_timezone(text: str) -> str:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word most like `word`, for a "did you mean", or None."""
     import difflib
 
     return next(iter(difflib.get_close_matches(word[:100], list(known), n=1, cutoff=cutoff)), None)
 
 
 def quoted(text: str) -> str:
-    """A user's text, short and on one line, for a message."""
+    """Quote a user's text for a message, shortened and on one line."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

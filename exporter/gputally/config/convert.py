@@ -1,4 +1,4 @@
-"""From a document's text to typed sections, by the types that the sections declare."""
+"""Converts a parsed document's text into typed sections, by the types that their fields declare."""
 
 import dataclasses
 import os
@@ -23,10 +23,12 @@ _PARSERS: dict[object, Callable[[str], object]] = {
 
 
 def convert_section(node: ConfigNode, cls: type[T]) -> T:
+    """Build the section `cls` from a node. Raises UsageFailure, which names the line and the key."""
     return cast(T, _section(node, cls, ""))
 
 
 def without_none(kind: Any) -> Any:
+    """`T`, given `T | None`."""
     if get_origin(kind) in (Union, types.UnionType):
         return next(arm for arm in get_args(kind) if arm is not type(None))
     return kind
@@ -37,7 +39,7 @@ def _convert(node: ConfigNode, kind: Any, key: str) -> Any:
     if dataclasses.is_dataclass(kind):
         return _section(node, kind, key)
     if get_origin(kind) is tuple:
-        # One item may stand without its list.
+        # A single item need not be in a list.
         items = node.value if isinstance(node.value, list) else [] if node.value is None else [node]
         return tuple(_convert(item, get_args(kind)[0], key) for item in items if item.value is not None)
     if get_origin(kind) is dict:

@@ -1,4 +1,4 @@
-"""YAML read as plain text with line numbers.
+"""Parses YAML into a tree of plain text values, each with its line number.
 
 No value is typed here, so `no`, `1:30` and `010` reach each setting's own parser as they were written.
 """
@@ -22,12 +22,15 @@ _SYNTAX_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+|\xa0(?=#)", re.MULTILINE)
 
 @dataclass(frozen=True, slots=True)
 class ConfigNode:
+    """A value, and where it came from."""
+
     value: "str | list[ConfigNode] | dict[str, ConfigNode] | None"
     origin: str  # "config.yml, line 3", a variable or a flag
     folder: Path  # what a relative path starts from
 
 
 def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> ConfigNode:
+    """Parse YAML. `name` is for messages, and relative paths start from `folder`. Raises UsageFailure."""
     text = "\n".join(line.rstrip(" \t\xa0") for line in text.split("\n"))  # PyYAML refuses a trailing tab
     text = _SYNTAX_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     builder = _Builder(name, folder, numbered)
@@ -83,7 +86,7 @@ class _Builder:
 
 
 def _refuse_deep_nesting(text: str, builder: _Builder) -> None:
-    """The composer recurses, so depth is checked on the flat stream of events first."""
+    """Check the limits on the flat stream of events, before the composer can recurse too deep."""
     depth = 0
     for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -99,7 +102,7 @@ def _too_large(origin: str) -> UsageFailure:
 
 
 def _broken(error: yaml.MarkedYAMLError, text: str, builder: _Builder) -> UsageFailure:
-    """PyYAML's own message quotes the line, which may hold a secret."""
+    """The error for invalid YAML. PyYAML's own message quotes the line, which may hold a secret."""
     mark = error.problem_mark or error.context_mark
     line = mark.line if mark else 0
     if "\t" in text.split("\n")[min(line, text.count("\n"))]:

@@ -19,7 +19,7 @@ class Endpoint(NamedTuple):
 
 
 def parse_endpoints(text: str) -> tuple[Endpoint, ...]:
-    """One for each port of `http://127.0.0.1:7861-7876/prefix`."""
+    """Parse an address such as `http://127.0.0.1:7861-7876/prefix` into an endpoint for each port."""
     text = text.strip()
     if re.fullmatch(r":?[0-9 -]+", text):  # a lone number would be taken for an IPv4 address
         raise ValueError("the host is missing, so write it like 127.0.0.1:8080")

@@ -1,4 +1,4 @@
-"""Flags beat the environment, which beats the file."""
+"""Loads the configuration. Flags override the environment, which overrides the file."""
 
 import contextlib
 import dataclasses
@@ -29,7 +29,10 @@ Overrides = Mapping[str, tuple[str, Any]]
 def load_config(
     file: Path | None = None, flags: Overrides | None = None, defaults: Overrides | None = None
 ) -> Config:
-    """`defaults` lose to everything else. The variables of ./.env are added to this process's environment."""
+    """Merge `defaults`, the file, the environment and `flags`, each over the one before. Raises UsageFailure.
+
+    It also adds the variables of ./.env to this process's environment.
+    """
     load_dotenv(Path(".env"))
     file = find_file(file)
     root = ConfigNode(None, "the configuration", Path())
@@ -47,6 +50,9 @@ def load_config(
 
 
 def find_file(given: Path | None) -> Path | None:
+    """The configuration file: the one given, else that of GPUTALLY_CONFIG, else the first default that
+    exists.
+    """
     if named := given or os.environ.get(FILE_VARIABLE):
         return Path(os.path.expanduser(named))
     home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
@@ -55,6 +61,7 @@ def find_file(given: Path | None) -> Path | None:
 
 
 def load_dotenv(path: Path) -> None:
+    """Add a .env file's variables to the environment, unless they are set already. Raises UsageFailure."""
     if not os.path.isfile(path):
         return
     from dotenv.main import resolve_variables
@@ -88,7 +95,7 @@ def _find(root: ConfigNode, key: str) -> Any:
 
 
 def _with_own_server(config: Config, listen_address: object) -> Config:
-    """With no `prometheus.url`, reports read the server that `up` runs."""
+    """Point `prometheus.url`, which is unset, at the server that `up` runs."""
     with contextlib.suppress(ValueError):  # a bad address gets this far only if a flag took its place
         if isinstance(listen_address, str) and (address := parse_address(listen_address)).port:
             url = ImpliedUrl(f"http://{address.from_this_host}")
@@ -138,7 +145,7 @@ def _nested(key: str, node: ConfigNode) -> ConfigNode:
 
 
 def _merge(under: ConfigNode, over: ConfigNode, kind: Any = Config) -> ConfigNode:
-    """Sections merge key by key. Any other value, a map too, comes whole from one place."""
+    """Merge two layers. Sections merge key by key, and any other value, a map too, comes whole from one."""
     if over.value is None:
         return under
     if not (

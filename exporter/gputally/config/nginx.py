@@ -22,7 +22,7 @@ _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", '"': '"', "'": "'", "\\": "\\"}
 
 
 def parse_format(text: str) -> str:
-    """A format's name, or the text that nginx fills in. It may be pasted with its quotes and directive."""
+    """Parse a format's name, or a log_format, which may be pasted with its quotes and directive."""
     text = text.strip()
     if text.lower() in FORMAT_NAMES:
         return text.lower()

@@ -20,7 +20,7 @@ def _parse_interval(text: str) -> float:
 
 
 def _parse_redis_url(text: str) -> str:
-    """No error quotes it: it may hold a password."""
+    """Parse a Redis address. No error quotes it, since it may hold a password."""
     url = text.strip() if "://" in text else f"redis://{text.strip()}"
     try:
         parts = urlsplit(url)

@@ -19,7 +19,7 @@ def _parse_header_value(text: str) -> str:
 
 
 class ImpliedUrl(str):
-    """An address that nobody gave: that of the server which `up` runs, and which may be still to come."""
+    """Marks an address that the user did not give: that of `up`'s server, which may not be running yet."""
 
     __slots__ = ()
 

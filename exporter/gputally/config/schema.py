@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def setting(doc: str, *, default: Any = dataclasses.MISSING, factory: Callable[[], Any] | None = None) -> Any:
-    """`doc` becomes the key's line in docs/configuration.md. With no default, the key is required."""
+    """Declare a setting. `doc` is its line in docs/configuration.md. With no default, the key is required."""
     if factory:
         return dataclasses.field(default_factory=factory, metadata={"doc": doc})
     return dataclasses.field(default=default, metadata={"doc": doc})
@@ -25,6 +25,7 @@ def setting(doc: str, *, default: Any = dataclasses.MISSING, factory: Callable[[
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(setting,))
 def section(cls: type[T]) -> type[T]:
+    """Make a class a section of the configuration."""
     # No repr: a section may hold a password.
     return dataclasses.dataclass(frozen=True, kw_only=True, repr=False)(cls)
 

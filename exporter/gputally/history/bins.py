@@ -1,7 +1,7 @@
-"""From an instance's scrapes to bins of time.
+"""Spreads an instance's scraped values over bins of time.
 
-A range query gives, at each point of a grid, the latest scrape. With that scrape's own time, what grew
-between two scrapes can be laid over the bins exactly, whatever the scrape interval or the server.
+A range query gives the latest scrape at each point of a grid. With that scrape's own time, the growth between
+two scrapes can be spread over the bins exactly, whatever the scrape interval or the server.
 """
 
 import itertools
@@ -25,7 +25,7 @@ _GRID_POINTS = 3000
 
 
 class Bins(NamedTuple):
-    """They are aligned to the epoch, and hold only what is inside the period."""
+    """The bins of a chart. They are aligned to the epoch, and hold only what is inside the period."""
 
     period: Period
     interval: int
@@ -66,13 +66,18 @@ class Scrape(NamedTuple):
 
 
 class Binned(NamedTuple):
+    """One instance's sums in each bin."""
+
     numerator: list[float]
     denominator: list[float]
     seconds: list[float]  # that have data
 
 
 def scrapes_of(stamps: Series, grid_step: float) -> list[Scrape]:
-    """`stamps` gives, at each point that has data, the time of the scrape that it came from."""
+    """The distinct scrapes.
+
+    `stamps` has, at each point with data, the time of the scrape that it came from.
+    """
     scrapes: list[Scrape] = []
     before = -math.inf
     for point, time in zip(stamps.times, stamps.values, strict=True):
@@ -111,7 +116,7 @@ def gauge_amounts(all_series: Iterable[Series], scrapes: Sequence[Scrape]) -> li
 def binned(
     bins: Bins, scrapes: Sequence[Scrape], numerator: Sequence[float], denominator: Sequence[float]
 ) -> Binned:
-    """Lay each pair of scrapes' amounts evenly over the time between them."""
+    """Spread the amounts between each pair of scrapes evenly over the time between them."""
     result = Binned(*([0.0] * len(bins.starts) for _ in Binned._fields))
     for (before, after), above, below in zip(
         itertools.pairwise(scrapes), numerator, denominator, strict=True

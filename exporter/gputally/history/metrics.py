@@ -1,6 +1,6 @@
-"""ClearML's 15 metric types, in its units, from the exporter's series.
+"""Defines ClearML's 15 metric types, in its units, from the exporter's series.
 
-Each is a top over a bottom, both added up over time. That is what weights latency by requests, and
+Each is a numerator over a denominator, both summed over time. That weights latency by requests and
 utilisation by cards, within a bin and across instances alike.
 """
 

@@ -1,4 +1,4 @@
-"""A serving pool's history, in total and for each instance. An instance is one scraped exporter."""
+"""Queries a serving pool's history, in total and for each instance. An instance is one scraped exporter."""
 
 import itertools
 from collections import defaultdict
@@ -79,7 +79,7 @@ class NoPools(Failure):
 
 
 class _Batch:
-    """Some instances, asked for together."""
+    """Some instances that are queried together."""
 
     def __init__(self, client: Client, selector: str, pool: str, bins: Bins, targets: Sequence[str]) -> None:
         self._client, self._narrowing, self._bins = client, selector, bins
@@ -155,7 +155,7 @@ class _Total:
         self._numerator, self._denominator = [0.0] * size, [0.0] * size
 
     def add(self, sums: Binned) -> Values:
-        """Returns the instance's own values."""
+        """Add an instance's sums to the total, and return its own values."""
         values: Values = []
         for index, (numerator, denominator, seconds) in enumerate(zip(*sums, strict=True)):
             known = seconds > 0 and denominator > _NOISE * seconds

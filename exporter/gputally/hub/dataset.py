@@ -1,4 +1,4 @@
-"""Pulling from and pushing to a dataset repo."""
+"""Lists, downloads from and pushes to a dataset repo, with retries."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
@@ -27,11 +27,11 @@ class HubFailure(Failure):
 
     def __init__(self, cause: str, fix: str, path: str = "") -> None:
         super().__init__(cause, fix)
-        self.path = path  # the one file that it refused, if that was all
+        self.path = path  # the file that it refused, if the rest was acceptable
 
 
 class Dataset(Session):
-    """`with Dataset(repo, seconds) as hub`: one deadline bounds all that is done with it."""
+    """A session with one dataset repo. Use it as `with Dataset(repo, seconds) as hub`. Raises HubFailure."""
 
     def __init__(self, repo: str, seconds: float, *, tries: int = MAX_TRIES) -> None:
         super().__init__(seconds)
@@ -118,6 +118,7 @@ class Dataset(Session):
         )
 
     def _persisting(self, verb: str, attempt: Callable[[], T]) -> T:
+        """Run `attempt` with retries. `verb` says what it does, for the error."""
         try:
             return self.retrying(attempt, self._tries)
         except Refused as refused:

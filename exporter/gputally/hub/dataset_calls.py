@@ -1,4 +1,4 @@
-"""What the worker does with a dataset repo. `dataset.Dataset` is the caller."""
+"""The Hub calls behind `dataset.Dataset`. They run in the worker process."""
 
 import shutil
 import textwrap
@@ -43,7 +43,10 @@ def listing(repo: str, folder: str) -> Listing | None:
 
 
 def create(repo: str) -> None:
-    """If another site was quicker this is a 409, and the next try finds the repo."""
+    """Create the repo, private.
+
+    If another site has just done so this is a 409, and the retry finds the repo.
+    """
     HfApi().create_repo(repo, repo_type="dataset", private=True)
 
 

@@ -1,4 +1,4 @@
-"""What passes between a session and its worker."""
+"""The messages between a session and its worker process."""
 
 import hashlib
 from pathlib import Path
@@ -16,12 +16,12 @@ class Call(msgspec.Struct):
 
 
 class CallError(msgspec.Struct, frozen=True):
-    """Why a call failed, in words that hold no token."""
+    """Why a call failed, as the worker sends it. Its text holds no token."""
 
     cause: str
     status: int | None = None
     transient: bool = False  # another try may succeed
-    wait: float = 0.0  # what a rate limit asks for
+    wait: float = 0.0  # the seconds that a rate limit asks us to wait
     fix: str = ""
     path: str = ""  # the one file that was refused
 
@@ -49,6 +49,7 @@ class RemoteFile(msgspec.Struct, frozen=True, array_like=True):
         return hashlib.sha1(b"blob %d\0" % self.size, usedforsecurity=False)
 
     def equals(self, path: Path) -> bool:
+        """Whether a local file has this size and checksum."""
         if not path.is_file() or path.stat().st_size != self.size:
             return False
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Names on the Hub, as settings."""
+"""Parsers for the settings that name something on the Hub."""
 
 import re
 
@@ -6,14 +6,14 @@ from gputally.common.values import quoted
 
 
 def parse_name(text: str) -> str:
-    """A user's or an organisation's name on the Hub."""
+    """Parse a user's or an organisation's name."""
     if not re.fullmatch(r"(?a)(?!.*(--|\.\.))\w([\w.-]{0,94}\w)?", text.strip()):
         raise ValueError(f"{quoted(text)} is not a name on the Hub, so write it like acme")
     return text.strip()
 
 
 def parse_repo(text: str) -> str:
-    """`OWNER/NAME` of a dataset or bucket, also from the address of its page."""
+    """Parse a dataset's or a bucket's `OWNER/NAME`, or the address of its page."""
     path = re.sub(r"^(?:(?:https?://)?(?:huggingface|hf)\.co/|hf://)(?:datasets|buckets)/", "", text.strip())
     try:
         owner, name = path.removesuffix("/").split("/")

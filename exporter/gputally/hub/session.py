@@ -1,4 +1,4 @@
-"""Calls to the Hub under one deadline, which holds because they run in a child that can be killed."""
+"""Makes calls to the Hub under one deadline. They run in a child process, which is killed at the deadline."""
 
 import math
 import os
@@ -28,7 +28,10 @@ _CANCEL_CHECK = 0.2
 
 
 class Session:
-    """For one thread, but any thread may `cancel`. Only time spent in calls and pauses counts."""
+    """A worker process and a time budget, which only calls and pauses use up.
+
+    Only `cancel` is thread-safe.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = self._left = seconds
@@ -76,12 +79,12 @@ class Session:
             raise Refused(CallError("its answer was not understood")) from None
 
     def retrying(self, attempt: Callable[[], T], tries: int = MAX_TRIES) -> T:
-        """Repeat what may yet succeed, for as long as the deadline allows. Raises Refused."""
+        """Call `attempt` again after a transient error, while the deadline allows. Raises Refused."""
         for number in range(tries - 1):
             try:
                 return attempt()
             except Refused as refused:
-                # Uneven, so that sites whose commits collided do not collide again.
+                # Random, so that sites whose commits collided do not collide again.
                 pause = refused.error.wait + FIRST_PAUSE * 2**number * random.uniform(0.5, 1)
                 if not refused.error.transient or pause >= self._left or self._cancelled.wait(pause):
                     raise
@@ -116,7 +119,7 @@ class Session:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # the client's logs may quote headers
-            start_new_session=True,  # Ctrl-C is for us, and we may want a last push
+            start_new_session=True,  # so that Ctrl-C does not end it before a last push
             env={"HF_HUB_DISABLE_TELEMETRY": "1", **os.environ, "HF_HUB_DISABLE_PROGRESS_BARS": "1"},
         )
         assert self._worker.stdin

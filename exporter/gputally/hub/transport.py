@@ -1,4 +1,4 @@
-"""The worker's HTTP client: time-outs on every request, and errors put in words that hold no token."""
+"""The worker's HTTP client: it puts a timeout on every request, and words errors without the token."""
 
 import functools
 import re
@@ -21,6 +21,7 @@ _FIXES = {401: _LOG_IN, 403: "use a token that has the right to do this", 404: "
 
 @functools.lru_cache(maxsize=1)
 def prepare(request_timeout: float) -> None:
+    """Check the environment, and give huggingface_hub a client with this timeout."""
     if constants.HF_HUB_OFFLINE:
         raise Refused(CallError("HF_HUB_OFFLINE is set", fix="unset it"))
     if not re.fullmatch(r"[!-~]*", get_token() or ""):
@@ -35,14 +36,14 @@ def prepare(request_timeout: float) -> None:
 
 
 def _leave_retries_to_the_session(response: Any) -> None:
-    """The library would sleep for as long as it is told to, unaware of our deadline."""
+    """Raise before the library can retry: it would sleep without knowing our deadline."""
     if response.status_code in (408, 429) or response.status_code >= 500:
         raise Refused(_answered(response))
 
 
 @contextmanager
 def streamed(url: str) -> Iterator[Any]:
-    """A GET past the library's cache, which answers with an old copy when the Hub fails."""
+    """GET a URL as a stream, for a caller that limits what it reads. It does not use the library's cache."""
     with get_session().stream("GET", url, headers=build_hf_headers()) as response:
         if response.is_error:
             response.read()
@@ -51,7 +52,7 @@ def streamed(url: str) -> Iterator[Any]:
 
 
 def bounded(entries: Iterable[T], limit: int) -> Iterator[T]:
-    """A listing's pages may lead on for ever."""
+    """Yield a listing's entries, and fail past `limit`, since its pages could go on for ever."""
     for count, entry in enumerate(entries):
         if count >= limit:
             raise Refused(CallError(f"it lists over {limit:,} entries", fix="remove old ones"))
@@ -59,6 +60,7 @@ def bounded(entries: Iterable[T], limit: int) -> Iterator[T]:
 
 
 def call_error(error: BaseException) -> CallError:
+    """Turn any of the client's exceptions into a CallError."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, Refused):
@@ -98,7 +100,7 @@ def _answered(response: Any) -> CallError:
 
 
 def safe(text: str) -> str:
-    """The Hub's words, short and with no token or address in them."""
+    """Shorten the Hub's text, and remove any token or address from it."""
     if token := get_token():
         text = text.replace(token, "...")
     return "".join(filter(str.isprintable, re.sub(r"hf_\w+|https?://\S+", "...", text)))[:200].rstrip(".")

@@ -1,4 +1,4 @@
-"""The child process: a call on each line of stdin, and its answer on stdout."""
+"""The worker process. It reads a call from each line of stdin, and writes its answer to stdout."""
 
 import os
 import pkgutil
@@ -12,7 +12,7 @@ from gputally.hub.messages import Answer, Call
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints is no answer
+    os.dup2(2, 1)  # so that a library's prints cannot corrupt the answers
     for line in sys.stdin.buffer:
         call = msgspec.json.decode(line, type=Call)
         try:

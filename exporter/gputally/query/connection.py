@@ -79,7 +79,7 @@ _SERVERS: WeakValueDictionary[str, _ServerTraits] = WeakValueDictionary()
 
 
 class Connection:
-    """For one thread."""
+    """Not thread-safe."""
 
     def __init__(self, config: PrometheusConfig, pause: Callable[[float], None]) -> None:
         parts = urlsplit(config.url)

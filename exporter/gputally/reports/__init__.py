@@ -1,1 +1,1 @@
-"""Tables, and one writer for each file format."""
+"""Builds a report's tables from days of usage, and writes them in each file format."""

@@ -1,4 +1,7 @@
-"""From days of usage to a report. Days are folded in one at a time, so memory does not grow with them."""
+"""Builds a report from days of usage.
+
+They are added one at a time, so memory does not grow with the period.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -35,7 +38,10 @@ def build_report(
     warnings: Iterable[str] = (),
     scope: Scope = EVERYONE,
 ) -> Report:
-    """Days may come in any order, one for each site. `warnings` is read after them. Raises NoData."""
+    """Build a report from days in any order, one for each site. Raises EmptyPeriod.
+
+    `warnings` is read after `days`, so it may be lazy.
+    """
     fold = _Fold(period, step, config, scope)
     for day in days:
         fold.add(day)
@@ -43,6 +49,8 @@ def build_report(
 
 
 class _Fold:
+    """The running sums of a report."""
+
     def __init__(self, period: Period, step: float, config: ReportConfig, scope: Scope) -> None:
         self._period, self._step, self._config, self._scope = period, step, config, scope
         self._attribution = Attribution(config)
@@ -181,7 +189,7 @@ class _Fold:
 
 
 def _hours_by_source(day: DayUsage) -> dict[str, float | None]:
-    """A day that was archived without `sources` names only the one."""
+    """Each source's observed hours. A day that was archived without `sources` has only one."""
     observed = [row.observed_gpu_hours for row in day.totals if row.observed_gpu_hours is not None]
     given = day.sources or {day.source: sum(observed)}
     return {source: hours if observed else None for source, hours in given.items()}

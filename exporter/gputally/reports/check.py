@@ -1,4 +1,4 @@
-"""What `check prometheus` tells from a report of the last hour: sources, prices and warnings."""
+"""The lines of `check prometheus` that come from a report of the last hour: sources, prices and warnings."""
 
 import math
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def check_report(client: Client, config: ReportConfig, now: float) -> Iterator[F
 
 
 def _last_hour(now: float, timezone: str) -> Period:
-    """Within one day, so that the minutes on the other side of midnight are not taken for an empty day."""
+    """The last hour, kept within one day so that minutes across midnight do not look like an empty day."""
     began = midnight(Period(now - _HOUR, now, timezone).local(now).date(), timezone)
     if now - began < _SHORTEST:
         return Period(began - _HOUR, began, timezone)
@@ -58,7 +58,7 @@ def _report(client: Client, config: ReportConfig, period: Period, source: str) -
 
 
 def _gpus(report: Report, gpu_hours: float | None) -> str:
-    """The mean over the time that has data."""
+    """GPU-hours as a mean number of GPUs over the time that has data, in words."""
     [row] = report.timeline
     hours = row["share_with_data"] * report.period.seconds / _HOUR
     if gpu_hours is None or not hours:

@@ -30,7 +30,7 @@ class ReportTable(NamedTuple):
 
 
 def _columns(source: str, *listed: Column | str) -> tuple[Column, ...]:
-    """A name stands for that `Sum` column of the source. Those that are not listed come last."""
+    """A table's columns in order. A name stands for that `Sum` column, and unlisted ones come last."""
     sums = {
         name: Column(name, mark.title, Kind.COUNT if mark.whole else Kind.AMOUNT)
         for name, mark in tables.summed_columns(tables.TABLES[source].row).items()

@@ -1,4 +1,4 @@
-"""Observed time over expected time, and the hosts that lack hours."""
+"""Works out coverage, which is observed time over expected time, and names the hosts that lack hours."""
 
 import bisect
 import datetime
@@ -15,7 +15,7 @@ _USUAL_GPUS = 8  # of a host whose cards the day does not list
 
 
 def expected_hours(day: DayUsage) -> float | None:
-    """A day that was archived without them expects the GPUs that it saw, for its whole length."""
+    """A day's expected GPU-hours. If it was archived without them, its GPUs are expected all day."""
     if day.expected_gpu_hours is not None:
         return day.expected_gpu_hours
     return _gpus_seen(day) * (day.end - day.start) / 3600 or None
@@ -27,12 +27,12 @@ def covered(observed: float | None, expected: float | None) -> float | None:
 
 
 def day_coverage(day: DayUsage) -> float | None:
-    """None where nothing was expected, or the source does not say how many GPUs there were."""
+    """One day's coverage. None if nothing was expected, or the source does not count GPUs."""
     return covered(sum(row.observed_gpu_hours or 0.0 for row in day.totals), expected_hours(day))
 
 
 class Coverage:
-    """Kept for each site, so that one site's silence is not hidden by another's data."""
+    """Adds up expected time by site, so that one site's silence is not hidden by another's data."""
 
     def __init__(self) -> None:
         self._sites: defaultdict[str, _Expected] = defaultdict(_Expected)
@@ -83,7 +83,10 @@ class _Expected:
         bisect.insort(self._gpus, (day, gpu_hours / hours if hours else 0.0))
 
     def on(self, day: datetime.date, hours: float) -> float:
-        """A day that tells nothing takes the rate of the nearest day, or of the earlier of two."""
+        """A day's expected GPU-hours.
+
+        If unknown, they are at the rate of the nearest day, the earlier in a tie.
+        """
         if day in self.gpu_hours:
             return self.gpu_hours[day]
         after = bisect.bisect(self._gpus, (day, 0.0))

@@ -1,4 +1,4 @@
-"""Writing to files, each in the format that its name gives. Either all are written or none is touched."""
+"""Writes output files, each in the format that its name gives. Either all are written or none is touched."""
 
 import contextlib
 import importlib
@@ -21,7 +21,7 @@ TABLE_FORMATS = tuple(name for name, traits in FORMATS.items() if traits.holds_a
 
 
 def check_outputs(paths: Sequence[Path], formats: Sequence[str], *, rows: int = 0) -> None:
-    """Refuse, before the long work, whatever is sure to fail after it."""
+    """Fail before the long work on any output that could not be written after it."""
     for path in paths:
         name = format_of(path)
         if name not in formats:
@@ -65,7 +65,7 @@ def _write_all(paths: Sequence[Path], write: Callable[[ModuleType, BinaryIO], No
 
 
 def _target(path: Path) -> Path:
-    """A link stays a link."""
+    """The file to replace: a link's target, so that the link stays."""
     return Path(os.path.realpath(path))
 
 

@@ -113,7 +113,7 @@ class Prices:
             )
 
     def _doubts_of_the_default(self) -> Iterator[str]:
-        """Hours at the default price that one of the other prices may have been meant for."""
+        """Warn of hours at the default price that another price may have been meant for."""
         config = self._config
         at_default = {model: hours for model, hours in sorted(self._at_default.items()) if hours}
         if hours := at_default.pop("", None):

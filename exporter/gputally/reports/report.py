@@ -37,7 +37,7 @@ class Report:
         return Table(declared.title, shown, self.rows[name], self.notice)
 
     def tables(self) -> list[Table]:
-        """Those that have rows."""
+        """The tables that have rows."""
         return [self.table(name) for name in columns.TABLES if self.rows[name]]
 
     def timeline_table(self) -> Table:

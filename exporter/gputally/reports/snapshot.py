@@ -60,7 +60,9 @@ def snapshot_table(
     notice: str = "",
     records: Iterable[Record] = (),
 ) -> Table:
-    """Points each `step` from the period's start, but none at its end. They are fetched as they are read.
+    """A table of the queries' points, each `step` from the period's start up to before its end.
+
+    They are fetched lazily.
 
     The `records` of GPUs come first, and come from the accounting and not from a query.
     """
@@ -70,7 +72,7 @@ def snapshot_table(
 
 
 def bundled_queries(client: Client, period: Period, source: str, selector: str) -> dict[str, str]:
-    """Those of serving.yml, with longer windows where scrapes are over a minute apart."""
+    """The queries of serving.yml, with longer windows if scrapes are over a minute apart."""
     if source not in (AUTO, OWN_SOURCE):
         return {}
     selector = parse_selector(selector)

@@ -1,4 +1,4 @@
-"""What the workbook's summary, the page and the terminal all say."""
+"""The summary that the workbook, the page and the terminal all show."""
 
 from typing import NamedTuple
 
@@ -91,7 +91,7 @@ def _sources_text(report: Report) -> str:
 
 
 def key_figures(report: Report) -> list[KeyFigure]:
-    """The five that matter most among those that are known."""
+    """The five most important figures among those that are known."""
     totals, currency = report.totals, report.currency
     figures = [
         KeyFigure("Allocated GPU-hours", totals["allocated_gpu_hours"], Kind.AMOUNT),
@@ -107,7 +107,7 @@ def key_figures(report: Report) -> list[KeyFigure]:
 
 
 def states(report: Report) -> Table:
-    """Observed time, split. The rows `allocated` and `observed` are sums of those above them."""
+    """A table of observed time by state. The rows `allocated` and `observed` are sums of those above them."""
     totals, whole = report.totals, "allocated" if report.scope else "observed"
     costs = {name: totals[f"{name}_cost"] for name in ("used", "idle", "unmeasured", "free")}
     costs["allocated"] = totals["cost"]
@@ -136,7 +136,10 @@ def states(report: Report) -> Table:
 
 
 def wasters(report: Report) -> Table:
-    """The owners with the most idle time, by its cost where all of it has one. Else the largest holders."""
+    """A table of the owners with the most idle time, by cost if all of it is priced.
+
+    With none idle, the largest.
+    """
     owners = report.table("owners")
     idle = [row for row in owners.rows if row["idle_gpu_hours"]]
     if not idle:
@@ -153,7 +156,7 @@ def largest_owners(report: Report) -> list[Row]:
 
 
 def _named(owners: list[Row], report: Report) -> list[Row]:
-    """For a place with no column of kinds: a name that two kinds share gets its kind."""
+    """Add its kind to each owner's name that two kinds share, for a table with no column of kinds."""
     kinds: dict[str, set[str]] = {row["owner"]: set() for row in owners}
     for row in report.rows["owners"]:
         kinds.get(row["owner"], set()).add(row["owner_kind"])

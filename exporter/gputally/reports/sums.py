@@ -25,7 +25,10 @@ class Sums:
         self._largest_folded = 0.0
 
     def add(self, name: str, row: Hours, known: Row) -> None:
-        """`known` has the row's `price_per_hour`, and the other parts of the key that are not in the row."""
+        """Add a row to a table.
+
+        `known` has its `price_per_hour`, and the key's parts that are not in the row.
+        """
         key = tuple(known[part] if part in known else getattr(row, part) for part in TABLES[name].key)
         self.tallies[name][key].add(row, known["price_per_hour"])
 
@@ -40,7 +43,7 @@ class Sums:
                 )
 
     def rows(self, name: str) -> Iterator[Row]:
-        """In the table's order."""
+        """A table's rows, in its order."""
         table, tallies = TABLES[name], self._each_owner_once() if name == "owners" else self.tallies[name]
         if table.largest_first:
             keys = sorted(tallies, key=lambda key: [str(part) for part in key])
@@ -74,7 +77,7 @@ class Sums:
         return merged
 
     def _fold_small_owners(self) -> None:
-        """To a tenth under the limit, so that the next days do not each need a sort."""
+        """Merge the smallest owners, down to a tenth under the limit so that not every day needs a sort."""
         owners = self.tallies["owners"]
         named = sorted(
             (key for key in owners if key[1] != OTHER_OWNERS), key=lambda key: owners[key].allocated
@@ -87,5 +90,5 @@ class Sums:
 
 
 def _natural(text: str) -> list[str]:
-    """So that node2 comes before node10."""
+    """A sort key that puts node2 before node10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", text)]

@@ -42,7 +42,7 @@ class Table:
     notice: str = ""
 
     def without_unused(self) -> "Table":
-        """Without the optional columns that no row has."""
+        """This table without the optional columns that no row has."""
         return self._keeping(column for column in self.columns if not column.optional or self._has(column))
 
     def without_blank(self) -> "Table":
@@ -53,7 +53,7 @@ class Table:
         return self._keeping(by_key[key] for key in keys)
 
     def flat(self) -> "Table":
-        """For a file with no place for the notice but its rows."""
+        """This table with its notice as a column, for a format that has no other place for it."""
         if not self.notice:
             return self
         rows = ({**row, "notice": self.notice} for row in self.rows)

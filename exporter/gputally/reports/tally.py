@@ -22,7 +22,7 @@ _NONE: frozenset[str] = frozenset()
 
 
 def tidy(value: float | None) -> float | None:
-    """Without the noise that adding floats leaves in the last digits."""
+    """Round away the noise that adding floats leaves in the last digits."""
     return None if value is None else float(f"{round(value, 12):.12g}") + 0.0
 
 
@@ -33,7 +33,7 @@ def ratio(part: float | None, whole: float | None) -> float | None:
 def split_allocated(
     allocated: float | None, used: float | None, unmeasured: float | None
 ) -> tuple[float | None, float | None]:
-    """Idle and unmeasured time. Time without a reading of use is never idle."""
+    """The idle and the unmeasured part of allocated time. Time without a reading of use is never idle."""
     if allocated is None:
         return None, unmeasured
     if used is None:
@@ -66,7 +66,7 @@ class Tally:
         return self.sum("allocated_gpu_hours")
 
     def sum(self, key: str) -> float:
-        """For ranking: 0 where it is unknown."""
+        """A column's sum for ranking, with 0 for unknown."""
         return self._sums.get(key, 0.0)
 
     def add(self, row: Hours, price: float | None) -> None:
@@ -91,7 +91,7 @@ class Tally:
         self._count(other._sums)
 
     def figures(self) -> Figures:
-        """By column. One that is left out is unknown."""
+        """The sums and what follows from them, by column. One that is left out is unknown."""
         # Priced cards that stood free must not make the work of unpriced ones look like a cost of zero.
         sums = {key: tidy(value) for key, value in self._sums.items() if value or key not in self._incomplete}
         if all_unmeasured(self.allocated, sums.get("used_gpu_hours"), sums.get("unmeasured_gpu_hours")):
@@ -121,12 +121,15 @@ def sum_of(tallies: Iterable[Tally]) -> Tally:
 
 @cache
 def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
-    """Cached, so that half a million tallies share a few sets."""
+    """The union of two sets, cached so that half a million tallies share a few objects."""
     return one | other
 
 
 def _per_token_parts(row: ModelRow, price: float | None) -> Figures:
-    """A ratio takes top and bottom from the same rows, so a day with no power reading does not dilute it."""
+    """The two sides of each per-token ratio.
+
+    Both come from the same rows, so a day with no power reading does not dilute it.
+    """
     parts: Figures = {}
     if (tokens := row.generated_tokens) is None:
         return parts

@@ -35,7 +35,10 @@ def row_count(period: Period, step: float) -> int:
 
 
 def row_starts(period: Period, step: float) -> Sequence[float]:
-    """From a midnight, steps of whole days follow the calendar through a change of clocks."""
+    """The start of each row.
+
+    From a midnight, steps of whole days follow the calendar through a change of clocks.
+    """
     count = row_count(period, step)
     if step % DAY == 0 and period.start == midnight(period.local(period.start).date(), period.timezone):
         return [part.start for _, part in period.days()][:: int(step // DAY)]
@@ -54,7 +57,10 @@ class _Site:
 
 
 class Timeline:
-    """Rows are made as they are read, since a year of minutes would not fit in memory as dicts."""
+    """The timeline's rows.
+
+    They are made as they are read, since a year of minutes would not fit in memory.
+    """
 
     def __init__(self, period: Period, step: float) -> None:
         self._period, self._step = period, step
@@ -109,7 +115,10 @@ class Timeline:
         ]
 
     def _spread(self, piece: Slice, site: _Site) -> None:
-        """A slice that was cut for another step, as the archive's are, is shared out by overlap."""
+        """Add a slice to the rows that it overlaps, in proportion.
+
+        The archive's were cut for another step.
+        """
         observed, allocated = piece.observed_gpu_seconds, piece.allocated_gpu_seconds
         idle, unmeasured = split_allocated(allocated, piece.used_gpu_seconds, piece.unmeasured_gpu_seconds)
         values = (observed, allocated, piece.used_gpu_seconds, idle, unmeasured, free_of(observed, allocated))

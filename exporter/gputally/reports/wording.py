@@ -1,4 +1,4 @@
-"""Periods and figures as people read them."""
+"""Formats periods and figures for people to read."""
 
 import datetime
 import itertools
@@ -17,7 +17,7 @@ _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "
 
 
 def period_text(period: Period) -> str:
-    """`2026`, `November 2026`, `2026-11-03`, or both ends."""
+    """A period as `November 2026`, `2026-11-03`, or its two ends."""
     start, end = period.local(period.start), period.local(period.end)
     first, after = start.date(), end.date()
     if (period.start, period.end) != (midnight(first, period.timezone), midnight(after, period.timezone)):
@@ -32,7 +32,7 @@ def period_text(period: Period) -> str:
 
 
 def day_ranges(days: Sequence[datetime.date]) -> str:
-    """`2026-11-03, 2026-11-07 to 2026-11-09`, from days in order."""
+    """Sorted days as `2026-11-03, 2026-11-07 to 2026-11-09`."""
     runs = [
         [day for _, day in run]
         for _, run in itertools.groupby(enumerate(days), lambda pair: pair[1].toordinal() - pair[0])
@@ -43,13 +43,13 @@ def day_ranges(days: Sequence[datetime.date]) -> str:
 
 
 def listed(names: Sequence[str], most: int = MAX_NAMES, *, longest: int = 120) -> str:
-    """`a, b, c and 7 more`."""
+    """Names as `a, b, c and 7 more`."""
     named = ", ".join(shortened(name, longest) for name in names[:most])
     return f"{named} and {len(names) - most:,} more" if len(names) > most else named
 
 
 def notice_of(configured: str, clusters_and_gpu_models: Iterable[str]) -> str:
-    """Made-up data must not pass for real, whatever configuration it is read with."""
+    """The notice to show. Simulated data is always marked, whatever configuration it is read with."""
     simulated = any("simulated" in name.casefold() for name in clusters_and_gpu_models)
     if not simulated or "simulated" in configured.casefold():
         return configured
@@ -57,7 +57,7 @@ def notice_of(configured: str, clusters_and_gpu_models: Iterable[str]) -> str:
 
 
 def decimals(kind: Kind, values: Iterable[float | None]) -> int:
-    """One number of decimals for a column, with which even half a minute's figures show."""
+    """How many decimals a column needs, so that even half a minute's figures show."""
     if kind is Kind.COUNT:
         return 0
     if kind is Kind.RATIO:
@@ -71,7 +71,7 @@ def decimals(kind: Kind, values: Iterable[float | None]) -> int:
 
 
 def column_decimals(columns: Iterable[Column], rows: Sequence[Row]) -> dict[str, int]:
-    """Columns of one unit share their decimals, so that a row's parts are seen to add up."""
+    """Each column's decimals. Columns of one unit share them, so that a row's parts visibly add up."""
 
     def unit(column: Column) -> object:
         if column.kind is Kind.MONEY or column.key.endswith("gpu_hours"):
@@ -100,7 +100,7 @@ def cell_text(value: Any, kind: Kind, places: int = 1) -> str:
 
 
 def printable(text: str) -> str:
-    """Outside text that can neither steer a terminal nor reorder the figures beside it."""
+    """Replace the characters that could control a terminal or reorder the figures beside the text."""
     if text.isprintable():
         return text
     return "".join(
@@ -117,17 +117,17 @@ def shortened(text: str, most: int) -> str:
 
 
 def short_number(value: float) -> str:
-    """For an axis: `0.25`, `64`, `1,200`."""
+    """A number for an axis, such as `0.25`, `64` or `1,200`."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def clock_format(period: Period, step: float) -> str:
-    """How an axis names a time."""
+    """The strftime format for an axis of this period."""
     if period.seconds <= 25 * 3600:
         return "%H:%M:%S" if step % 60 and period.seconds <= 3600 else "%H:%M"
     return "%a %H:%M" if period.seconds <= 4 * 86400 and step < 86400 else "%b %d"
 
 
 def label_interval(bars: int) -> int:
-    """Every how many bars an axis names a time, for up to eight labels that tend to be round."""
+    """The number of bars between an axis' labels, for up to eight labels that tend to be round."""
     return next(interval for interval in (1, 2, 3, 4, 8, 12, 16, 24, bars) if bars <= 8 * interval)

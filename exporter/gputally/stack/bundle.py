@@ -72,7 +72,7 @@ def _tree(folder: Path, prefix: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _wheel(shipped: dict[str, bytes]) -> bytes:
-    """This installation, packed again. No image is published, so the Dockerfile needs one to install."""
+    """Pack this installation as a wheel. No image is published, so the Dockerfile needs one to install."""
     info = f"gputally-{__version__}.dist-info"
     distribution = importlib.metadata.distribution("gputally")
     files = dict(_tree(Path(__file__).parents[1], "gputally"))

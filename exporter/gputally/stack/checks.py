@@ -1,4 +1,4 @@
-"""Everything that `gputally check` tries, side by side and under one deadline."""
+"""Runs everything that `gputally check` tries, in parallel and under one deadline."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -91,7 +91,7 @@ def _prometheus(config: Config) -> Iterator[Finding]:
         except UsageFailure:
             raise
         except Failure as failure:
-            # With no address given, this may be a node that only serves, or `up` may be still to come.
+            # With no address given this is no error: the node may only serve, or `up` may not have run yet.
             unnamed = isinstance(url, ImpliedUrl) or url == PrometheusConfig().url
             yield Finding.from_failure(Level.ABSENT if unnamed else Level.FAILED, "prometheus", failure)
             return

@@ -15,13 +15,13 @@ RETRY_SECONDS = 3600
 
 
 def next_run(started: float, timezone: str, wait_seconds: float) -> float:
-    """When the first day that a run begun at `started` had to leave out can be exported."""
+    """When the next day can be exported, after a run that began at `started`."""
     day = date_at(started - wait_seconds, timezone)
     return midnight(day + ONE_DAY, timezone) + wait_seconds
 
 
 class DailyExport:
-    """A child, so that neither its memory nor huggingface_hub stays in the exporter."""
+    """Runs the export as a child process, so that its memory and huggingface_hub stay out of the exporter."""
 
     def __init__(self, timezone: str, wait_seconds: float, environment: dict[str, str]) -> None:
         self._timezone, self._wait_seconds, self._environment = timezone, wait_seconds, environment
@@ -29,14 +29,17 @@ class DailyExport:
         self._running: tuple[subprocess.Popen[bytes], BinaryIO] | None = None
 
     def tick(self, now: float) -> None:
-        """`now` is the wall clock, so that a machine that slept through midnight exports when it wakes."""
+        """Start or finish a run.
+
+        `now` is the wall clock, so a machine that slept past midnight exports on waking.
+        """
         if self._running:
             self._finish(now, *self._running)
         elif now >= self._due or now < self._started:
             self._start(now)
 
     def stop(self) -> None:
-        """Safe at any point: the next run completes the day."""
+        """Kill a running export. That is safe, since the next run completes the day."""
         if self._running:
             self._running[0].kill()
             self._running[0].wait()

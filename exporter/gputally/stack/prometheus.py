@@ -1,4 +1,4 @@
-"""The local Prometheus: its configuration, and keeping it running."""
+"""Configures and supervises the local Prometheus."""
 
 import http.client
 import logging
@@ -56,6 +56,7 @@ def claim_address(address: Address, flag: str) -> Address:
 def scrape_settings(
     config: UpConfig, target: Address, token: str | None, labels: Mapping[str, str]
 ) -> dict[str, object]:
+    """The content of its prometheus.yml."""
     interval = format_duration(config.scrape_interval)
     job: dict[str, object] = {
         "job_name": JOB,
@@ -75,7 +76,10 @@ def scrape_settings(
 
 
 class LocalPrometheus:
-    """Use it from one thread that lives as long as it should: the child dies with that thread."""
+    """The Prometheus child process.
+
+    Use it from one long-lived thread, since the child dies with that thread.
+    """
 
     def __init__(self, config: UpConfig, state_dir: Path, flags: Sequence[str] = ()) -> None:
         self._config, self._flags = config, flags
@@ -107,6 +111,7 @@ class LocalPrometheus:
                 raise Failure(f"Prometheus did not start ({self._exit_reason()})", f"see {self._log_file}")
 
     def keep_running(self) -> None:
+        """Restart it if it has exited, after a pause that grows while it keeps crashing."""
         if self._process is None or self._process.poll() is None:
             return
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""/reports/ under `up`: today so far, and the archived workbooks."""
+"""Serves /reports/ under `up`: today so far, and the archived workbooks."""
 
 import re
 import subprocess
@@ -68,7 +68,7 @@ class ReportPages:
             return self._made[name][1]
 
     def _make(self, period: list[str]) -> HttpResponse:
-        """In a child, so that the exporter stays small."""
+        """Make a report in a child process, so that the exporter stays small."""
         with tempfile.TemporaryDirectory(prefix="gputally-") as folder:
             page = Path(folder, "report.html")
             try:

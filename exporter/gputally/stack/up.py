@@ -35,7 +35,10 @@ def run_up(
     target_labels: Mapping[str, str] | None = None,
     prometheus_flags: Sequence[str] = (),
 ) -> None:
-    """Reports and exports run as children, which read `config_file` and this process's environment."""
+    """Run until `stop` is set.
+
+    Reports and exports are children, which read `config_file` and our environment.
+    """
     prometheus = LocalPrometheus(config.up, config.state_dir, prometheus_flags)
     environment = {**os.environ, "GPUTALLY_PROMETHEUS_URL": prometheus.url}
     if config_file:
@@ -57,7 +60,10 @@ def run_up(
 
 @contextmanager
 def _scrape_target(exporter: ExporterApp) -> Iterator[tuple[Address, str | None]]:
-    """We hold only hashes of the passwords, so our Prometheus gets a loopback port and a token of its own."""
+    """The address and token for our Prometheus to scrape.
+
+    We hold only hashes of the passwords, so behind TLS or a password it gets its own loopback port.
+    """
     if not exporter.protected:
         yield exporter.address, None
         return

@@ -44,7 +44,7 @@ def write_report(report: Report, file: BinaryIO) -> None:
 
 
 def _says_more(table: Table) -> bool:
-    """The row of a lone day is the summary again."""
+    """Whether a table is worth showing. The days table of a single day only repeats the summary."""
     return table.title != "Days" or len(list(table.rows)) > 1
 
 

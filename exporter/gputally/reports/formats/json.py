@@ -8,7 +8,7 @@ from gputally.reports.table import Row
 
 
 def write_report(report: Report, file: BinaryIO) -> None:
-    """A row to a line, so that a long timeline is never held whole and the file can be read and compared."""
+    """Write one row to a line, so that a long timeline is never held whole and the file can be compared."""
     period = report.period
     head = {
         "start": period.local(period.start),

@@ -93,7 +93,7 @@ class _XlsSheet:
         line.height, line.height_mismatch = round(points * 20), True
 
     def make_table(self, rows: int, columns: int, frozen_columns: int) -> None:
-        """xlwt has no filters."""
+        """Freeze the header. xlwt has no filters."""
         sheet = self._worksheet
         sheet.panes_frozen = sheet.remove_splits = True
         sheet.horz_split_pos = 1

@@ -1,4 +1,4 @@
-"""A table as the text of its cells."""
+"""Turns a table into the text of its cells, for the page's template."""
 
 import itertools
 from typing import NamedTuple

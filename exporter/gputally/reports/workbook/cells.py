@@ -1,4 +1,4 @@
-"""What a spreadsheet library must offer, and the styles that the layout asks of it."""
+"""The interface that each spreadsheet library is wrapped in, and the styles that the layout uses."""
 
 import datetime
 import unicodedata
@@ -32,10 +32,10 @@ NOTICE = Style(bold=True, colour=WHITE, fill=NOTICE_PAPER)
 
 
 class SheetWriter(Protocol):
-    """Rows are written from the top down, and a row's height is set before its cells."""
+    """One sheet. Write rows from the top down, and set a row's height before its cells."""
 
     def write(self, row: int, column: int, value: Value, style: Style, span: int = 1) -> None:
-        """Text stays text, whatever it looks like."""
+        """Write a cell. Text stays text, even if it looks like a formula or a number."""
 
     def set_width(self, column: int, characters: float) -> None: ...
 
@@ -49,7 +49,7 @@ class WorkbookWriter(Protocol):
     format: str
 
     def add_sheet(self, name: str, *, header: str, landscape: bool) -> SheetWriter:
-        """`header` goes on each printed page, in the spreadsheets' own notation."""
+        """Add a sheet. `header` goes on each printed page, in the spreadsheets' own notation."""
 
 
 def style_of(kind: Kind, places: int, base: Style) -> Style:
@@ -66,7 +66,7 @@ def style_of(kind: Kind, places: int, base: Style) -> Style:
 
 
 def text_width(text: str) -> float:
-    """In widths of a digit, erring on the wide side."""
+    """A text's width in digits, erring on the wide side."""
     if text.isascii():
         return len(text) + 0.25 * sum(map(str.isupper, text)) + 0.6 * sum(map(text.count, "mwMW@%"))
     return sum(2.2 if unicodedata.east_asian_width(letter) in "WF" else 1.2 for letter in text)

@@ -21,7 +21,7 @@ class Plot(NamedTuple):
 
 
 def plots(report: Report) -> list[Plot]:
-    """Those that have something to show."""
+    """The charts that have something to show."""
     bars, owners = report.timeline.bars(), summary.largest_owners(report)
     clock = clock_format(report.period, report.step)
     both = (
@@ -46,7 +46,7 @@ def plots(report: Report) -> list[Plot]:
 
 
 def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> Any:
-    """The plot's data stands below `header_row`: labels in the first column, then each series."""
+    """Make a chart. Its data is below `header_row`: the labels in the first column, then each series."""
     chart = workbook.add_chart({"type": plot.kind, "subtype": "stacked"})
     first, last = header_row + 1, header_row + len(plot.labels)
     for column, (state, values) in enumerate(plot.series.items(), 1):
@@ -84,7 +84,8 @@ def _highest(plot: Plot) -> float:
 
 
 def _gap(plot: Plot) -> int:
-    """Between bars, in percent of their width."""
+    """The gap between bars, in percent of their width."""
     if plot.kind == "bar":
-        return max(50, 500 // len(plot.labels) - 50)  # a lone owner's is no slab
+        # So that a lone owner's bar is not as thick as the chart.
+        return max(50, 500 // len(plot.labels) - 50)
     return 0 if len(plot.labels) > 40 else 15

@@ -35,7 +35,7 @@ _MUTED = Style(colour=MUTED)
 
 
 def lay_out(book: WorkbookWriter, report: Report, *, charts: bool) -> int:
-    """Returns the summary's row at which charts can start."""
+    """Write every sheet, and return the summary's row at which charts can start."""
     title = summary.title(report)
     add_table(
         book, report.timeline_table(), f"{title}: Timestamp is UTC, Local Time is {report.period.timezone}"
@@ -114,7 +114,7 @@ class _Summary:
         self._sheet.write(self._row, _STRIP, text, style, span=6)
 
     def _table(self, table: Table) -> None:
-        """The name takes the room that the figures leave."""
+        """Write a small table. Its first column takes the room that the figures leave."""
         rows, (name, *figures) = list(table.rows), table.columns
         places, span = column_decimals(figures, rows), 5 - len(figures)
         self._next(10)
@@ -157,5 +157,5 @@ def _definitions(sheet: SheetWriter, report: Report) -> None:
 
 
 def _height(text: str, width: float) -> float:
-    """Spreadsheets do not fit a merged cell's row by themselves."""
+    """The row height that a wrapped text needs. Spreadsheets do not fit a merged cell's row themselves."""
     return min(5 + 15 * max(math.ceil(text_width(text) / (width - 1)), 1), 409)

@@ -23,7 +23,10 @@ _FIXED_WIDTHS = {Kind.TIME: 19, Kind.LOCAL_TIME: 19, Kind.DATE: 10, Kind.NUMBER:
 
 
 def add_table(book: WorkbookWriter, table: Table, heading: str) -> None:
-    """Reads rows that are not a list only once, since there may be a million."""
+    """Write a table as a new sheet.
+
+    Rows that are not a list are read only once, since there may be a million.
+    """
     columns, limit = table.columns, FORMATS[book.format].max_rows
     header = page_header(heading, table.notice)
     sheet = book.add_sheet(table.title, header=header, landscape=len(columns) > 8)
@@ -72,7 +75,7 @@ def _width(column: Column, largest: float, places: int) -> float:
 
 
 def _two_lines(title: str) -> float:
-    """The least width at which it fits on two lines."""
+    """The least width at which a title fits on two lines."""
     words = title.split()
     return min(
         max(text_width(" ".join(words[:cut])), text_width(" ".join(words[cut:]))) for cut in range(len(words))

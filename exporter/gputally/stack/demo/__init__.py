@@ -1,1 +1,1 @@
-"""`demo`: a simulated fleet. Only the readings are made up; all that follows them is the real thing."""
+"""`demo`: a simulated fleet. Only the readings are made up, and the real code handles them."""

@@ -1,4 +1,4 @@
-"""Sixteen GPUs, who holds them, and the card that is failing."""
+"""The demo's sixteen GPUs, their holders, and one card that is failing."""
 
 from collections.abc import Callable, Iterator, Mapping
 from random import uniform
@@ -78,7 +78,7 @@ def _held(kind: str, owner: str, workload: str) -> Holder:
 
 
 def _shifts(name: str, hours: float, *, present: float, low: float, high: float) -> Use:
-    """There for that share of its shifts, and for the one in which the demo starts."""
+    """A workload that runs in the share `present` of its shifts, and in the one in which the demo starts."""
 
     def use(now: Moment) -> float | None:
         if now.shift(hours) and now.luck(name, hours) > present:
@@ -89,7 +89,7 @@ def _shifts(name: str, hours: float, *, present: float, low: float, high: float)
 
 
 def _forgotten(now: Moment) -> float | None:
-    """Three hours' work, five days ago."""
+    """A notebook that worked for three hours five days ago, and has held its GPU since."""
     return None if now.hours <= -123 else 0.6 if now.hours <= -120 else 0.0
 
 
@@ -192,7 +192,7 @@ def _reading(card: SimulatedCard, processes: list[GpuProcess], now: Moment) -> G
 
 
 def _failing(now: Moment) -> GpuHealth:
-    """Errors that it can correct begin two days earlier, and come ever faster."""
+    """The failing card's health. Corrected errors begin two days before the others, and accelerate."""
     corrected, uncorrected = int(max(0, now.hours - FIRST_BAD_MEMORY + 48) ** 3 / 20), _bad_memory(now)
     return GpuHealth(
         ecc_errors=ErrorCounts(corrected, uncorrected), repair_pending=uncorrected > 0, repair_failed=False

@@ -1,4 +1,4 @@
-"""Sets the demo apart from everything real, writes its history, and runs `up` on it."""
+"""Isolates the demo from everything real, writes its history, and runs `up` on it."""
 
 import datetime
 import logging
@@ -44,7 +44,7 @@ _PARTS = {
 
 
 def run_demo(users: Config, stop: MonotonicEvent) -> None:
-    """Of the user's settings it takes only the state folder, the addresses and the Prometheus to run."""
+    """Run the demo. Of the user's settings it takes only the state folder, the addresses and the binary."""
     claim_address(users.web.listen_address, "--web.listen-address")
     up = UpConfig(
         listen_address=claim_address(users.up.listen_address, "--prometheus.listen-address"),
@@ -77,7 +77,10 @@ def run_demo(users: Config, stop: MonotonicEvent) -> None:
 
 
 def _prepare_folder(folder: Path, prometheus_url: str) -> Path:
-    """Each start begins afresh. Neither we nor our children see the user's variables or .env after this."""
+    """Empty the demo's folder, enter it and write its configuration, whose path is returned.
+
+    After this, neither we nor our children see the user's variables or .env.
+    """
     for name in ("state", "archive"):
         if (folder / name).exists():
             shutil.rmtree(folder / name)

@@ -25,7 +25,7 @@ LONGEST_STEP = 300  # seconds; Prometheus remembers a gauge for no longer
 
 class Simulation:
     def __init__(self, store: MetricStore, config: Config, *, epoch: float, since: float) -> None:
-        """`epoch` is hour 0 of the story. The book has been kept up to `since`."""
+        """`epoch` is hour 0 of the story. The store already has the counts up to `since`."""
         self._store, self._epoch, self._stale_after = store, epoch, config.jobs.stale_after
         self._gpus = GpuLedger(
             store, replace(config, gpus=GpusConfig(interval=LONGEST_STEP)), lambda: self.time

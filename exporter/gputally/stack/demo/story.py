@@ -1,4 +1,4 @@
-"""The demo's calendar. Its story is told from the moment that it starts, so any start is eventful."""
+"""The demo's calendar. Events are placed relative to its start, so there is always something to see."""
 
 import math
 from functools import lru_cache
@@ -18,11 +18,11 @@ class Moment(NamedTuple):
         return (1 - math.cos((self.unix / DAY - 0.1) * math.tau)) / 2
 
     def shift(self, hours: float) -> int:
-        """Time is cut into shifts of that length. The demo starts in the middle of shift 0."""
+        """The number of the current shift of that length. The demo starts in the middle of shift 0."""
         return math.ceil(self.hours / hours - 0.5)
 
     def luck(self, subject: str, hours: float) -> float:
-        """From 0 to 1, the same for a whole shift."""
+        """A pseudo-random number from 0 to 1, the same for a whole shift."""
         return _drawn(subject, self.shift(hours))
 
 
