@@ -34,5 +34,5 @@ def resident_mib(pid):
 
 def verdict(value, *, must, goal):
     """For a figure where less is better."""
-    outcome = "goal met" if value <= goal else "must met" if value <= must else "MISSED"
-    return f"{outcome} (must {must:g}, goal {goal:g})"
+    outcome = "target met" if value <= goal else "within the limit" if value <= must else "MISSED"
+    return f"{outcome} (limit {must:g}, target {goal:g})"
