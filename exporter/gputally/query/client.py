@@ -4,10 +4,12 @@ import time
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self, TypeVar
 
+from gputally.common.errors import Failure
 from gputally.config.prometheus import PrometheusConfig
-from gputally.query.connection import BadQuery, Connection, Parameters, TooMuch
+from gputally.query.connection import BadQuery, Connection, Parameters, TooMuch, Transient
 from gputally.query.replies import Labels, Reply, Series, read_label_sets, read_label_values, read_series
 
 __all__ = ["BadQuery", "Client", "Series", "TooMuch", "joined", "points_for"]
@@ -106,6 +108,16 @@ class Client:
         """From the index alone too. With no selector, they are of all series."""
         matches = [("match[]", selector) for selector in selectors]
         return self._ask(f"label/{label}/values", matches + _span(start, end), read_label_values)
+
+    @contextmanager
+    def unless_refused(self) -> Iterator[None]:
+        """For requests to the index, which not every server takes. An outage is still an error."""
+        try:
+            yield
+        except Transient:
+            raise
+        except Failure:
+            pass
 
     def _ask(self, path: str, parameters: Parameters, read: Callable[[Reply], T]) -> T:
         reply = self._connection.ask(path, parameters)

@@ -57,11 +57,11 @@ class TooMuch(Failure):
     """A request for less time might be answered."""
 
 
-class _Transient(Failure):
+class Transient(Failure):
     """The same request might be answered in a moment."""
 
 
-class _Outage(_Transient):
+class _Outage(Transient):
     """The server or one of its stores is away or busy, which may take longer."""
 
 
@@ -114,7 +114,7 @@ class Connection:
             began = time.monotonic()
             try:
                 return self._ask_once(path, parameters)
-            except _Transient as failure:
+            except Transient as failure:
                 waited += time.monotonic() - began
                 if not pauses and not (isinstance(failure, _Outage) and self._server.answering):
                     raise
@@ -258,7 +258,7 @@ class Connection:
             return self._too_much(why)
         if status in (400, 422) and _NOT_PROMQL.search(cause):
             return BadQuery(f"Prometheus cannot read the query ({why})", "correct its PromQL")
-        kind = _Outage if status in (429, 502, 503) else _Transient if status >= 500 else Failure
+        kind = _Outage if status in (429, 502, 503) else Transient if status >= 500 else Failure
         return kind(f"Prometheus at {self.address} failed ({why})", "see its log, and try again")
 
     def _partial(self, why: str) -> Failure:

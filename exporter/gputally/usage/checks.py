@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from gputally.usage.grid import HOUR, MINUTE, grouped
-from gputally.usage.model import USED, Fleet
+from gputally.usage.model import ALLOCATED, USED, Fleet
 from gputally.usage.sources import OWN_SOURCE
 from gputally.usage.tables import DayUsage, Hours
 
@@ -60,7 +60,7 @@ def owners_add_up_to_totals(fleet: Fleet, usage: DayUsage) -> Iterator[Breach]:
 
 def workloads_add_up_to_owners(fleet: Fleet, usage: DayUsage) -> Iterator[Breach]:
     """An owner's row is the sum of its workloads', so this is about what the merge made of them."""
-    held = sum(fleet.grid.hours(holding.times[0], holding.first) for holding in fleet.holdings)
+    held = sum(fleet.grid.hours(holding.times[ALLOCATED], holding.first) for holding in fleet.holdings)
     if all(row.allocated_gpu_hours is not None for row in usage.totals):
         yield (
             "the workloads' allocated time misses the owners'",

@@ -10,9 +10,10 @@ from gputally.usage.dormancy import mark_dormant
 from gputally.usage.expected import Attendance
 from gputally.usage.feed import Feed
 from gputally.usage.merge.cards import merge_cards
+from gputally.usage.merge.claims import rename_claimed
 from gputally.usage.merge.nodes import machines_of
-from gputally.usage.merge.schedules import apply_schedules, rename_claimed
-from gputally.usage.model import Adapter, Evidence, Fleet, Node
+from gputally.usage.merge.schedules import apply_schedules
+from gputally.usage.model import ALLOCATED, Adapter, Evidence, Fleet, Node
 from gputally.usage.records import records_of
 from gputally.usage.sources import KUBERNETES
 from gputally.usage.tables import DayUsage, TotalRow, sort_tables
@@ -113,7 +114,7 @@ def _fill_coverage(feed: Feed, fleet: Fleet, attendance: Attendance, usage: DayU
         labels
         and usage.totals
         and all(holding.holder.workload for holding in fleet.holdings)
-        and all(abs(card.observed - card.times[0]).max() < 0.5 for card in fleet.cards)
+        and all(abs(card.observed - card.times[ALLOCATED]).max() < 0.5 for card in fleet.cards)
     )
     if counted or not usage.totals:
         missing = {} if is_narrowed else attendance.missing_hours(fleet)

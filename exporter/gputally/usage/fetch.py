@@ -3,13 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gputally.common.errors import Failure
 from gputally.query.client import Client, Series, TooMuch
 from gputally.query.replies import Labels
 from gputally.query.selectors import among, in_short_groups, series, string
@@ -39,7 +37,7 @@ class Index(NamedTuple):
 
 def listed(client: Client, label: str, selectors: Sequence[str], span: Span) -> frozenset[str]:
     """A server that refuses this is asked for the samples themselves."""
-    with suppress(Failure):
+    with client.unless_refused():
         return frozenset(client.label_values(label, selectors, *span))
     return frozenset()
 

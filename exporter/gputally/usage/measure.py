@@ -4,9 +4,10 @@ import datetime
 import time
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from functools import partial
+from itertools import islice, pairwise
 
+from gputally.common.blocking import BlockingCall
 from gputally.common.errors import Failure, UsageFailure
 from gputally.query.client import Client
 from gputally.query.period import Period
@@ -57,33 +58,34 @@ def measure(
             ]
             moments = [at for at in edges[:-1] if records and round(at - period.start, 3) % step == 0]
             with client.another() as own:
-                fill_day(
-                    Fetcher(own, Grid(part.start, end, step), selector, index),
-                    source,
-                    usage,
-                    moments,
-                    dormant_after,
-                )
+                feed = Fetcher(own, Grid(part.start, end, step), selector, index)
+                fill_day(feed, source, usage, moments, dormant_after)
                 usage.warnings += own.take_warnings()
         return usage
 
-    found, at_once = False, 1
-    waiting: deque[Future[DayUsage]] = deque()
-    days = deque(period.days())
-    pool = ThreadPoolExecutor(DAYS_AT_ONCE)
-    try:
-        while days or waiting:
-            while days and len(waiting) < at_once:
-                waiting.append(pool.submit(one_day, *days.popleft()))
-            usage = waiting.popleft().result()
-            found = found or bool(usage.totals or usage.models)
-            gpus = sum(row.gpus_seen for row in usage.totals)
-            at_once = max(1, min(DAYS_AT_ONCE, int(_MAX_GPUS_AT_ONCE // max(1, gpus))))
-            yield usage
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    found = False
+    for usage in _ahead(deque(BlockingCall(partial(one_day, *day)) for day in period.days())):
+        found = found or bool(usage.totals or usage.models)
+        yield usage
     if not found:
         raise _no_data(client, period, source, selector, why)
+
+
+def _ahead(days: deque[BlockingCall[DayUsage]]) -> Iterator[DayUsage]:
+    """Each day in turn, while the next few are fetched. An interrupt does not wait for those."""
+    at_once = 1
+    while days:
+        for day in islice(days, at_once):
+            day.start()
+        day = days.popleft()
+        while not (outcome := day.take()):
+            day.wait(1)
+        if outcome.error:
+            raise outcome.error
+        assert outcome.value
+        gpus = sum(row.gpus_seen for row in outcome.value.totals)
+        at_once = max(1, min(DAYS_AT_ONCE, int(_MAX_GPUS_AT_ONCE // max(1, gpus))))
+        yield outcome.value
 
 
 def oldest_data(

@@ -10,11 +10,9 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from gputally.common.errors import Failure
 from gputally.query.client import Client, Series, joined, points_for
 from gputally.query.replies import Labels
 from gputally.query.selectors import among, one_of, series
@@ -252,7 +250,7 @@ class CounterReader:
 
     def _indexed(self, start: float, end: float) -> list[Labels]:
         """Only a hint of where else to look, since some servers' index is partial."""
-        with suppress(Failure):
+        with self._client.unless_refused():
             if start < time.time():
                 return self._client.label_sets(
                     [series(name, self._selector) for name in self._anchors], start, end

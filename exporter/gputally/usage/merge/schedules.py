@@ -1,45 +1,39 @@
 """What schedulers add: the GPUs that no exporter shows, and the holders that it does not name."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from gputally.usage.grid import MINUTE, Array, Grid, Mask, grouped, positive, ratio
+from gputally.usage.grid import Array, Grid, Mask, grouped, positive
 from gputally.usage.merge.bookings import Terms, book
 from gputally.usage.merge.cards import (
     LEAST_HOURS_TO_WARN_OF,
     doubt_warnings,
     observed,
-    room_left,
     usual_model,
 )
+from gputally.usage.merge.claims import drop_claimed_requests
 from gputally.usage.merge.nodes import may_be_one_cluster
+from gputally.usage.merge.requests import unnamed_requests
+from gputally.usage.merge.silence import wake
 from gputally.usage.merge.slots import Slots, slots_of
 from gputally.usage.model import (
     ALLOCATED,
     JOB,
     POD,
-    UNKNOWN,
     Booking,
     Card,
     Fleet,
     Holder,
-    Holding,
     Identity,
     Machine,
-    Node,
     Offer,
     Place,
     Schedule,
-    holdings_of,
-    inherit,
-    summed,
 )
-from gputally.usage.sources import KUBERNETES, OWN_SOURCE
+from gputally.usage.sources import KUBERNETES
 
-# Two exporters see a pod come and go up to a scrape apart, and dcgm-exporter renews its names less often.
-_NAMED_NEARBY_SECONDS = 5 * MINUTE
+_LEAST_GPUS = 0.1  # less is what two exporters' scrapes differ by
 _ROUNDING = 0.001  # of the requests; a pod can outlive its node by a scrape
 
 _SLOTS_WARNING = (
@@ -55,43 +49,11 @@ _EXCESS_WARNING = (
 )
 
 
-def rename_claimed(nodes: Iterable[Node], schedules: Sequence[Schedule]) -> dict[Schedule, set[str]]:
-    """Give pods in a scheduler's own namespaces the owner that it knows them by, and return its owners."""
-    owners: dict[Schedule, set[str]] = {schedule: set() for schedule in schedules}
-    for schedule in (schedule for schedule in schedules if schedule.claim):
-
-        def renamed(holder: Holder, schedule: Schedule = schedule) -> Holder:
-            if claimed := schedule.claim and schedule.claim(holder):
-                owners[schedule].add(claimed.owner)
-            return claimed or holder
-
-        for node in nodes:
-            if node.source != OWN_SOURCE and may_be_one_cluster(node.cluster, schedule.cluster):
-                for holding in node.holdings:
-                    holding.holder = renamed(holding.holder)
-        for other in schedules:
-            if may_be_one_cluster(other.cluster, schedule.cluster):
-                other.bookings = [
-                    booking._replace(holder=renamed(booking.holder)) for booking in other.bookings
-                ]
-    for schedule in schedules:  # its two generations of names are about the same projects
-        owners[schedule].update(*(owners[other] for other in schedules if other.claim is schedule.claim))
-    return owners
-
-
 def apply_schedules(
     fleet: Fleet, owners: dict[Schedule, set[str]], day: str, *, requests_first: bool
 ) -> None:
     """With `requests_first`, Kubernetes says who holds a GPU, and a device exporter only how busy it is."""
-    for schedule in owners:
-        for other, claimed in owners.items():
-            if other.claim and not schedule.claim and may_be_one_cluster(other.cluster, schedule.cluster):
-                schedule.bookings = [
-                    one._replace(amount=one.amount * ~other.answers[one.span])
-                    if one.holder.owner in claimed
-                    else one
-                    for one in schedule.bookings
-                ]
+    drop_claimed_requests(owners)
     steps = [
         _Scheduler(fleet, schedule, claimed, day, requests_first) for schedule, claimed in owners.items()
     ]
@@ -180,20 +142,10 @@ class _Scheduler:
         return sum((offer.amount * sizes[offer.resource] for offer in offers), self._grid.zeros())
 
     def _wake(self, cards: Sequence[Card], amount: Array) -> Array:
-        """Count known cards as observed where they are silent. Returns what they have no room for."""
-        cards = [card for card in cards if card.is_one_gpu]
-        if not cards or not amount.any():
-            return amount
-        rooms = np.array([room_left(card.observed + card.elsewhere) for card in cards])
-        # Those that answered nearest in time come first: another may have been replaced.
-        order = np.argsort([_cells_from(card.observed > 0) for card in cards], axis=0, kind="stable")
-        ordered = np.take_along_axis(rooms, order, axis=0)
-        woken = np.zeros_like(rooms)
-        np.put_along_axis(woken, order, np.clip(amount - (ordered.cumsum(0) - ordered), 0, ordered), axis=0)
-        for card, own in zip(cards, woken, strict=True):
-            card.observed = card.observed + own
-        self._fleet.hours_by_source[self._schedule.source] += self._grid.hours(woken.sum(0))
-        return np.where(amount - woken.sum(0) > 0.1, amount - woken.sum(0), 0)
+        """Returns what the known cards have no room for."""
+        woken = wake(cards, amount)
+        self._fleet.hours_by_source[self._schedule.source] += self._grid.hours(woken)
+        return np.where((amount - woken > _LEAST_GPUS) | (woken == 0), amount - woken, 0)
 
     def _add_unlisted(self, machine: Machine, amount: Array, gpu_model: str, *, counted: bool = True) -> None:
         """GPUs that only the scheduler knows of."""
@@ -271,7 +223,7 @@ class _Scheduler:
         elif not machine.doubtful and (schedule.source != KUBERNETES or not self._capacity(machine).any()):
             self._make_room([machine], machine, (requested + sum(fractions.values(), grid.zeros())) * answers)
         if not self._requests_first:
-            requests = _unnamed(grid, machine, requests, slots.time_sliced & answers)
+            requests = unnamed_requests(grid, machine, requests, slots.time_sliced & answers)
         booked = fractions | {
             holder: amount + fractions.get(holder, 0) for holder, amount in requests.items()
         }
@@ -317,56 +269,3 @@ def _give_model(machine: Machine, gpu_model: str) -> None:
             card.identity = card.identity._replace(place=card.place._replace(gpu_model=gpu_model))
     for holding in machine.holdings:
         holding.place = (holding.card or holding).place
-
-
-def _cells_from(marked: Mask) -> Array:
-    """How far each cell is from the nearest marked one."""
-    cells = np.arange(len(marked), dtype=float)
-    before = np.maximum.accumulate(np.where(marked, cells, -np.inf))
-    after = np.minimum.accumulate(np.where(marked, cells, np.inf)[::-1])[::-1]
-    return np.asarray(np.minimum(cells - before, after - cells))
-
-
-def _unnamed(
-    grid: Grid, machine: Machine, requests: dict[Holder, Array], time_sliced: Mask
-) -> dict[Holder, Array]:
-    """What is left of the requests where no device exporter names the pod."""
-    named = grouped(machine.holdings, lambda holding: holding.holder)
-    silent = positive(
-        observed(grid, machine.cards) - sum(card.observed * card.holders_known for card in machine.cards)
-    )
-    left, reach, is_silent = {}, _NAMED_NEARBY_SECONDS // grid.cell, silent.any()
-    for holder, amount in requests.items():
-        if holder in named:
-            nearby = grid.everywhere(False)
-            for one in named[holder]:
-                nearby[max(0, one.first - reach) : one.span.stop + reach] = True
-            if is_silent:
-                unshown = np.minimum(positive(amount - summed(grid, named[holder])[ALLOCATED]), silent)
-            amount = np.where(nearby, unshown if is_silent else 0, amount)
-        if amount.any():
-            left[holder] = amount
-    if left and time_sliced.any():
-        hidden = (sum(left.values()) > 0) & time_sliced & (silent == 0)
-        hidden = _share_by_slots(grid, machine, requests, hidden)
-        left = {holder: amount * ~hidden for holder, amount in left.items()}
-    return left
-
-
-def _share_by_slots(grid: Grid, machine: Machine, requests: dict[Holder, Array], hidden: Mask) -> Mask:
-    """dcgm-exporter names one pod on a time-sliced card. Give the others their part, and return where."""
-    shared: list[Holding] = [
-        one for one in machine.holdings if one.card and (one.holder in requests or one.holder == UNKNOWN)
-    ]
-    hidden &= summed(grid, shared)[ALLOCATED] > 0
-    slots = sum(requests.values(), grid.zeros())
-    for card, holdings in grouped(shared, lambda holding: holding.card).items():
-        times = summed(grid, holdings) * hidden
-        before = tuple(map(replace, holdings))
-        for holding in holdings:
-            holding.times = holding.times * ~hidden[holding.span]
-        parts = ((holder, times * ratio(amount, slots)) for holder, amount in requests.items())
-        new = holdings_of(parts, holdings[0].place, card)
-        inherit(grid, new, dict.fromkeys(requests, before))
-        machine.holdings += new
-    return hidden
