@@ -48,6 +48,7 @@ def test_observed_time_splits_into_used_idle_unmeasured_and_free_with_a_cost_eac
         "unpriced_gpu_hours": 0,
         "coverage": 1,
         "dormant_gpu_hours": None,
+        "dormant_cost": None,
         "energy_cost": None,
     }
     assert report.warnings == []
@@ -324,7 +325,7 @@ def test_too_many_gpus_are_refused(monkeypatch):
 @pytest.mark.usefixtures("capped")
 def test_past_the_limit_the_smallest_owners_are_added_up_and_every_total_is_whole(monkeypatch):
     """Five cards run a job a day each for half of it, and `ml` holds a sixth all week."""
-    monkeypatch.setattr(sums, "MAX_TABLE_ROWS", 20)
+    monkeypatch.setattr(sums, "MAX_OWNERS", 20)
 
     def job(card):
         return lambda moment: f"{moment // 86400:.0f}{card}" if moment % 86400 < 43200 else None

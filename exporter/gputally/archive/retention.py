@@ -20,7 +20,9 @@ from gputally.config import Config
 from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.selectors import parse_selector
+from gputally.reports.timeline import DAY
 from gputally.reports.wording import day_ranges
+from gputally.usage.held_timeline import Follow
 from gputally.usage.measure import NoData, measure, oldest_data
 from gputally.usage.tables import DayUsage
 
@@ -44,15 +46,15 @@ class LongPeriod:
         )
         self._taken: list[datetime.date] = []
         self._passed_over: defaultdict[str, list[datetime.date]] = defaultdict(list)  # by reason
-        self._starts_late = False
+        self._starts_late = self._by_day = False
         self._dormant_after = config.report.dormant_after
         self._details = DetailReader(config.archive.directory)
 
-    def days(self) -> Iterator[DayUsage]:
+    def days(self, follow: Follow | None = None) -> Iterator[DayUsage]:
         """Each day of the period, in order. Raises NoData where neither has any."""
-        found = False
+        found, self._by_day = False, follow is not None
         try:
-            for live in self._live_days():
+            for live in self._live_days(follow):
                 usage = self._fuller(live)
                 found = found or bool(usage.totals or usage.models)
                 if live.start == self._period.start:
@@ -69,8 +71,8 @@ class LongPeriod:
             if self._exported_from != self._client.address:
                 sentence += f", last exported from {self._exported_from}"
             sentence += ", since Prometheus no longer has all of that time."
-            if self._step % STEP:
-                sentence += f" Their timeline rows are means over {format_duration(STEP)}."
+            if self._step % (archived := DAY if self._by_day else STEP):
+                sentence += f" Their timeline rows are means over {format_duration(archived)}."
             yield sentence
         if self._starts_late:
             oldest = oldest_data(self._client, self._period.end, source=self._source, selector=self._selector)
@@ -87,7 +89,7 @@ class LongPeriod:
             lack = f"Prometheus lacks some or all of {day_ranges(dates)}"
             yield f"{lack}, and the archive cannot stand in, as {why}."
 
-    def _live_days(self) -> Iterator[DayUsage]:
+    def _live_days(self, follow: Follow | None) -> Iterator[DayUsage]:
         """Every day, empty where Prometheus has none of it, and then NoData if that was all."""
         period, start = self._period, self._first_live_moment()
         yield from _empty_days(Period(period.start, start, period.timezone))
@@ -104,6 +106,7 @@ class LongPeriod:
                 source=self._source,
                 selector=self._selector,
                 dormant_after=self._dormant_after,
+                follow=follow,
             ):
                 if usage.end > start:
                     start = usage.end

@@ -77,6 +77,7 @@ class _TimelineRow(msgspec.Struct, gc=False):
     allocated_gpus: float | None
     used_gpus: float | None
     unmeasured_gpus: float | None
+    dormant_gpus: float | None = None
 
 
 _TABLES = {name: table.row for name, table in TABLES.items() if table.folder == USAGE_FOLDER}
@@ -162,6 +163,7 @@ def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
             piece.allocated_gpu_seconds,
             piece.used_gpu_seconds,
             piece.unmeasured_gpu_seconds,
+            piece.dormant_gpu_seconds,
         )
         covered = piece.covered_seconds
         means = [amount / covered if amount is not None and covered else None for amount in amounts]
@@ -226,4 +228,5 @@ def _slice(row: _TimelineRow) -> Slice:
         allocated_gpu_seconds=amount(row.allocated_gpus),
         used_gpu_seconds=amount(row.used_gpus),
         unmeasured_gpu_seconds=amount(row.unmeasured_gpus),
+        dormant_gpu_seconds=amount(row.dormant_gpus),
     )

@@ -103,7 +103,11 @@ def _from_prometheus(
     period = asked.period
     with Client(config.prometheus) as client:
         reader = LongPeriod(of_export, client, period, step, source, selector)
-        days = shown(reader.days(), total=sum(1 for _ in period.days()), label="Reading days")
+        days = shown(
+            reader.days(scope.picker(config.report) if scope else None),
+            total=sum(1 for _ in period.days()),
+            label="Reading days",
+        )
         warnings = itertools.chain(asked.warnings, reader.warnings())
         try:
             report = build_report(days, period, step, config.report, warnings=warnings, scope=scope)

@@ -25,7 +25,7 @@ class Accounts:
         if not self._pattern:
             return day
         before = workloads_of(day)
-        after = [self._looked_up(row) if row.owner_kind == JOB and not row.account else row for row in before]
+        after = [self.looked_up(row) for row in before]
         if any(old.owner != new.owner for old, new in zip(before, after, strict=True)):
             others = [row for row in day.owners if row.owner_kind != JOB]
             owners = others + owners_of(row for row in after if row.owner_kind == JOB)
@@ -45,7 +45,9 @@ class Accounts:
     def _jobs(self) -> Jobs:
         return read_jobs(self._pattern) if self._pattern else {}
 
-    def _looked_up(self, row: WorkloadRow) -> WorkloadRow:
+    def looked_up(self, row: WorkloadRow) -> WorkloadRow:
+        if not self._pattern or row.owner_kind != JOB or row.account:
+            return row
         job_id = row.workload.removeprefix("job ") if row.workload else row.owner
         if not (job_id.isascii() and job_id.isdigit() and len(job_id) < 19):
             return row

@@ -3,6 +3,7 @@
 They are added one at a time, so memory does not grow with the period.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from gputally.common.errors import Failure
@@ -11,14 +12,20 @@ from gputally.query.period import Period
 from gputally.reports import columns
 from gputally.reports.attribution import Attribution
 from gputally.reports.coverage import Coverage, covered
+from gputally.reports.day_warnings import DayWarnings
+from gputally.reports.fleet import Catalogue, Demand
+from gputally.reports.heat_map import HeatMapSums
 from gputally.reports.narrow import EVERYONE, Scope, narrowed
+from gputally.reports.regroup import workloads_of
 from gputally.reports.report import Report
+from gputally.reports.savings import Savings
 from gputally.reports.sums import Sums
 from gputally.reports.table import Column, Row
-from gputally.reports.tally import Tally, sum_of, tidy
+from gputally.reports.tally import Tally, split_allocated, sum_of, tidy
 from gputally.reports.teams import NO_TEAM
 from gputally.reports.timeline import Timeline
 from gputally.reports.wording import day_ranges, notice_of, period_text, printable
+from gputally.reports.workloads import Workloads
 from gputally.usage.sources import NAMES
 from gputally.usage.tables import DayUsage
 
@@ -59,21 +66,30 @@ class _Fold:
         self._timeline = Timeline(period, step)
         self._sums = Sums()
         self._sources: dict[str, float | None] = {}
-        self._warnings: dict[str, None] = {}
+        self._warnings = DayWarnings()
+        self._catalogue, self._demand, self._heat = Catalogue(), Demand(), HeatMapSums(period)
+        self._savings = Savings(period, self._catalogue, config.dormant_after)
+        self._workloads = Workloads(period, self._savings.add)
+        self._unjudged_hours = 0.0
 
     def add(self, day: DayUsage) -> None:
-        self._warnings |= dict.fromkeys(day.warnings)
+        self._warnings.add(day)
         self._coverage.add(day)
         if not (day.totals or day.models):
             return
         day = self._attribution.of(day)
+        self._catalogue.add(day.totals)
         if self._scope:
             day = narrowed(day, lambda row: self._scope.holds(row.owner, row.team))
         for source, hours in _hours_by_source(day).items():
             before = self._sources.get(source)
             self._sources[source] = before if hours is None else (before or 0.0) + hours
         self._attribution.count(day)
+        for total in day.totals:
+            self._demand.add(day.site, total)
         self._timeline.add(day.site, day.timeline)
+        self._heat.add(day.site, day.timeline)
+        self._add_workloads(day)
         for source, names in columns.FED_BY.items():
             for row in getattr(day, source):
                 known = {
@@ -86,13 +102,30 @@ class _Fold:
                     self._sums.add(name, row, known)
         self._sums.keep_to_the_limit()
 
+    def _add_workloads(self, day: DayUsage) -> None:
+        for row in workloads_of(day):
+            self._workloads.add(row, day.start)
+            if row.dormant_gpu_hours is None:
+                hours = row.allocated_gpu_hours, row.used_gpu_hours, row.unmeasured_gpu_hours
+                self._unjudged_hours += split_allocated(*hours)[0] or 0.0
+        self._workloads.keep_to_the_limit(day.start)
+
     def report(self, further_warnings: Iterable[str]) -> Report:
         if not self._sources:
             raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")
         self._refuse_a_stranger()
         days = list(self._day_rows())
         totals = self._shaped(self._totals(days), columns.TOTALS)
-        rows: dict[str, Iterable[Row]] = {"days": days, "teams": self._team_rows()}
+        self._workloads.finish()
+        savings, small_savings = self._savings.finish()
+        rows: dict[str, Iterable[Row]] = {
+            "days": days,
+            "teams": self._team_rows(),
+            "gpu_models": self._demand.added_to(self._sums.rows("gpu_models")),
+            "savings": savings,
+            "workloads": self._workloads.rows(),
+            "months": self._month_rows(days),
+        }
         tables = {
             name: [self._shaped(row, table.columns) for row in rows.get(name) or self._sums.rows(name)]
             for name, table in columns.TABLES.items()
@@ -111,6 +144,9 @@ class _Fold:
             totals=totals,
             rows=tables,
             timeline=self._timeline,
+            small_savings=small_savings,
+            unjudged_gpu_hours=self._unjudged_hours,
+            heat_map=self._heat.heat_map(),
             scope=self._scope,
         )
 
@@ -125,8 +161,9 @@ class _Fold:
 
     def _shaped(self, row: Row, shape: Iterable[Column]) -> Row:
         shaped = {column.key: row.get(column.key) for column in shape}
-        priceable = self._prices.in_use and shaped["allocated_gpu_hours"] is not None
-        shaped["unpriced_gpu_hours"] = (shaped["unpriced_gpu_hours"] or 0.0) if priceable else None
+        if "unpriced_gpu_hours" in shaped:
+            priceable = self._prices.in_use and shaped["allocated_gpu_hours"] is not None
+            shaped["unpriced_gpu_hours"] = (shaped["unpriced_gpu_hours"] or 0.0) if priceable else None
         if (kwh := shaped.get("energy_kwh")) is not None and self._config.electricity_price is not None:
             shaped["energy_cost"] = tidy(kwh * self._config.electricity_price)
         return shaped
@@ -151,9 +188,23 @@ class _Fold:
             }
 
     def _totals(self, days: list[Row]) -> Row:
-        figures = sum_of(self._sums.tallies["days"].values()).figures()
+        tallies = self._sums.tallies["days"]
+        figures = sum_of(tallies[key] for day in days if (key := (day["day"],)) in tallies).figures()
         expected = sum(day["expected_gpu_hours"] for day in days)
         return figures | {"coverage": covered(figures.get("observed_gpu_hours"), expected)}
+
+    def _month_rows(self, days: list[Row]) -> Iterator[Row]:
+        """None where the period lies within one month."""
+        months = {
+            month: list(own) for month, own in itertools.groupby(days, lambda day: f"{day['day']:%Y-%m}")
+        }
+        for month, own in months.items() if len(months) > 1 else ():
+            yield {
+                **self._totals(own),
+                "month": month,
+                "hours": tidy(sum(day["hours"] for day in own)),
+                "gpus_seen": max((day["gpus_seen"] for day in own if day["gpus_seen"]), default=None),
+            }
 
     def _team_rows(self) -> Iterator[Row]:
         if self._config.has_teams:
@@ -167,7 +218,7 @@ class _Fold:
             yield f"There is no GPU data for {day_ranges(lost)}, so the totals leave that time out."
         if not self._scope:
             yield from self._coverage.warnings()
-        observed, allocated = totals["observed_gpu_hours"], totals["allocated_gpu_hours"]
+        observed, allocated = totals.get("observed_gpu_hours"), totals.get("allocated_gpu_hours")
         if observed is not None and allocated is not None:
             parts = sum(
                 totals[f"{state}_gpu_hours"] or 0.0 for state in ("used", "idle", "unmeasured", "free")
@@ -181,7 +232,7 @@ class _Fold:
         yield from self._sums.warnings()
         if not self._scope:
             yield from (*self._attribution.warnings(), *self._warnings)
-        elif self._warnings or any(self._coverage.warnings()):
+        elif any(self._warnings) or any(self._coverage.warnings()):
             yield (
                 "The fleet's data for this period has gaps or doubts, which may touch these figures too: the "
                 "whole report's warnings name them."

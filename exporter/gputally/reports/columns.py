@@ -23,10 +23,11 @@ _ENERGY_COST = Column("energy_cost", "Energy cost", Kind.MONEY, optional=True)
 
 class ReportTable(NamedTuple):
     title: str
-    source: str  # the day's table whose rows it adds up
+    source: str  # the day's table whose rows it adds up; empty for one that is made otherwise
     key: tuple[str, ...]  # a row for each: columns of those rows, or `site`, `day`, `team`, `price_per_hour`
     columns: tuple[Column, ...]
     largest_first: str = ""  # the column that orders the rows, where the key does not
+    later: bool = False  # its sheet follows all those of the first release
 
 
 def _columns(source: str, *listed: Column | str) -> tuple[Column, ...]:
@@ -42,9 +43,14 @@ def _columns(source: str, *listed: Column | str) -> tuple[Column, ...]:
 
 
 def _table(
-    title: str, source: str, key: tuple[str, ...], *listed: Column | str, largest_first: str = ""
+    title: str,
+    source: str,
+    key: tuple[str, ...],
+    *listed: Column | str,
+    largest_first: str = "",
+    later: bool = False,
 ) -> ReportTable:
-    return ReportTable(title, source, key, _columns(source, *listed), largest_first)
+    return ReportTable(title, source, key, _columns(source, *listed), largest_first, later)
 
 
 _PLACE = (Column("site", "Site", optional=True), Column("cluster", "Cluster", optional=True))
@@ -71,6 +77,16 @@ _FLEET = (
     _UNPRICED,
 )
 _COVERAGE = Column("coverage", "Coverage", Kind.RATIO)
+_DORMANT = ("dormant_gpu_hours", Column("dormant_cost", "Dormant cost", Kind.MONEY))
+_CALENDAR = (
+    Column("hours", "Hours", Kind.AMOUNT),
+    Column("gpus_seen", "GPUs seen", Kind.COUNT),
+    _COVERAGE,
+    *_FLEET,
+    *_DORMANT,
+)
+_TEAM = Column("team", "Team", optional=True)
+_WHOSE = (Column("workload", "Workload"), Column("owner", "Owner"), Column("owner_kind", "Kind"), _TEAM)
 
 TOTALS = _columns(
     "totals",
@@ -78,6 +94,7 @@ TOTALS = _columns(
     Column("used_cost", "Used cost", Kind.MONEY),
     Column("unmeasured_cost", "Unmeasured cost", Kind.MONEY),
     _COVERAGE,
+    *_DORMANT,
 )
 
 # By each table's key in the JSON file, in the order of the sheets.
@@ -88,8 +105,9 @@ TABLES = {
         ("owner_kind", "owner", "team"),
         Column("owner", "Owner"),
         Column("owner_kind", "Kind"),
-        Column("team", "Team", optional=True),
+        _TEAM,
         *_HELD,
+        *_DORMANT,
         largest_first="allocated_gpu_hours",
     ),
     "teams": _table(
@@ -99,6 +117,7 @@ TABLES = {
         Column("team", "Team"),
         Column("owners", "Owners", Kind.COUNT),
         *_HELD,
+        *_DORMANT,
         largest_first="allocated_gpu_hours",
     ),
     "gpus": _table(
@@ -120,6 +139,11 @@ TABLES = {
         Column("gpu_model", "GPU model"),
         Column("price_per_hour", "Price per GPU-hour", Kind.PRICE),
         *_FLEET,
+        *_DORMANT,
+        Column("gpus_seen", "GPUs seen", Kind.COUNT),
+        Column("peak_allocated_gpus", "Peak allocated GPUs", Kind.AMOUNT),
+        "full_hours",
+        "queued_gpu_hours",
         largest_first="observed_gpu_hours",
     ),
     "days": _table(
@@ -127,10 +151,7 @@ TABLES = {
         "totals",
         ("day",),
         Column("day", "Day", Kind.DATE),
-        Column("hours", "Hours", Kind.AMOUNT),
-        Column("gpus_seen", "GPUs seen", Kind.COUNT),
-        _COVERAGE,
-        *_FLEET,
+        *_CALENDAR,
     ),
     "models": _table(
         "Models",
@@ -149,10 +170,44 @@ TABLES = {
         _UNPRICED,
         largest_first="generated_tokens",
     ),
+    "savings": ReportTable(
+        "Savings",
+        "",
+        (),
+        (
+            *_WHOSE,
+            Column("kind", "Finding"),
+            Column("gpu_hours", "GPU-hours", Kind.AMOUNT),
+            Column("saving", "Saving", Kind.MONEY),
+            Column("advice", "Advice"),
+        ),
+        later=True,
+    ),
+    "workloads": ReportTable(
+        "Workloads",
+        "",
+        (),
+        _columns(
+            "workloads",
+            *_WHOSE,
+            Column("gpu_model", "GPU model"),
+            Column("gpus", "GPUs", Kind.AMOUNT),
+            *_HELD,
+            *_DORMANT,
+            Column("first_seen", "First seen", Kind.LOCAL_TIME),
+            Column("last_seen", "Last seen", Kind.LOCAL_TIME),
+            Column("last_active", "Last active", Kind.LOCAL_TIME),
+            Column("peak_memory_bytes", "Peak memory (bytes)", Kind.COUNT),
+        ),
+        later=True,
+    ),
+    "months": ReportTable(
+        "Months", "", (), _columns("totals", Column("month", "Month"), *_CALENDAR), later=True
+    ),
 }
 
 # The tables that each of a day's tables adds to.
 FED_BY = {
     source: [name for name, table in TABLES.items() if table.source == source]
-    for source in dict.fromkeys(table.source for table in TABLES.values())
+    for source in dict.fromkeys(table.source for table in TABLES.values() if table.source)
 }

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gputally.config.report import ReportConfig
+from gputally.reports.accounts import Accounts
 from gputally.reports.regroup import owners_of, with_sums, workloads_of
-from gputally.reports.teams import NO_TEAM
+from gputally.reports.teams import NO_TEAM, Teams
 from gputally.usage.grid import grouped
 from gputally.usage.tables import DayUsage, Slice, TotalRow, WorkloadRow
 
@@ -23,6 +25,16 @@ class Scope(NamedTuple):
 
     def holds(self, owner: str, team: str | None) -> bool:
         return self.owner in (None, owner) and self.team in (None, team or NO_TEAM)
+
+    def picker(self, config: ReportConfig) -> Callable[[WorkloadRow], bool]:
+        """Says whether a workload is theirs, for a row as it is measured: before it has been given a team."""
+        accounts, teams = Accounts(config.slurm_jobs), Teams(config)
+
+        def is_theirs(row: WorkloadRow) -> bool:
+            row = accounts.looked_up(row)
+            return self.holds(row.owner, teams.place(row))
+
+        return is_theirs
 
 
 EVERYONE = Scope()
@@ -48,7 +60,7 @@ def narrowed(day: DayUsage, keep: Callable[[WorkloadRow], bool]) -> DayUsage:
         owners=owners_of(workloads),
         host_labels=day.host_labels,
         workloads=workloads,
-        timeline=[_whole_day(day, totals)],
+        timeline=day.followed or [_whole_day(day, totals)],
     )
 
 
@@ -70,7 +82,7 @@ def _whole_day(day: DayUsage, totals: Sequence[TotalRow]) -> Slice:
     covered = sum(piece.covered_seconds for piece in day.timeline)
     piece = Slice(start=day.start, seconds=day.end - day.start, covered_seconds=covered)
     hours = with_sums(TotalRow(), totals)
-    for state in ("allocated", "used", "unmeasured"):
+    for state in ("allocated", "used", "unmeasured", "dormant"):
         if (amount := getattr(hours, f"{state}_gpu_hours")) is not None:
             setattr(piece, f"{state}_gpu_seconds", amount * 3600)
     return piece

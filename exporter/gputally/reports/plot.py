@@ -10,7 +10,8 @@ from rich.text import Text
 from gputally.reports.wording import short_number
 
 HEIGHT = 8
-_SHADES = {"idle": "▒+", "unmeasured": "▚?", "free": "·."}  # with a stand-in for a terminal without Unicode
+# Each has a stand-in for a terminal without Unicode.
+_SHADES = {"idle": "▒+", "dormant": "░z", "unmeasured": "▚?", "free": "·."}
 _SOLID = "█#"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from gputally.query.period import Period
 from gputally.reports import columns
+from gputally.reports.heat_map import HeatMap
 from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.timeline import Timeline
@@ -20,6 +21,9 @@ class Report:
     totals: Row
     rows: dict[str, list[Row]]  # by the keys of `columns.TABLES`
     timeline: Timeline
+    small_savings: Row  # the number of `findings` that are left out of `savings`, and their sums
+    unjudged_gpu_hours: float  # idle time of which it is unknown whether it was dormant
+    heat_map: HeatMap | None
     selector: str = ""
     scope: Scope = EVERYONE
 
@@ -36,9 +40,14 @@ class Report:
         shown = tuple(map(self.with_currency, declared.columns))
         return Table(declared.title, shown, self.rows[name], self.notice)
 
-    def tables(self) -> list[Table]:
-        """The tables that have rows."""
-        return [self.table(name) for name in columns.TABLES if self.rows[name]]
+    def tables(self, *, later: bool | None = None) -> list[Table]:
+        """The tables that have rows. `later` picks those that came after the first release, or the rest."""
+        names = (name for name, table in columns.TABLES.items() if later in (None, table.later))
+        return [self.table(name) for name in names if self._says_something(name)]
+
+    def _says_something(self, name: str) -> bool:
+        """Workloads with no names are the owners again."""
+        return any(name != "workloads" or row["workload"] for row in self.rows[name])
 
     def timeline_table(self) -> Table:
         # The name that readers of the Run:ai report look for.

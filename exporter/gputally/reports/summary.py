@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.tally import ratio, tidy
@@ -16,7 +17,7 @@ DEFINITIONS = {
         "A scheduler reserved the GPU, or a process held it. Allocated = used + idle + unmeasured."
     ),
     "Used": "Allocated time in which a kernel ran. It does not say how well the kernel used the chip.",
-    "Idle": "Allocated time in which the GPU did nothing: the waste.",
+    "Idle": "Allocated time in which the GPU did nothing, the gaps between a busy job's kernels included.",
     "Unmeasured": "Allocated time with no reading of use. It is never counted as idle.",
     "Free": "Observed time in which nobody held the GPU.",
     "Use of allocation": "Used time over used and idle time together.",
@@ -42,6 +43,16 @@ DEFINITIONS = {
         "'Timestamp' is in UTC. 'Utilization %' is used GPUs over all GPUs whose use is measured."
     ),
     "Blank": "Unknown. A figure that the data does not give is never shown as zero.",
+    "Workload": "What an owner ran: a pod, a Slurm job or a command. Workloads add up to their owner.",
+    "Dormant": (
+        "The part of idle time in which the holder had not worked on that GPU for a while, by default 30 "
+        "minutes. It is what an idle time-out of that length would have freed."
+    ),
+    "Saving": (
+        "What the period would have cost less had the advice been followed: the cost of dormant time, or "
+        "the difference to a cheaper GPU model. No hour is in two savings."
+    ),
+    "Queued": "GPU-hours that pods asked for while they waited for a node.",
 }
 
 
@@ -107,9 +118,9 @@ def key_figures(report: Report) -> list[KeyFigure]:
 
 
 def states(report: Report) -> Table:
-    """A table of observed time by state. The rows `allocated` and `observed` are sums of those above them."""
+    """A table of observed time by state. `allocated` and `observed` are sums; `dormant` is part of idle."""
     totals, whole = report.totals, "allocated" if report.scope else "observed"
-    costs = {name: totals[f"{name}_cost"] for name in ("used", "idle", "unmeasured", "free")}
+    costs = {name: totals[f"{name}_cost"] for name in LAYERS}
     costs["allocated"] = totals["cost"]
     parts = (costs["allocated"], costs["free"])
     costs["observed"] = None if None in parts else tidy(sum(parts))
@@ -117,13 +128,14 @@ def states(report: Report) -> Table:
         {
             "state": name,
             "is_sum": name in ("allocated", "observed"),
-            "time": name.capitalize(),
+            "time": "of it dormant" if name == "dormant" else name.capitalize(),
             "gpu_hours": totals[f"{name}_gpu_hours"],
             "share": ratio(totals[f"{name}_gpu_hours"], totals[f"{whole}_gpu_hours"]),
             "cost": costs[name],
         }
-        for name in ("used", "idle", "unmeasured", "allocated", "free", "observed")
-        if not report.scope or name not in ("free", "observed")
+        for name in ("used", "idle", "dormant", "unmeasured", "allocated", "free", "observed")
+        if not (report.scope and name in ("free", "observed"))
+        and not (name == "dormant" and totals["dormant_gpu_hours"] is None)
     ]
     columns = [
         Column("time", "Time"),
@@ -149,6 +161,21 @@ def wasters(report: Report) -> Table:
     idle.sort(key=lambda row: (-row["idle_cost"] if priced else 0, -row["idle_gpu_hours"]))
     columns = owners.only("owner", "allocated_gpu_hours", "idle_gpu_hours", "used_ratio", "idle_cost").columns
     return Table("Who left the most idle", columns, _named(idle[:TOP_OWNERS], report)).without_blank()
+
+
+def demand(report: Report) -> Table:
+    """Whether each GPU model ran short. It has no rows where that is unknown."""
+    models = report.table("gpu_models")
+    keys = ("gpus_seen", "peak_allocated_gpus", "full_hours", "queued_gpu_hours")
+    known = [row for row in models.rows if any(row[key] is not None for key in keys[1:])]
+    places = [key for key in ("site", "cluster") if len({row[key] for row in known}) > 1]
+
+    def name(row: Row) -> str:
+        place = " ".join(filter(None, (row[key] for key in places)))
+        return (row["gpu_model"] or "No model named") + (f" ({place})" if place else "")
+
+    rows = [{**row, "gpu_model": name(row)} for row in known]
+    return Table("Should we buy more?", models.only("gpu_model", *keys).columns, rows).without_blank()
 
 
 def largest_owners(report: Report) -> list[Row]:

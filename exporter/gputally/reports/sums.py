@@ -13,6 +13,7 @@ from gputally.usage.grid import grouped
 from gputally.usage.tables import Hours
 
 MAX_TABLE_ROWS = 500_000
+MAX_OWNERS = 60_000  # the sheet of an .xls file holds them
 OTHER_OWNERS = "(other owners)"
 
 Key = tuple[Any, ...]
@@ -33,7 +34,7 @@ class Sums:
         self.tallies[name][key].add(row, known["price_per_hour"])
 
     def keep_to_the_limit(self) -> None:
-        if len(self.tallies["owners"]) > MAX_TABLE_ROWS:
+        if len(self.tallies["owners"]) > MAX_OWNERS:
             self._fold_small_owners()
         for name, tallies in self.tallies.items():
             if len(tallies) > MAX_TABLE_ROWS:
@@ -59,7 +60,7 @@ class Sums:
     def warnings(self) -> Iterator[str]:
         if self._folded:
             yield (
-                f"The period has over {MAX_TABLE_ROWS:,} owners, so {self._folded.total():,} that had held "
+                f"The period has over {MAX_OWNERS:,} owners, so {self._folded.total():,} that had held "
                 f"{self._largest_folded:,.2f} GPU-hours or less are added up as {OTHER_OWNERS}. One that "
                 "came back has only its later hours in its own row. Teams' hours and the totals are whole: a "
                 "shorter period names every owner."
@@ -82,7 +83,7 @@ class Sums:
         named = sorted(
             (key for key in owners if key[1] != OTHER_OWNERS), key=lambda key: owners[key].allocated
         )
-        for kind, owner, team in named[: len(owners) - MAX_TABLE_ROWS * 9 // 10]:
+        for kind, owner, team in named[: len(owners) - MAX_OWNERS * 9 // 10]:
             tally = owners.pop((kind, owner, team))
             owners[kind, OTHER_OWNERS, team].absorb(tally)
             self._folded[team] += 1

@@ -16,8 +16,12 @@ _COSTS = {
     "idle_gpu_hours": "idle_cost",
     "unmeasured_gpu_hours": "unmeasured_cost",
     "free_gpu_hours": "free_cost",
+    "dormant_gpu_hours": "dormant_cost",
+    "unused_gpu_hours": "unused_cost",
 }
-_NEED_A_READING = ("used_gpu_hours", "idle_gpu_hours", "used_cost", "idle_cost")
+_NEED_A_READING = tuple(
+    f"{state}_{unit}" for state in ("used", "idle", "dormant") for unit in ("gpu_hours", "cost")
+)
 _NONE: frozenset[str] = frozenset()
 
 
@@ -69,6 +73,11 @@ class Tally:
         """A column's sum for ranking, with 0 for unknown."""
         return self._sums.get(key, 0.0)
 
+    def known(self, key: str) -> float | None:
+        """A column's sum, or None for unknown."""
+        # Priced cards that stood free must not make the work of unpriced ones look like a cost of zero.
+        return self._sums.get(key) if self._sums.get(key) or key not in self._incomplete else None
+
     def add(self, row: Hours, price: float | None) -> None:
         figures = {name: getattr(row, name) for name in summed_columns(type(row))}
         allocated = row.allocated_gpu_hours
@@ -77,11 +86,11 @@ class Tally:
         figures["free_gpu_hours"] = free_of(figures.get("observed_gpu_hours"), allocated)
         if price is None:
             figures["unpriced_gpu_hours"] = allocated
-            self._lack(frozenset(cost for hours, cost in _COSTS.items() if figures[hours]))
+            self._lack(frozenset(cost for hours, cost in _COSTS.items() if figures.get(hours)))
         else:
-            figures |= {
-                cost: figures[hours] * price for hours, cost in _COSTS.items() if figures[hours] is not None
-            }
+            for hours, cost in _COSTS.items():
+                if (amount := figures.get(hours)) is not None:
+                    figures[cost] = amount * price
         if isinstance(row, ModelRow):
             figures |= _per_token_parts(row, price)
         self._count(figures)
@@ -92,8 +101,7 @@ class Tally:
 
     def figures(self) -> Figures:
         """The sums and what follows from them, by column. One that is left out is unknown."""
-        # Priced cards that stood free must not make the work of unpriced ones look like a cost of zero.
-        sums = {key: tidy(value) for key, value in self._sums.items() if value or key not in self._incomplete}
+        sums = {key: tidy(self.known(key)) for key in self._sums}
         if all_unmeasured(self.allocated, sums.get("used_gpu_hours"), sums.get("unmeasured_gpu_hours")):
             sums |= dict.fromkeys(_NEED_A_READING)
         used, idle = sums.get("used_gpu_hours"), sums.get("idle_gpu_hours")

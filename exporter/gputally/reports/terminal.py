@@ -10,18 +10,20 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
-from gputally.common.palette import STATES
 from gputally.reports import summary
+from gputally.reports.actions import Actions, actions_of
+from gputally.reports.layers import LAYERS, stack
 from gputally.reports.plot import Layer, plot
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.wording import cell_text, clock_format, column_decimals, printable
 
 MOST_ROWS = 15
+MOST_ACTIONS = 5
 _NAME_WIDTH, _GAP = 16, 2
-_LESSER = ("owner_kind", "pool", "used_ratio", "used_gpu_hours")  # in the order in which they go
+_LESSER = ("owner_kind", "pool", "used_ratio", "used_gpu_hours", "idle_cost")  # in the order in which they go
 # Free time is grey on both light and dark terminals.
-_COLOURS = STATES | {"free": "#7D8896"}
+_COLOURS = LAYERS | {"free": "#7D8896"}
 
 
 def stdout_console() -> Console:
@@ -37,11 +39,13 @@ def print_report(report: Report, console: Console) -> None:
     print_heading(summary.title(report), report.notice, console)
     facts = summary.provenance(report)
     console.print(Text(printable("   ".join(f"{name}: {facts[name]}" for name in list(facts)[1:])), "dim"))
+    if actions := actions_of(report, MOST_ACTIONS):
+        _print_actions(actions, console)
     _plot(report, console)
     print_table(summary.states(report), console)
     if (energy := report.totals["energy_kwh"]) is not None:
         console.print(Text(f"Energy: {summary.KeyFigure('', energy, Kind.AMOUNT).text} kWh"))
-    hours = ["allocated_gpu_hours", "used_gpu_hours", "idle_gpu_hours"]
+    hours = ["allocated_gpu_hours", "used_gpu_hours", "idle_gpu_hours", "dormant_gpu_hours"]
     if any(row["unmeasured_gpu_hours"] for row in report.rows["owners"]):
         hours.append("unmeasured_gpu_hours")
     held = (*hours, "used_ratio", "cost", "idle_cost")
@@ -49,6 +53,8 @@ def print_report(report: Report, console: Console) -> None:
     for table in (
         report.table("owners").only("owner", "owner_kind", *held),
         report.table("teams").only("team", *held),
+        report.table("months").only("month", *held),
+        summary.demand(report),
         report.table("models").only("model", "pool", *served),
     ):
         if table.rows:
@@ -108,6 +114,21 @@ def print_table(table: Table, console: Console, most: int = MOST_ROWS) -> None:
         console.print(Text(f"and {len(rows) - most:,} more, which a file (-o) has", "dim"))
 
 
+def _print_actions(actions: Actions, console: Console) -> None:
+    console.print()
+    console.print(Text(printable(actions.title), "bold"))
+    grid = Grid.grid(padding=(0, _GAP))
+    grid.add_column(justify="right", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for action in actions.listed:
+        whose = f" ({action.whose})" if action.whose else ""
+        grid.add_row(Text(printable(action.worth), "bold"), Text.assemble(action.advice, (whose, "dim")))
+    if actions.listed:
+        console.print(grid)
+    if actions.note:
+        console.print(Text(printable(actions.note), "dim"))
+
+
 def _heading(column: Column) -> list[str]:
     title = printable(column.title)
     return title.rsplit(" ", 1) if column.numeric and len(title) > 9 else [title]
@@ -115,7 +136,8 @@ def _heading(column: Column) -> list[str]:
 
 def _plot(report: Report, console: Console) -> None:
     bars = report.timeline.bars(max(min(console.width - 10, 100), 10))
-    layers = [Layer(state, _COLOURS[state], [bar[state] for bar in bars]) for state in STATES]
+    stacks = [stack(bar) for bar in bars]
+    layers = [Layer(state, _COLOURS[state], [each[state] for each in stacks]) for state in LAYERS]
     layers = [layer for layer in layers if any(layer.values)]
     if layers and len(bars) > 1:
         clock = clock_format(report.period, report.step)

@@ -16,7 +16,7 @@ from gputally.usage.tables import Slice
 
 MAX_ROWS = 1_000_000
 DAY = 86400
-_QUANTITIES = ("observed", "allocated", "used", "idle", "unmeasured", "free")
+_QUANTITIES = ("observed", "allocated", "used", "idle", "unmeasured", "free", "dormant")
 _BAR_SIZES = (
     *(5, 15, 30, 60, 120, 300, 600, 900, 1800),
     *(hours * 3600 for hours in (1, 2, 3, 6, 12)),
@@ -121,7 +121,16 @@ class Timeline:
         """
         observed, allocated = piece.observed_gpu_seconds, piece.allocated_gpu_seconds
         idle, unmeasured = split_allocated(allocated, piece.used_gpu_seconds, piece.unmeasured_gpu_seconds)
-        values = (observed, allocated, piece.used_gpu_seconds, idle, unmeasured, free_of(observed, allocated))
+        free = free_of(observed, allocated)
+        values = (
+            observed,
+            allocated,
+            piece.used_gpu_seconds,
+            idle,
+            unmeasured,
+            free,
+            piece.dormant_gpu_seconds,
+        )
         edges, end = self._edges, piece.start + piece.seconds
         first = max(bisect.bisect(edges, piece.start) - 1, 0)
         for index in range(first, min(bisect.bisect_left(edges, end), len(self))):
@@ -141,7 +150,7 @@ class Timeline:
                 if known := sum(seconds[first:after]):
                     means[name] = means.get(name, 0.0) + sum(sums[first:after]) / known
         if all_unmeasured(means.get("allocated"), means.get("used"), means.get("unmeasured")):
-            means = {name: mean for name, mean in means.items() if name not in ("used", "idle")}
+            means = {name: mean for name, mean in means.items() if name not in ("used", "idle", "dormant")}
         length = (self._edges[after] - self._edges[first]) * max(len(self._sites), 1)
         share = tidy(min(covered / length, 1.0))
         return {name: tidy(means.get(name)) for name in _QUANTITIES} | {"share_with_data": share}

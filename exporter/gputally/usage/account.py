@@ -150,17 +150,17 @@ def _workload_rows(
         yield row
 
 
+def dormant_gpus(holding: Holding) -> Array:
+    allocated, used, unmeasured = holding.times
+    return positive(allocated - used - unmeasured) * (holding.activity.dormant if holding.activity else 0)
+
+
 def _dormant_hours(
     grid: Grid, holdings: Sequence[Holding], of_workload: Sequence[Holding]
 ) -> tuple[float, float]:
     """All of them, and those in which the workload was not dormant on another GPU."""
     dormant = [
-        (
-            one.first,
-            positive(one.times[ALLOCATED] - one.times[USED] - one.times[UNMEASURED]) * one.activity.dormant,
-        )
-        for one in holdings
-        if one.activity and one.activity.dormant.any()
+        (one.first, dormant_gpus(one)) for one in holdings if one.activity and one.activity.dormant.any()
     ]
     if not dormant:
         return 0.0, 0.0

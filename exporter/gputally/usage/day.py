@@ -9,6 +9,7 @@ from gputally.usage.checks import check
 from gputally.usage.dormancy import mark_dormant
 from gputally.usage.expected import Attendance
 from gputally.usage.feed import Feed
+from gputally.usage.held_timeline import Follow, fill_dormant, timeline_of
 from gputally.usage.merge.cards import merge_cards
 from gputally.usage.merge.claims import rename_claimed
 from gputally.usage.merge.nodes import machines_of
@@ -34,6 +35,7 @@ def fill_day(
     usage: DayUsage,
     moments: Sequence[float] = (),
     dormant_after: float = DORMANT_AFTER,
+    follow: Follow | None = None,
 ) -> None:
     """`usage` comes with its empty timeline. It gets snapshot records at the `moments`."""
     adapters = sources.adapters(source)
@@ -62,6 +64,9 @@ def fill_day(
         usage.totals = [TotalRow()]
     if not usage.totals:
         usage.timeline = []
+    if usage.timeline:
+        fill_dormant(fleet, usage)
+        usage.followed = timeline_of(fleet, usage, follow) if follow else None
     usage.records = records_of(fleet, usage.source, moments) if moments else []
     sort_tables(usage)
 

@@ -17,6 +17,7 @@ from gputally.usage.day import DORMANT_AFTER, fill_day
 from gputally.usage.expected import FORGET_AFTER_SECONDS, LOOK_BACK_SECONDS
 from gputally.usage.fetch import Fetcher, Index, any_samples, listed, selectors_of
 from gputally.usage.grid import DAY, Grid
+from gputally.usage.held_timeline import Follow
 from gputally.usage.tables import DayUsage, Slice
 
 MAX_HISTORY_SECONDS = 5 * 366 * DAY  # how far back `oldest_data` looks
@@ -38,11 +39,13 @@ def measure(
     why: bool = True,
     records: bool = False,
     dormant_after: float = DORMANT_AFTER,
+    follow: Follow | None = None,
 ) -> Iterator[DayUsage]:
     """Each day of the period, empty ones too. It ends in `NoData` if all were empty.
 
     The timeline's steps count from the period's start, and so do the snapshot `records`.
     With `why`, `NoData` looks for its cause. Idle time is dormant after `dormant_after` seconds without work.
+    The workloads that `follow` picks get a timeline of their own.
     """
     selector = _checked(selector)
     index = _index(
@@ -59,7 +62,7 @@ def measure(
             moments = [at for at in edges[:-1] if records and round(at - period.start, 3) % step == 0]
             with client.another() as own:
                 feed = Fetcher(own, Grid(part.start, end, step), selector, index)
-                fill_day(feed, source, usage, moments, dormant_after)
+                fill_day(feed, source, usage, moments, dormant_after, follow)
                 usage.warnings += own.take_warnings()
         return usage
 

@@ -115,6 +115,7 @@ class Slice(msgspec.Struct, kw_only=True):
     allocated_gpu_seconds: float | None = None
     used_gpu_seconds: float | None = None
     unmeasured_gpu_seconds: float | None = None
+    dormant_gpu_seconds: float | None = None
 
 
 class Record(NamedTuple):
@@ -151,6 +152,7 @@ class DayUsage(msgspec.Struct, kw_only=True):
     models: list[ModelRow] = []
     workloads: list[WorkloadRow] = []
     timeline: list[Slice] = []
+    followed: list[Slice] | None = None  # the timeline of some workloads alone, where that was asked for
     records: list[Record] = []  # for a snapshot, where they were asked for
     warnings: list[str] = []  # whole sentences; the same one on several days is shown once
 

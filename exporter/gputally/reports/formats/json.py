@@ -25,6 +25,7 @@ def write_report(report: Report, file: BinaryIO) -> None:
         "notice": report.notice or None,
         "warnings": report.warnings,
         "totals": report.totals,
+        "small_savings": report.small_savings,
     }
     file.write(msgspec.json.format(msgspec.json.encode(head)).removesuffix(b"\n}"))
     tables: dict[str, Iterable[Row]] = {**report.rows, "timeline": report.timeline}

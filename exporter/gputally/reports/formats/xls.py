@@ -6,7 +6,7 @@ import xlwt
 from gputally.reports.report import Report
 from gputally.reports.table import Table
 from gputally.reports.workbook.cells import RULE, Style, Value
-from gputally.reports.workbook.layout import SUMMARY, lay_out
+from gputally.reports.workbook.layout import SUMMARY, add_later_sheets, lay_out
 from gputally.reports.workbook.tables import add_table
 
 _FIRST_FREE_COLOUR = 16  # the format has a palette of 64, whose start is the plain colours
@@ -16,6 +16,7 @@ _ROWS_HELD = 1000
 def write_report(report: Report, file: BinaryIO) -> None:
     book = _XlsBook()
     lay_out(book, report, charts=False)
+    add_later_sheets(book, report)
     book.workbook.active_sheet = book.workbook.sheet_index(SUMMARY)
     front = book.workbook.get_sheet(SUMMARY)
     front.selected = front.sheet_visible = True

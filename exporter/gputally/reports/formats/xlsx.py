@@ -14,7 +14,7 @@ from gputally.reports.report import Report
 from gputally.reports.table import Table
 from gputally.reports.workbook import charts
 from gputally.reports.workbook.cells import RULE, Style, Value
-from gputally.reports.workbook.layout import CHART_COLUMN, CHART_WIDTH, SUMMARY, lay_out
+from gputally.reports.workbook.layout import CHART_COLUMN, CHART_WIDTH, SUMMARY, add_later_sheets, lay_out
 from gputally.reports.workbook.tables import add_table
 
 _A4 = 9
@@ -28,6 +28,7 @@ def write_report(report: Report, file: BinaryIO) -> None:
         book.workbook.set_properties({"title": summary.title(report), "created": made})
         chart_row = lay_out(book, report, charts=True)
         _add_charts(book, report, chart_row)
+        add_later_sheets(book, report)
         front = book.sheets[SUMMARY].worksheet
         front.activate()
         front.fit_to_pages(1, 1 if len(report.warnings) < 10 else 0)

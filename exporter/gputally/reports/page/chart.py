@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gputally.common.palette import STATES
+from gputally.reports.layers import LAYERS, label, stack
 from gputally.reports.report import Report
 from gputally.reports.table import Row
 from gputally.reports.wording import clock_format, label_interval, short_number
@@ -24,10 +24,10 @@ class Chart(NamedTuple):
 
 
 def chart_of(report: Report) -> Chart | None:
-    bars = report.timeline.bars()
+    bars = [{**bar, **stack(bar)} for bar in report.timeline.bars()]
     heights = [0.0] * len(bars)
     outlines = {}
-    for state in STATES:
+    for state in LAYERS:
         if any(bar[state] for bar in bars):
             heights = [height + (bar[state] or 0.0) for height, bar in zip(heights, bars, strict=True)]
             outlines[state] = heights
@@ -63,5 +63,7 @@ def _path(heights: list[float], top: float) -> str:
 
 
 def _tip(bar: Row) -> str:
-    known = ", ".join(f"{bar[state]:,.2f} {state}" for state in STATES if bar[state] is not None)
+    known = ", ".join(
+        f"{bar[state]:,.2f} {label(state).lower()}" for state in LAYERS if bar[state] is not None
+    )
     return f"{bar['start']:%Y-%m-%d %H:%M}: {known or 'no data'}"

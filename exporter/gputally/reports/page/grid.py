@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from gputally.common.palette import STATES
+from gputally.reports.layers import stack
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.wording import cell_text, column_decimals
 
@@ -34,11 +34,12 @@ class PageTable(NamedTuple):
 def page_table(table: Table) -> PageTable:
     rows, columns = list(table.rows), table.columns
     shown, places = rows[:MAX_PAGE_ROWS], column_decimals(columns, rows)
-    hours = [column for column in columns if column.title.endswith(_HOURS) and not column.optional]
+    runs = itertools.groupby(columns, lambda column: column.title.endswith(_HOURS) and not column.optional)
+    hours = next((list(run) for is_hours, run in runs if is_hours), [])
     grouped = hours if len(hours) > 1 else []
     groups = itertools.groupby(_HOURS.strip() if column in grouped else "" for column in columns)
     titles = [column.title.removesuffix(_HOURS) if column in grouped else column.title for column in columns]
-    splits = [{state: row.get(f"{state}_gpu_hours") or 0.0 for state in STATES} for row in shown]
+    splits = [{state: part or 0.0 for state, part in stack(row, "_gpu_hours").items()} for row in shown]
     longest = max((sum(split.values()) for split in splits), default=0.0)
 
     def line(row: Row, split: dict[str, float]) -> Line:

@@ -59,10 +59,19 @@ def style_of(kind: Kind, places: int, base: Style) -> Style:
         return base._replace(number_format="YYYY-MM-DD")
     if kind in (Kind.TIME, Kind.LOCAL_TIME):
         return base._replace(number_format="YYYY-MM-DD HH:MM:SS")
-    plain = "#,##0" + ("." + "0" * places if places else "")
-    number_format = {Kind.RATIO: "0.0%", Kind.NUMBER: "General"}.get(kind, plain)
+    number_format = {Kind.RATIO: "0.0%", Kind.NUMBER: "General"}.get(kind, _plain(places))
     # The padding equals the header's indent. LibreOffice loses the indents of neighbouring numbers.
     return base._replace(align="right", indent=0, number_format=f"{number_format}_W_)")
+
+
+def with_unit(places: int, unit: str) -> str:
+    """The format of a number that is followed by text."""
+    text = unit[:40].replace('"', "").replace("\\", "")
+    return f'{_plain(places)}" {text}"'
+
+
+def _plain(places: int) -> str:
+    return "#,##0" + ("." + "0" * places if places else "")
 
 
 def text_width(text: str) -> float:

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from gputally.common.palette import STATES
 from gputally.reports import summary
+from gputally.reports.layers import LAYERS, label, stack
 from gputally.reports.report import Report
 from gputally.reports.wording import clock_format, label_interval, printable, shortened
 from gputally.reports.workbook.cells import INK, MUTED, RULE, WHITE
@@ -29,13 +29,13 @@ def plots(report: Report) -> list[Plot]:
             f"GPUs over time ({report.period.timezone})",
             "column",
             [f"  {bar['start']:{clock}}  " for bar in bars],  # LibreOffice packs in all labels that fit
-            {state: [bar[state] for bar in bars] for state in STATES},
+            {state: [stack(bar)[state] for bar in bars] for state in LAYERS},
         ),
         Plot(
             "GPU-hours of the largest owners",
             "bar",
             [shortened(printable(row["owner"]), 28) for row in owners],
-            {state: [row.get(f"{state}_gpu_hours") for row in owners] for state in STATES},
+            {state: [stack(row, "_gpu_hours")[state] for row in owners] for state in LAYERS},
         ),
     )
     drawn = (
@@ -52,13 +52,13 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
     for column, (state, values) in enumerate(plot.series.items(), 1):
         chart.add_series(
             {
-                "name": state.capitalize(),
+                "name": label(state),
                 "categories": [DATA_SHEET, first, 0, last, 0],
                 "values": [DATA_SHEET, first, column, last, column],
                 # Viewers that do not calculate, such as a mail preview, draw from these copies.
                 "categories_data": plot.labels,
                 "values_data": values,
-                "fill": {"color": STATES[state]},
+                "fill": {"color": LAYERS[state]},
                 "border": {"none": True},
                 "gap": _gap(plot),
             }
@@ -80,7 +80,7 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
 
 
 def _highest(plot: Plot) -> float:
-    return max(sum(value or 0.0 for value in stack) for stack in zip(*plot.series.values(), strict=True))
+    return max(sum(value or 0.0 for value in bar) for bar in zip(*plot.series.values(), strict=True))
 
 
 def _gap(plot: Plot) -> int:

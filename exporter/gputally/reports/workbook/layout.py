@@ -3,8 +3,9 @@
 import math
 
 from gputally import __version__
-from gputally.common.palette import STATES
 from gputally.reports import summary
+from gputally.reports.actions import Actions, actions_of
+from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Table
 from gputally.reports.wording import column_decimals, printable
@@ -22,7 +23,9 @@ from gputally.reports.workbook.cells import (
     page_header,
     style_of,
     text_width,
+    with_unit,
 )
+from gputally.reports.workbook.heat_map import add_heat_map
 from gputally.reports.workbook.tables import add_table
 
 SUMMARY = "Summary"
@@ -31,6 +34,7 @@ LINE = 20  # points
 _STRIP, _NAME, CHART_COLUMN = 1, 2, 8
 _WIDTHS = (1.5, 1, 26, 21, 21, 21, 21, 2)
 CHART_WIDTH = 84
+_MOST_ACTIONS = 5
 _MUTED = Style(colour=MUTED)
 
 
@@ -42,11 +46,20 @@ def lay_out(book: WorkbookWriter, report: Report, *, charts: bool) -> int:
     )
     sheet = book.add_sheet(SUMMARY, header=page_header("", report.notice), landscape=charts)
     chart_row = _Summary(sheet, charts=charts).write(report)
-    for table in report.tables():
+    for table in report.tables(later=False):
         add_table(book, table.without_unused(), title)
     header = page_header(title, report.notice)
     _definitions(book.add_sheet("Definitions", header=header, landscape=False), report)
     return chart_row
+
+
+def add_later_sheets(book: WorkbookWriter, report: Report) -> None:
+    """They come last, for those who read the first release's sheets by position."""
+    title = summary.title(report)
+    for table in report.tables(later=True):
+        add_table(book, table.without_unused(), title)
+    if report.heat_map:
+        add_heat_map(book, report.heat_map, page_header(title, report.notice), report)
 
 
 class _Summary:
@@ -63,6 +76,8 @@ class _Summary:
             self._across(report.notice, NOTICE, height=22)
         self._next(8)
         first_row = self._row + 1
+        if actions := actions_of(report, _MOST_ACTIONS):
+            self._actions(actions)
         self._key_figures(summary.key_figures(report))
         self._next(8)
         self._provenance(report)
@@ -71,8 +86,9 @@ class _Summary:
             for warning in report.warnings:
                 self._warning(printable(warning))
         self._table(summary.states(report))
-        if (wasters := summary.wasters(report)).rows:
-            self._table(wasters)
+        for table in summary.wasters(report), summary.demand(report):
+            if table.rows:
+                self._table(table)
         return first_row
 
     def _next(self, height: float = LINE) -> None:
@@ -82,6 +98,22 @@ class _Summary:
     def _across(self, text: str, style: Style, height: float) -> None:
         self._next(height)
         self._sheet.write(self._row, _STRIP, text, style, span=len(self._widths) - _STRIP)
+
+    def _actions(self, actions: Actions) -> None:
+        self._next(24)
+        self._sheet.write(self._row, _STRIP, printable(actions.title), Style(13, True, indent=0), span=6)
+        for action in actions.listed:
+            text = action.advice + (f" ({action.whose})" if action.whose else "")
+            worth = Style(size=14, bold=True, ruled=True, number_format=with_unit(action.places, action.unit))
+            self._next(max(_height(text, sum(_WIDTHS[_NAME + 1 : -1])) + 4, 26))
+            self._sheet.write(self._row, _STRIP, None, Style(fill=LAYERS["dormant"], ruled=True))
+            self._sheet.write(self._row, _NAME, action.amount, worth)
+            self._sheet.write(self._row, _NAME + 1, text, Style(wrap=True, ruled=True), span=4)
+        if actions.note:
+            self._next(_height(actions.note, sum(_WIDTHS[_STRIP:-1])))
+            note = _MUTED._replace(wrap=True, indent=0, size=10)
+            self._sheet.write(self._row, _STRIP, printable(actions.note), note, span=6)
+        self._next(10)
 
     def _key_figures(self, figures: list[summary.KeyFigure]) -> None:
         label, figure = _MUTED._replace(size=10, fill=PAPER, valign="bottom"), Style(18, True, fill=PAPER)
@@ -130,7 +162,7 @@ class _Summary:
             base = Style(ruled=True, bold=is_sum, fill=PAPER if is_sum else None)
             self._next(_height(text, sum(_WIDTHS[_NAME : _NAME + span])))
             self._sheet.write(
-                self._row, _STRIP, None, base._replace(fill=STATES.get(row.get("state", ""), base.fill))
+                self._row, _STRIP, None, base._replace(fill=LAYERS.get(row.get("state", ""), base.fill))
             )
             self._sheet.write(
                 self._row, _NAME, text, style_of(Kind.TEXT, 0, base._replace(wrap=True)), span=span

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters.devices import MAX_MEMORY_BYTES, Cells, Identify, Key, by_card, key_on_host
-from gputally.usage.feed import Feed, Field, Function, Where
+from gputally.usage.feed import Feed, Field, Function
 from gputally.usage.grid import HOUR, MINUTE, Array, Mask, grouped
-from gputally.usage.model import MAX_WATTS, Card, Holder, Holding, largest
+from gputally.usage.model import MAX_WATTS, Card, Holder, Holding, largest, plain_uuid
 from gputally.usage.tracks import LONGEST_INTERVAL
 
 _NONE: Field = {}
+_UUID_LABELS: Sequence[str] = ("uuid", "UUID", "gpu_uuid", "serial_number")
 
 
 def read_peak_memory(
@@ -36,27 +38,28 @@ def read_peak_memory(
 def read_card_memory(
     feed: Feed, cards: Iterable[Card], capacity: Field, free: Field = _NONE, used: Field = _NONE
 ) -> None:
-    """From one host for each GPU model. With no `capacity`, it is the most free plus the least used."""
-    whole = (card for card in cards if card.parts == 1 and card.targets)
-    alone = [
-        own[0]
-        for own in grouped(whole, lambda card: card.place[:2]).values()
-        if len({card.place for card in own}) == 1
-    ]
-    for card in {card.place.gpu_model: card for card in reversed(alone)}.values():
-        where = {"instance": frozenset(target.instance for target in card.targets)}
-
-        def most(function: Function, field: Field, where: Where = where) -> float | None:
-            sizes = [
-                size / field[name]
-                for name in feed.present(field)
-                for _, size in feed.summary(function, [name], ["instance"], where)
-            ]
-            return largest(size for size in sizes if 0 <= size < MAX_MEMORY_BYTES)
-
+    """From one card of each GPU model. With no `capacity`, it is the most free plus the least used."""
+    whole = [card for card in cards if card.parts == 1 and card.targets]
+    hosts = grouped(whole, lambda card: card.place[:2]).values()
+    # A host's series may all be taken where it has one model. Elsewhere the card's must be told apart.
+    chosen = {card.place.gpu_model: (card, _UUID_LABELS) for card in whole if card.identity.unique}
+    chosen |= {own[0].place.gpu_model: (own[0], ()) for own in hosts if len({one.place for one in own}) == 1}
+    for card, by in chosen.values():
+        most = partial(_most_memory, feed, card, by)
         card.memory_bytes = most("max", capacity)
         if not card.memory_bytes and (unused := most("max", free)):
             card.memory_bytes = unused + (most("min", used) or 0)
+
+
+def _most_memory(feed: Feed, card: Card, by: Sequence[str], function: Function, field: Field) -> float | None:
+    where = {"instance": frozenset(target.instance for target in card.targets)}
+    sizes = [
+        size / field[name]
+        for name in feed.present(field)
+        for labels, size in feed.summary(function, [name], ["instance", *by], where)
+        if not by or card.identity.unique in map(plain_uuid, labels.values())
+    ]
+    return largest(size for size in sizes if 0 <= size < MAX_MEMORY_BYTES)
 
 
 def read_watts(

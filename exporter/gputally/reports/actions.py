@@ -1,0 +1,77 @@
+"""The savings as a report opens with them: the few things to do, and what each is worth."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gputally.reports.report import Report
+from gputally.reports.table import Kind, Row
+from gputally.reports.wording import cell_text, printable, short_number, shortened
+
+_HOURS = "GPU-hours"
+
+
+class Action(NamedTuple):
+    amount: float
+    places: int
+    unit: str  # the currency, or GPU-hours where they have no price
+    advice: str
+    whose: str
+
+    @property
+    def worth(self) -> str:
+        return f"{cell_text(self.amount, Kind.AMOUNT, self.places)} {self.unit}"
+
+
+class Actions(NamedTuple):
+    title: str
+    listed: list[Action]
+    note: str
+
+
+def actions_of(report: Report, most: int) -> Actions | None:
+    """None where the data cannot show what is dormant."""
+    rows = report.rows["savings"]
+    if report.totals["dormant_gpu_hours"] is None:
+        return None
+    title = f"What to do: {_worth(rows, report)} could have been saved" if rows else "Nothing large to save"
+    places = 0 if any(_amount(row) >= 100 for row in rows[:most]) else 2
+    listed = [
+        Action(
+            _amount(row),
+            places if _amount(row) >= 1 else 2,
+            _HOURS if row["saving"] is None else printable(report.currency or ""),
+            printable(row["advice"]),
+            _whose(row),
+        )
+        for row in rows[:most]
+    ]
+    return Actions(title, listed, " ".join(_notes(report, rows[most:])))
+
+
+def _amount(row: Row) -> float:
+    return float(row["gpu_hours"] if row["saving"] is None else row["saving"])
+
+
+def _whose(row: Row) -> str:
+    names = {"owner": row["workload"] and row["owner"], "team": row["team"]}
+    return printable(", ".join(f"{kind} {shortened(name, 60)}" for kind, name in names.items() if name))
+
+
+def _worth(rows: Sequence[Row], report: Report) -> str:
+    """`1,204 USD`, `37 GPU-hours` where they have no price, or both."""
+    savings = [row["saving"] for row in rows if row["saving"] is not None]
+    parts = [f"{sum(savings):,.{0 if sum(savings) >= 100 else 2}f} {report.currency}"] if savings else []
+    if hours := sum(row["gpu_hours"] for row in rows if row["saving"] is None):
+        parts.append(f"{short_number(hours)} {_HOURS}")
+    return " and ".join(parts)
+
+
+def _notes(report: Report, further: Sequence[Row]) -> Iterator[str]:
+    if further:
+        yield f"The table of savings has {len(further):,} more, worth {_worth(further, report)}."
+    if count := report.small_savings["findings"]:
+        findings = "1 smaller finding is" if count == 1 else f"{count:,} smaller findings are"
+        yield f"{findings} left out, worth {_worth([report.small_savings], report)}."
+    if report.unjudged_gpu_hours >= 1:
+        hours = short_number(report.unjudged_gpu_hours)
+        yield f"For {hours} idle {_HOURS} the data cannot show what was dormant."
