@@ -85,11 +85,18 @@ class ExporterApp:
         self._store.set_gauges("health", (sample for health in self._healths for sample in health.samples()))
         return counters | self._store.gauges()
 
+    def _healthy(self) -> HttpResponse:
+        """It fails only for what a restart puts right. A broken source shows in `collector_up` instead."""
+        workers: list[Runner | StateSaver] = [*self._runners, self._saver]
+        if dead := [worker.health.name for worker in workers if worker.died]:
+            return HttpResponse(f"These threads have died: {', '.join(dead)}.\n".encode(), status=503)
+        return HttpResponse(b"OK\n")
+
     def _answer(self, request: HttpRequest) -> HttpResponse:
         if request.path == "/metrics":
             return self.metrics(request)
         if request.path == "/-/healthy":
-            return HttpResponse(b"OK\n")
+            return self._healthy()
         if request.path == "/":
             from gputally.expose.status import status_page  # imported late: it loads Jinja2
 

@@ -81,6 +81,11 @@ class Runner:
     def start(self) -> None:
         self._thread.start()
 
+    @property
+    def died(self) -> bool:
+        """Whether its thread has ended without being asked to."""
+        return not self._thread.is_alive() and not self._stopping.is_set()
+
     def stop(self) -> None:
         self._stopping.set()
 

@@ -7,8 +7,10 @@ it would count again. So no value is served until it is on disk.
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
-from gputally.common.errors import reason
+from gputally.common.blocking import BlockingCall, run_together
+from gputally.common.errors import as_failure, reason
 from gputally.common.findings import Finding, Level
 from gputally.expose.first_scrape import FirstScrapeZeros
 from gputally.expose.runner import Health
@@ -26,6 +28,7 @@ class StateSaver:
         self.health = Health("state")
         self._store, self._file = store, file
         self._lock = threading.Lock()  # held from a snapshot until it is written, so that saves stay in order
+        self._write: BlockingCall[None] | None = None
         self._zeros = FirstScrapeZeros()
         self._saved_revision = -1
         self._saved_at = time.monotonic()
@@ -36,6 +39,10 @@ class StateSaver:
     def start(self) -> None:
         self.save_changes()
         self._thread.start()
+
+    @property
+    def died(self) -> bool:
+        return not self._stopping and not self._thread.is_alive()
 
     def stop(self) -> None:
         self._stopping = True
@@ -87,16 +94,28 @@ class StateSaver:
                 self._save(self._store.saved_state(), revision)
 
     def _save(self, state: SavedState, revision: int) -> bool:
-        self.health.begin(DISK_TIMEOUT_SECONDS)
+        """Write the state on a thread of its own, so that a stalled disk holds up one caller, and briefly."""
         self._saved_at = time.monotonic()
-        try:
-            self._file.save(state)
-        except OSError as error:
-            text = f"cannot write {self._file.path} ({reason(error)}), so counters are kept but not served"
-            self.health.report(
-                [Finding(Level.FAILED, "state", text, "free some space or correct its permissions")]
-            )
+        if self._write and self._write.running:
+            return False
+        self._write = BlockingCall(partial(self._file.save, state))
+        run_together([self._write], DISK_TIMEOUT_SECONDS)
+        outcome = self._write.take()
+        if outcome is None or outcome.error:
+            cause, fix = _explain(outcome.error if outcome else None)
+            text = f"cannot write {self._file.path} ({cause}), so counters are kept but not served"
+            self.health.report([Finding(Level.FAILED, "state", text, fix)])
             return False
         self._saved_revision = revision
         self.health.report([Finding(Level.OK, "state", f"counters are saved in {self._file.path}")])
         return True
+
+
+def _explain(error: Exception | None) -> tuple[str, str]:
+    """The cause and fix of a save that raised `error`, or with None of one that has not ended."""
+    if error is None:
+        return "its disk does not answer", "look for a hung disk or mount"
+    if isinstance(error, OSError):
+        return reason(error), "free some space or correct its permissions"
+    failure = as_failure("saving the state", error)
+    return failure.cause, failure.fix

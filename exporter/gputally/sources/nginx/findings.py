@@ -27,6 +27,7 @@ _USUAL_VARIABLES = variables_of("combined") | variables_of("pipe")  # `_SECRET` 
 _FIXES = {
     errno.EACCES: "give this user read access to it and its folder (on Debian, the group adm has it)",
     errno.ESPIPE: "have nginx write a file too, and name that file",
+    errno.EILSEQ: "rename it",
     errno.E2BIG: "narrow the glob",
 }
 _OWN_FORMAT = "paste its log_format from nginx's configuration as `format`"

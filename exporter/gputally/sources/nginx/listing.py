@@ -38,6 +38,10 @@ class LogListing:
     shadowed: dict[str, str] = field(default_factory=dict)  # a pattern, and the one that has its files
 
     def add(self, path: str, log: str, pattern: str) -> None:
+        readable = os.fsencode(path).decode(errors="replace")
+        if readable != path:  # such a name could not be saved with the cursor
+            self.errors[pattern, readable] = OSError(errno.EILSEQ, "Its name is not UTF-8")
+            return
         try:
             status = os.stat(path)
         except FileNotFoundError:  # rotated just now
