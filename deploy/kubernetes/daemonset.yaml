@@ -10,8 +10,9 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: gputally}
     spec:
-      # For AMD or Intel nodes, change the selector and drop the runtime class.
-      nodeSelector: {nvidia.com/gpu.present: "true"}
+      # The GPU Operator pauses this label to upgrade a driver or change MIG, and waits for this pod to end.
+      # docs/deploy.md has the label for operators before 26.7, for their other modes, and for other vendors.
+      nodeSelector: {nvidia.com/gpu.deploy.client: "true"}
       runtimeClassName: nvidia
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists}

@@ -7,6 +7,9 @@ resources:
   - servicemonitor.yaml
   - prometheusrule.yaml
   - cronjob.yaml
+patches:
+  # - path: nri.yaml
+  # - path: privileged.yaml
 configMapGenerator:
   - name: gputally
     files: [config.yml]

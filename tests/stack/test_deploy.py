@@ -223,6 +223,7 @@ def test_the_kubernetes_resources_fit_together_and_the_daemon_runs(user):
         assert [mount["name"] for mount in container["volumeMounts"]] == [
             each["name"] for each in pod["volumes"]
         ]
+    assert pod_of("DaemonSet")["nodeSelector"] == {"nvidia.com/gpu.deploy.client": "true"}
     written = (KUBERNETES / "prometheusrule.yaml").read_text()
     assert written == prometheus_rule(rule_files("gputally")), "run .venv/bin/python scripts/write_rules.py"
 
