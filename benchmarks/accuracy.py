@@ -19,7 +19,11 @@ DAY = 86_400
 TRIALS = 3
 GAUGE_SECONDS = 30
 LATENESS_SECONDS = 0.02  # a timer never wakes on the dot
-DRIVERS = {"with buffered samples": "", "with the plain reading only": "samples"}
+DRIVERS = {  # what each lacks, and the most error in percent that it may have
+    "with buffered samples": ("", 0.1),
+    "with samples only while busy": ("idle_samples", 0.5),
+    "with the plain reading only": ("samples", 0.5),
+}
 
 
 def bursts(chance):
@@ -65,9 +69,9 @@ def trial(seed, unsupported):
 def main():
     trials = TRIALS * (10 if is_large(__doc__) else 1)
     print(f"Error in a day's used hours on bursts of 2-20 s, median and worst of {trials} days")
-    for name, unsupported in DRIVERS.items():
+    for name, (unsupported, must) in DRIVERS.items():
         ours, gauge = zip(*(trial(seed, unsupported) for seed in range(trials)), strict=True)
-        print(f"  gputally, {name:28} {figures(ours)}  {verdict(max(ours), must=0.5, goal=0.1)}")
+        print(f"  gputally, {name:28} {figures(ours)}  {verdict(max(ours), must=must, goal=0.1)}")
     print(f"  {f'a gauge every {GAUGE_SECONDS} s':38} {figures(gauge)}")
 
 

@@ -11,7 +11,7 @@ enum { MAX_GPUS = 64, MAX_PROCS = 4096, MAX_MIG = 7, LOADS_KEPT = 64, SAMPLE_US 
 typedef struct { double since, before, level, on, period; } Load;
 typedef struct Gpu Gpu;
 struct Gpu { /* a card, or with `parent` one compute instance of a MIG instance */
-    u32 index, n_loads, n_mig, instance, slices;
+    u32 index, n_loads, n_mig, instance, slices, first_slice;
     Load loads[LOADS_KEPT];
     u64 hidden_bytes;
     char uuid[48], bus_id[32];
@@ -23,6 +23,9 @@ static Gpu gpus[MAX_GPUS], migs[MAX_GPUS][MAX_MIG];
 static Proc procs[MAX_PROCS];
 static u32 n_gpus, n_procs, users, driver_loads, session_loads;
 static u64 lost, hung, failing, denied;
+static u64 uncounted[2], *calls = uncounted; /* all calls, and process lists */
+static int costs;
+static long delay_us;
 static double started, set_time, read_at = -1;
 static char overrides[1 << 17], unsupported[512], forbidden[512], broken[512], driver[32];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -74,6 +77,7 @@ static double work_until(Gpu *g, double t) { Load *l = load_at(g, t); return l->
 static double percent_seconds(Gpu *g, double a, double b) { return work_until(g, b) - work_until(g, a); }
 static void set_load(Gpu *g, const char *wave) {
     Load l = {.since = now()};
+    if (g->n_loads && number("since", 0, "0")) l.since = number("since", 0, "0") / 1e6;
     if (sscanf(wave, "%lf/%lf/%lf", &l.level, &l.on, &l.period) != 3 || !(l.period > 0)) l.on = l.period = 1;
     l.level = l.level < 0 ? 0 : l.level > 100 ? 100 : l.level;
     l.on = l.on < 0 ? 0 : l.on > l.period ? l.period : l.on;
@@ -109,10 +113,12 @@ static void configure_mig(void) {
         u32 gpu, instance, slices, parts = 1, hidden = 0;
         char wave[32] = "0";
         if (sscanf(s, "%u:%u:%u:%31[0-9./]:%u:%u", &gpu, &instance, &slices, wave, &parts, &hidden) < 3 || gpu >= n_gpus) continue;
+        Gpu *last = gpus[gpu].n_mig ? &migs[gpu][gpus[gpu].n_mig - 1] : NULL;
         for (u32 part = 0; part < parts && gpus[gpu].n_mig < MAX_MIG; part++) {
             Gpu *m = &migs[gpu][gpus[gpu].n_mig++];
             m->parent = &gpus[gpu], m->index = gpu, m->instance = instance, m->slices = slices, m->hidden_bytes = hidden * MIB;
             snprintf(m->uuid, sizeof m->uuid, "MIG-fa4e%04x-0000-4000-8000-%06x%06x", gpu, instance, part);
+            m->first_slice = last ? last->first_slice + last->slices : 0;
             set_load(m, wave);
         }
     }
@@ -156,6 +162,9 @@ static void configure(void) {
     }
     configure_mig();
     configure_faults();
+    costs = number("costs", 0, "0"), delay_us = number("delay", 0, "0") * 1000;
+    int counts = calls == uncounted ? open(getenv("FAKE_NVML_CALLS") ? getenv("FAKE_NVML_CALLS") : "", O_RDWR | O_CLOEXEC) : -1;
+    if (counts >= 0) calls = mmap(NULL, sizeof uncounted, PROT_READ | PROT_WRITE, MAP_SHARED, counts, 0), close(counts);
     copy_list(unsupported, sizeof unsupported, "unsupported");
     copy_list(forbidden, sizeof forbidden, "forbidden");
     copy_list(broken, sizeof broken, "broken");
@@ -178,6 +187,18 @@ static void refresh(int force) {
     if (!started || strcmp(text, overrides)) strcpy(overrides, text), configure();
 }
 
+/* Costs. The caller holds the lock, as a real driver holds one for all cards. */
+static double cost_us(const char *field) {
+    static const struct { const char *field; double us; } measured[] = {{"procs", 4491}, {"fan", 137}, {"memory", 12}, {"util", 3}};
+    for (u32 i = 0; field && i < sizeof measured / sizeof *measured; i++) if (!strcmp(field, measured[i].field)) return measured[i].us;
+    return 50;
+}
+static void charge(const char *field) {
+    calls[0]++, calls[1] += field && !strcmp(field, "procs");
+    if (delay_us) nanosleep(&(struct timespec){delay_us / 1000000, delay_us % 1000000 * 1000}, NULL);
+    if (costs) for (double until = clock_s(CLOCK_THREAD_CPUTIME_ID) + cost_us(field) / 1e6; clock_s(CLOCK_THREAD_CPUTIME_ID) < until;) {}
+}
+
 /* Faults */
 static int driver_status(void) {
     return listed(driver, "absent") ? DRIVER_NOT_LOADED : listed(driver, "mismatch") ? LIBRARY_MISMATCH
@@ -189,6 +210,7 @@ static int session_status(void) {
 }
 static int check(Gpu *g, const char *field) {
     int status = session_status(), card = g >= gpus && g < gpus + n_gpus;
+    charge(field);
     if (status) return status;
     if (!card && !(g >= migs[0] && g < migs[n_gpus] && g->parent && g - migs[g->index] < g->parent->n_mig)) return INVALID_ARGUMENT;
     while (hung >> g->index & 1) {
@@ -208,4 +230,5 @@ static void unlock(int *unused) { (void)unused; pthread_mutex_unlock(&lock); }
 
 /* For a test that has loaded this library itself. With a set time the control file is read only on request. */
 void fakeNvmlSetTime(double unix_seconds) { LOCK; set_time = unix_seconds; }
+u64 fakeNvmlCalls(int lists) { return calls[lists]; }
 void fakeNvmlRead(const char *path) { LOCK; snprintf(control, sizeof control, "%s", path); refresh(1); }

@@ -67,12 +67,15 @@ class Machine:
         sections = self.sections(**owners)
         return Config(host=HostConfig(**sections["host"]), owners=OwnersConfig(**sections["owners"]))
 
-    def process(self, pid, *, user="ada", cgroup="/", command="python", state="S", environ=None, title=""):
+    def process(
+        self, pid, *, parent=0, user="ada", cgroup="/", command="python", state="S", environ=None, title=""
+    ):
         """A new process, also where the pid is in use."""
         uid = USERS.get(user, user)
         new = self.proc / f"new-{pid}"
         files = {
-            "status": f"Name:\t{command}\nState:\t{state}\nPid:\t{pid}\nUid:\t{uid}\t{uid}\t{uid}\t{uid}",
+            "status": f"Name:\t{command}\nState:\t{state}\nPid:\t{pid}\nPPid:\t{parent}\n"
+            f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}",
             "comm": command,
             "cgroup": cgroup if ":" in cgroup.split("/")[0] else f"0::{cgroup}",
             "cmdline": f"{title or command}\0--api-key\0hunter2\0".encode(),

@@ -100,6 +100,11 @@ class Simulation(Control, contextlib.ExitStack):
         self.advance(0)
 
     @property
+    def calls(self):
+        """How many calls it has had, and how many of them were process lists."""
+        return self._library.fakeNvmlCalls(0), self._library.fakeNvmlCalls(1)
+
+    @property
     def gpm_samples(self):
         return ctypes.c_int.in_dll(self._library, "fakeNvmlGpmSamples").value
 

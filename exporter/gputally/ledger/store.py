@@ -25,6 +25,7 @@ Families = dict[Metric, dict[LabelValues, Value]]
 # If the very first scrape comes later than this, counters are served as they are. Starting them from 0 would
 # put days of use into one scrape interval.
 NEW_FOR_SECONDS = 600
+RETIRED_SECONDS = 120.0  # after a retired counter's last value is first scraped, for a second Prometheus
 
 
 class StoredCounter(msgspec.Struct, array_like=True, gc=False):
@@ -99,6 +100,7 @@ class MetricStore:
         self._scraped = state.scraped
         self._cells = {name: {cell.labels: cell for cell in cells} for name, cells in state.counters.items()}
         self._cursors = dict(state.cursors)
+        self._retired: set[tuple[Metric, Labels]] = set()
         self._gauges: dict[str, _GaugeGroup] = {}
         self._lock = threading.Lock()
         self.revision = 0
@@ -170,6 +172,20 @@ class MetricStore:
         with self._lock:
             return {labels: cell.value for labels, cell in self._cells.get(metric.name, {}).items()}
 
+    def retire(self, is_over: Callable[[Metric, Labels], bool]) -> None:
+        """Have the counters that will never grow again expire soon after their last values are scraped.
+
+        Each call replaces the previous one's choice.
+        """
+        with self._lock:
+            self._retired = {
+                (metric, labels)
+                for name, cells in self._cells.items()
+                if (metric := DECLARED.get(name))
+                for labels in cells
+                if is_over(metric, labels)
+            }
+
     def saved_state(self) -> SavedState:
         """A copy of everything that is to be saved."""
         with self._lock:
@@ -209,6 +225,9 @@ class MetricStore:
                 cells = self._cells[metric.name]
                 for labels in values.keys() & cells.keys():
                     cells[labels].shown = True
+            for metric, labels in self._retired.difference(snapshot.new) if self._retired else ():
+                if cell := self._cells[metric.name].get(labels):
+                    cell.touched = min(cell.touched, self._age() + RETIRED_SECONDS - metric.linger)
 
     def _age(self) -> float:
         return self._clock() - self._started

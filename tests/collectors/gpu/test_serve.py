@@ -8,7 +8,9 @@ import psutil
 import pytest
 
 from tests.rigs import nvml
+from tests.rigs.machine import write
 from tests.rigs.scrapes import increase
+from tests.rigs.user import http
 
 OBSERVED = "gpu_observed_seconds_total"
 
@@ -181,3 +183,26 @@ def test_check_says_that_a_mismatched_driver_needs_a_restart(user):
     result = user.run("check", "gpu", env=nvml.simulated(driver="mismatch"))
     assert result.returncode == 1
     assert "then restart gputally" in result.stdout
+
+
+def test_a_card_without_its_library_fails_check_and_shows_in_collector_up_and_on_the_page(user):
+    write(user.home / "sys/bus/pci/devices/0000:10:00.0", {"vendor": "0x10de", "class": "0x030200"})
+    (user.home / nvml.LIBRARY).touch()  # found first and no library, so that this machine's own is not loaded
+    without = {"LD_LIBRARY_PATH": str(user.home), "PATH": str(user.home)}
+    cause = "the kernel shows an NVIDIA card, but libnvidia-ml.so.1 cannot be loaded"
+    result = user.run("check", "gpu", env=without)
+    assert (result.returncode, cause in result.stdout) == (1, True)
+    exporter = user.serve(env=without)
+    exporter.scrape_until(lambda scrape: scrape.value("collector_up", collector="gpu") == 0)
+    assert cause in http.get(exporter.url, timeout=30).text
+
+
+def test_eight_cards_on_a_driver_that_takes_15_ms_a_call_are_all_observed(user):
+    user.configure(gpus={"interval": "10s"})
+    exporter = user.serve(env=nvml.simulated(gpus=8, util=40, procs=f"0:{os.getpid()}:1024", delay=15))
+    first = exporter.scrape_until(lambda scrape: all(observed(scrape, gpu) for gpu in range(8)), every=1)
+    last = exporter.scrape_until(
+        lambda scrape: all(observed(scrape, gpu) > observed(first, gpu) for gpu in range(8)), every=1
+    )
+    assert all(0 not in up(scrape) for scrape in user.scrapes)
+    assert [observed(last, gpu) for gpu in range(8)] == pytest.approx([20] * 8, abs=3)

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from gputally.sources.gpu import drm_descriptors, intel
-from gputally.sources.gpu.intel_tools import parse_gpu_top, parse_xpu_discovery, parse_xpu_dump
+from gputally.sources.gpu.intel_tools import XpuSmi, parse_gpu_top, parse_xpu_discovery, parse_xpu_dump
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
+from gputally.sources.gpu.tools import Tool
 from tests.rigs.machine import GIB, MIB, fdinfo, write
 from tests.rigs.programs import wait_until
 from tests.sources.gpu.outputs import XPU_DUMP, gpu_top_sample, xpu_discovery
@@ -254,3 +255,23 @@ def test_xpu_smi_may_list_no_more_devices_than_the_limit():
     assert len(parse_xpu_discovery(listing(64))) == 64
     with pytest.raises(ValueError, match="no list of devices"):
         parse_xpu_discovery(listing(65))
+
+
+def test_xpu_smi_2_is_run_with_its_own_flags_and_its_columns_are_read(machine):
+    dump = (
+        "Timestamp, DeviceId, utilization.gpu (%), power.draw (W), clocks.current.graphics (MHz), "
+        "temperature.gpu (C), memory.used (MiB)\n10:00:01.000, 0, 75.00, 120.00, 2400, 55.00, 8000.00\n"
+    )
+    flags = "dump --device 0 --metrics 0,1,2,3,18 --interval 1 --number 2"
+    machine.tool("xpu-smi", answers={"discovery?-j": xpu_discovery(ADDRESS), f"'{flags}'": dump})
+    xpu_smi = XpuSmi()
+    for _ in range(2):
+        [card] = xpu_smi.ask(Tool("xpu-smi"))
+        assert card.reading == GpuReading(
+            utilization=0.75,
+            power_watts=120,
+            temperature_celsius=55,
+            sm_clock_hertz=2.4e9,
+            memory_used_bytes=8000 * MIB,
+        )
+    assert sum(" -m " in call for call in machine.calls("xpu-smi")) == 1

@@ -217,7 +217,7 @@ def test_the_librarys_own_fault_is_told_where_the_tool_cannot_do_better(
 
 def test_without_the_library_the_tool_is_used_once_it_is_there(machine, monkeypatch):
     monkeypatch.setattr("gputally.sources.gpu.nvml.LIBRARY", str(machine.root / "absent.so"))
-    monkeypatch.setattr("gputally.sources.gpu.nvidia._WSL_FOLDER", str(machine.bin))
+    monkeypatch.setattr("gputally.sources.gpu.nvidia.WSL_FOLDER", str(machine.bin))
     nvidia = open_readers(machine.config())[0]
     with pytest.raises(LibraryMissing):
         nvidia.discover()

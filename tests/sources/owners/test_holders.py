@@ -36,6 +36,12 @@ def warnings(directory):
         ("/system.slice/ollama.service", ("service", "ollama.service", "python")),
         (DOCKER, ("container", "trainer", "python")),
         ("/lxc.payload.lab/system.slice/x.service", ("container", "lab", "python")),
+        ("/lxc/box1/system.slice/ollama.service", ("container", "box1", "python")),
+        (
+            "3:cpu,cpuacct:/lxc.payload/box1\n0::/lxc.payload/box1/system.slice/ollama.service",
+            ("container", "box1", "python"),
+        ),
+        ("/pbs_jobs.service/jobid/501.head", ("user", "ada", "python")),
         (f"/kubepods/pod{POD}/{ID}", ("kubernetes", "ml-train", "bert-0")),
         ("/slurm/uid_1002/job_42/step_0", ("slurm", "grace", "job 42")),
         (f"/system.slice/slurmstepd.scope/job_42/step_0/user/task_0/{ID}", ("slurm", "ada", "job 42")),
@@ -248,3 +254,26 @@ def test_real_processes_belong_to_their_users(machine):
         for child in children.values():
             child.kill()
             child.wait()
+
+
+@pytest.mark.parametrize("parent", [11, 1], ids=["a child", "left in the background"])
+@pytest.mark.parametrize(
+    ("main", "worker", "expected"),
+    [
+        ("root", "ada", ("user", "ada")),
+        ("root", "grace", ("user", "grace")),
+        *(("root", uid, ("service", "jupyterhub.service")) for uid in (0, 998, 61500, 65534)),
+        ("ada", "ada", ("service", "jupyterhub.service")),
+    ],
+)
+def test_a_unit_that_root_runs_for_ordinary_users_gives_each_their_own_time(
+    machine, open_directory, parent, main, worker, expected
+):
+    unit = "/system.slice/jupyterhub.service"
+    machine.process(1, user="root", cgroup="/init.scope")
+    machine.process(10, user=main, cgroup=unit, parent=1)
+    machine.process(11, user=worker, cgroup=unit, parent=10)
+    machine.process(100, user=worker, cgroup=unit, parent=parent)
+    if parent == 1:
+        write(machine.cgroups / unit[1:], {"cgroup.procs": "10\n11\n100"})
+    assert holder_of(open_directory(), 100).owner == expected

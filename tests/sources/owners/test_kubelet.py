@@ -89,7 +89,7 @@ def test_devices_that_are_no_gpus_reserve_nothing():
     assert matched(pod("ml", "p", *others)) == ([], [])
 
 
-@pytest.mark.parametrize("device", ["gpu-1-mig-19-0-1", "gpu-2-0", f"{A}-0", "nvidia7"])
+@pytest.mark.parametrize("device", ["gpu-1-mig-19-0-1", "gpu-2-0", "nvidia7"])
 def test_an_id_that_does_not_say_which_gpu_is_not_guessed_at(device):
     assert matched(pod("ml", "p", container(device))) == ([], [device])
 
@@ -181,3 +181,45 @@ def test_a_socket_that_we_may_not_open_asks_for_root(machine, open_directory, mo
     machine.socket.touch()
     monkeypatch.setattr(os, "access", lambda *_, **__: False)
     assert "run as root" in warnings(open_directory())[0]
+
+
+def test_hamis_shares_reserve_their_card():
+    assert matched(pod("ml", "a", container(f"{A}-3", f"{A}-4"))) == ([("a", A, None, 2)], [])
+
+
+@pytest.mark.parametrize(
+    ("placements", "device", "expected"),
+    [
+        ((0, 4, 5), "gpu-1-mig-1g10gb-19-5", "MIG-2"),
+        ((0, 4, 5), "gpu-1-mig-1g10gb-19-6", None),
+        ((None,) * 3, "gpu-1-mig-3g40gb-9-0", "MIG-0"),
+        ((None,) * 3, "gpu-1-mig-1g10gb-19-5", None),
+    ],
+)
+def test_dras_mig_ids_match_by_placement_or_else_where_the_profile_is_unique(placements, device, expected):
+    profiles = ("3g.40gb", "1g.10gb", "1g.10gb")
+    instances = [
+        GpuInstance(
+            uuid=f"MIG-{n}", instance_id=n, profile=profiles[n], weight=1 / 7, placement=placements[n]
+        )
+        for n in range(3)
+    ]
+    assignments = parse_pod_resources(pod("ml", "a", claim("gpu.nvidia.com", device)))
+    reservations, unmatched = reserve(assignments, [card(0, C, 1, instances=instances)], by_minor=False)
+    assert ([each.instance for each in reservations], unmatched) == (
+        ([expected], []) if expected else ([], [device])
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "monitors"),
+    [({}, set()), ({"monitoring_pods": ()}, {"gpu-operator"})],
+    ids=["default", "off"],
+)
+def test_the_operators_admin_claims_reserve_nothing(open_directory, clock, settings, monitors):
+    everything = [claim("gpu.nvidia.com", f"gpu-{minor}") for minor in (0, 1)]
+    names = ("nvidia-dcgm-exporter-dra-x7k2p", "nvidia-dcgm-dra-9qd4z", "nvidia-dra-validator-m5w8c")
+    pods = [pod("gpu-operator", name, *everything) for name in names]
+    with Kubelet(*pods, pod("ml", names[0], everything[0])) as kubelet:
+        directory = open_directory(kubelet_socket=kubelet.socket, **settings)
+        poll_until(directory, clock, PLAIN, lambda found: {each[0] for each in found} == {"ml", *monitors})

@@ -10,6 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from gputally.common.errors import UsageFailure
+from gputally.config import Config
+from gputally.config.convert import convert_section
+from gputally.config.document import parse_document
 from gputally.sources.owners import slurm_jobs
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.slurm import STALE_FILE_SECONDS
@@ -210,3 +214,21 @@ def test_a_folder_is_listed_no_further_than_the_limit(monkeypatch):
         patch.setattr(os, "scandir", lambda folder: contextlib.nullcontext(endless))
         names = names_in("prolog")
     assert len(names) == 131_072
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [(("/dev/nvidia[1-2]",), B), (("/dev/nvidia2", "/dev/nvidia0"), C), (("/dev/nvidia[0,2]",), A)],
+)
+def test_slurms_gpu_0_is_the_first_device_that_gres_conf_lists(
+    machine, open_directory, expect, files, expected
+):
+    write(machine.prolog, {"0": "42 1001"})
+    expect(open_directory(slurm_gpu_devices=files), {("ada", "job 42", expected, 1)}, [*PLAIN, card(2, C, 2)])
+
+
+@pytest.mark.parametrize("files", ["nvidia1", "/dev/nvidia[2-1]", "/dev/nvidia[0-99999999]"])
+def test_a_list_of_devices_that_names_none_is_refused(tmp_path, files):
+    document = parse_document(f"owners: {{slurm_gpu_devices: ['{files}']}}", "config.yml", tmp_path)
+    with pytest.raises(UsageFailure, match="slurm_gpu_devices"):
+        convert_section(document, Config)

@@ -12,20 +12,24 @@ from gputally.collectors.gpu.sampler import Sampler
 from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.ledger.gpu.counters import GpuLedger
+from gputally.ledger.gpu.gauges import gpu_labels
 from gputally.ledger.gpu.xids import XidLedger
+from gputally.series.gpus import GPU_OBSERVED
 from gputally.sources.gpu.readers import open_readers
-from gputally.sources.gpu.readings import GpuReader
+from gputally.sources.gpu.readings import GpuIdentity, GpuReader
 from gputally.sources.owners.directory import OwnerDirectory
 
 
 class GpuCollector:
-    deadline = 10.0  # the sampler's timeouts keep a round far shorter, whatever the drivers do
+    deadline = 15.0  # the sampler's timeouts keep a round far shorter, whatever the drivers do
 
     def __init__(self, context: Context, readers: Sequence[GpuReader], owners: OwnerDirectory) -> None:
         self.interval = context.config.gpus.interval
         self._sampler, self._owners = Sampler(readers, self.interval, context.config.gpus.ignore), owners
         self._ledger, self._xids = GpuLedger(context.store, context.config), XidLedger(context.store)
         self._holder_cache = HolderCache(self._sampler, owners)
+        self._store = context.store
+        self._present: list[GpuIdentity] | None = None
         self._listeners, self._warmed_up = context.share_listeners, context.warmed_up
 
     def collect(self) -> Sequence[Finding]:
@@ -39,13 +43,23 @@ class GpuCollector:
             listener(shares)
         if sampler.settled and len(observations) == len(sampler.cards):
             self._warmed_up.add("gpu")
-        # The collector is up while any card answers. `gpu_up` shows which do not.
-        working = any(not card.failure for card in sampler.cards.values())
+        self._retire_absent_cards()
         return [
             *sampler.summary(),
-            *sampler.failures(Level.WARNING if working else Level.FAILED),
+            *sampler.failures(),
             *(self._owners.findings() if sampler.cards else ()),
+            *self._holder_cache.findings(),
         ]
+
+    def _retire_absent_cards(self) -> None:
+        """Retire the counters of cards that were taken out or renumbered, or are another machine's."""
+        sampler = self._sampler
+        present = [card.device.identity for card in sampler.cards.values()]
+        if present != self._present and sampler.settled and not any(each.failure for each in sampler.readers):
+            self._present, labels = present, set(map(gpu_labels, present))
+            self._store.retire(
+                lambda metric, values: metric.labels[:3] == GPU_OBSERVED.labels and values[:3] not in labels
+            )
 
     def close(self) -> None:
         try:

@@ -42,11 +42,12 @@ def describe(
             if card.reading and not card.failure:
                 own = [reservation for reservation in reservations if reservation.gpu_uuid == uuid]
                 yield _describe_card(card, card.reading, split(card.reading, holders, own))
-        yield from sampler.failures(Level.FAILED)
+        yield from sampler.failures(strict=True)
         for reader in readers:
             yield from (Finding(Level.WARNING, f"gpu ({reader.name})", hint) for hint in reader.hints())
         if sampler.cards:
             yield from owners.findings()
+            yield from holder_cache.findings()
     finally:
         sampler.close()
         owners.close()

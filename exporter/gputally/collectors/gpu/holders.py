@@ -2,14 +2,21 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gputally.collectors.gpu.sampler import Sampler
+from gputally.common.findings import Finding, Level
 from gputally.sources.owners.directory import OwnerDirectory
 from gputally.sources.owners.model import Holder, Reservation
 
 # After the processes and holders have not changed for this long, they are looked up only this often.
 SETTLED_SECONDS = 5.0
+
+# By the kind of owner: the scheduler, what it runs, and the usual reason for running on another card.
+_UNBOOKED = {
+    "slurm": ("Slurm", "job", "set owners.slurm_gpu_devices to the `File=` list of gres.conf"),
+    "kubernetes": ("kubelet", "pod", "under HAMi, turn on its `enablegetpreferredallocation`"),
+}
 
 
 class HolderCache:
@@ -19,6 +26,7 @@ class HolderCache:
         self._sampler, self._owners = sampler, owners
         self._holders: dict[int, Holder] = {}
         self._changed_at = self._asked_at = -math.inf
+        self._reservations: Sequence[Reservation] = ()
 
     def take(self) -> tuple[dict[int, Holder], Sequence[Reservation]]:
         """The holder of each pid in the cards' latest readings, and the current reservations."""
@@ -39,4 +47,22 @@ class HolderCache:
             if holders != self._holders:
                 self._holders, self._changed_at = holders, now
         layout = [(card.device.identity, card.reading.instances if card.reading else ()) for card in cards]
-        return self._holders, self._owners.reservations(layout)
+        self._reservations = self._owners.reservations(layout)
+        return self._holders, self._reservations
+
+    def findings(self) -> Iterator[Finding]:
+        """A warning for each card that a job or pod runs on while its reservations name only others."""
+        booked: dict[Holder, set[str]] = {}
+        for each in self._reservations:
+            booked.setdefault(each.holder, set()).add(each.gpu_uuid)
+        for uuid, card in self._sampler.cards.items() if booked else ():
+            processes = card.reading.processes or () if card.reading and not card.failure else ()
+            holders = {self._holders.get(process.pid) for process in processes if not process.display}
+            for kind in sorted(
+                {each.owner.kind for each in booked.keys() & holders if uuid not in booked[each]}
+            ):
+                subject, what, fix = _UNBOOKED[kind]
+                text = (
+                    f"a {what} runs on GPU {card.device.identity.index} and booked another, so it holds both"
+                )
+                yield Finding(Level.WARNING, subject, text, fix)

@@ -5,7 +5,6 @@ one.
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from gputally.common.blocking import BlockingCall, run_in_turn
 from gputally.common.errors import Failure, as_failure
@@ -18,11 +17,14 @@ from gputally.sources.gpu.readings import (
     GpuIdentity,
     GpuReader,
     GpuReading,
+    KernelChecked,
     LibraryMissing,
+    NoCardReadable,
     XidSource,
 )
 
-HUNG_SECONDS = 2.5
+HUNG_SECONDS = 2.5  # or half the interval, if that is longer
+LONGEST_WAIT_SECONDS = 4.5  # for a round's reads; one that takes longer is counted in the next round
 DISCOVERY_HUNG_SECONDS = 20.0  # a driver that is not kept loaded takes seconds to start on many cards
 DISCOVERY_SECONDS = (10.0, 2.5)  # between discoveries: when all is well, and while something fails
 FIRST_DISCOVERY_SECONDS = 2.2
@@ -40,8 +42,10 @@ class ReaderState:
         self.reader = reader
         self.discovery = BlockingCall(reader.discover)
         self.xids = BlockingCall(reader.xids) if isinstance(reader, XidSource) else None
+        self.checked = reader if isinstance(reader, KernelChecked) else None
         self.failure: Failure | None = None
         self.answered = False
+        self.has_unreadable_cards = False  # the kernel shows some, and it can read none
 
 
 class CardState:
@@ -54,6 +58,12 @@ class CardState:
         self.failure: Failure | None = None
         self.unlisted_at: float | None = None
 
+    @property
+    def works(self) -> bool:
+        """Whether it answers, and any of it can be observed."""
+        unseen = self.reading and self.reading.unseen
+        return not self.failure and not (unseen and unseen.share >= 1)
+
 
 class Sampler:
     """Reads all cards of all readers. Not thread-safe."""
@@ -62,7 +72,8 @@ class Sampler:
         self.readers = [ReaderState(reader) for reader in readers]
         self.cards: dict[str, CardState] = {}  # by uuid
         self._ignore = ignore
-        self._timeout = max(0.3, min(interval / 2, HUNG_SECONDS))
+        self._timeout = max(0.3, min(interval / 2, LONGEST_WAIT_SECONDS))
+        self._hung_seconds = max(HUNG_SECONDS, interval / 2)
         self._discovered_at = -math.inf
         self._suspended = _seconds_suspended()
 
@@ -77,7 +88,7 @@ class Sampler:
         listed = [card for card in self.cards.values() if card.unlisted_at is None]
         xids = [state.xids for state in self.readers if state.xids and listed]
         run_in_turn((*(card.read for card in listed), *xids), self._timeout)
-        return [observation for card in self.cards.values() if (observation := _observe(card))]
+        return [each for card in self.cards.values() if (each := _observe(card, self._hung_seconds))]
 
     def xids(self) -> list[tuple[GpuIdentity, int]]:
         """The card and code of each XID error that the last `sample` found."""
@@ -103,20 +114,22 @@ class Sampler:
         elif not self.cards and self.settled and not any(state.failure for state in self.readers):
             yield Finding(Level.ABSENT, "gpu", "no GPU found")
 
-    def failures(self, level: Level) -> Iterator[Finding]:
-        """A finding at `level` for each failing reader, and for each group of cards that fail alike."""
+    def failures(self, *, strict: bool = False) -> Iterator[Finding]:
+        """A finding for each failing reader, and for each group of cards that fail alike.
+
+        It is a failure where no card of a driver can be read, or with `strict`. Otherwise it is a warning.
+        """
         for state in self.readers:
-            if state.failure:
-                yield Finding.from_failure(level, f"gpu ({state.reader.name})", state.failure)
-        down: dict[tuple[str, str], list[CardState]] = {}
-        blind = []
-        for card in self.cards.values():
-            if card.failure and str(card.failure) != str(card.found_by.failure):
-                down.setdefault((card.failure.cause, card.failure.fix), []).append(card)
-            elif not card.failure and card.reading and has_no_usage_readings(card.reading):
-                blind.append(card)
-        for (cause, fix), cards in down.items():
-            yield Finding(level, _named(cards), cause, fix)
+            cards = [card for card in self.cards.values() if card.found_by is state]
+            # A library that fails on a host with none of its cards does not spoil another vendor's.
+            judged = cards if cards or state.has_unreadable_cards else self.cards.values()
+            level = Level.FAILED if strict or not any(card.works for card in judged) else Level.WARNING
+            yield from _reader_failures(state, cards, level)
+        blind = [
+            card
+            for card in self.cards.values()
+            if not card.failure and card.reading and has_no_usage_readings(card.reading)
+        ]
         if blind:
             text = "it shows no processes, utilisation or memory, so only its reserved time is observed"
             yield Finding(
@@ -136,6 +149,7 @@ class Sampler:
         for state in self.readers:
             if outcome := state.discovery.take():
                 state.answered = True
+                state.has_unreadable_cards = isinstance(outcome.error, NoCardReadable)
                 missing = isinstance(outcome.error, LibraryMissing)
                 state.failure = (
                     as_failure("a GPU's reader", outcome.error) if outcome.error and not missing else None
@@ -148,7 +162,7 @@ class Sampler:
     def _list(self, state: ReaderState, devices: Sequence[GpuDevice], now: float) -> None:
         """Bring `cards` up to date with the devices that one reader has just listed."""
         listed = {
-            device.identity.uuid: device for device in devices if not _matches(device.identity, self._ignore)
+            device.identity.uuid: device for device in devices if not device.identity.matches(self._ignore)
         }
         for uuid, card in list(self.cards.items()):
             if card.found_by is state and uuid not in listed:
@@ -164,22 +178,32 @@ class Sampler:
                 self.cards[uuid] = CardState(state, device)
 
 
-def _matches(identity: GpuIdentity, patterns: Sequence[str]) -> bool:
-    names = (identity.vendor, identity.model, identity.uuid)
-    # Brackets are escaped, since models have names like "Navi 22 [Radeon RX 6700]".
-    return any(
-        fnmatchcase(name.lower(), each.lower().replace("[", "[[]")) for each in patterns for name in names
-    )
+def _reader_failures(state: ReaderState, cards: Sequence[CardState], level: Level) -> Iterator[Finding]:
+    subject = f"gpu ({state.reader.name})"
+    if state.failure:
+        yield Finding.from_failure(level, subject, state.failure)
+    if state.checked:
+        yield from (Finding.from_failure(level, subject, each) for each in state.checked.unread())
+    groups: dict[tuple[Level, str, str], list[CardState]] = {}
+    for card in cards:
+        if card.failure and str(card.failure) != str(state.failure):
+            groups.setdefault((level, card.failure.cause, card.failure.fix), []).append(card)
+        elif not card.failure and card.reading and (unseen := card.reading.unseen):
+            groups.setdefault((Level.WARNING if card.works else level, unseen.cause, unseen.fix), []).append(
+                card
+            )
+    for (severity, cause, fix), alike in groups.items():
+        yield Finding(severity, _named(alike), cause, fix)
 
 
-def _observe(card: CardState) -> Observation | None:
+def _observe(card: CardState, hung_seconds: float) -> Observation | None:
     """Take the outcome of a card's read. None while it is running and not yet hung."""
     outcome = card.read.take()
     if card.unlisted_at is not None:
         card.failure = _UNLISTED
     elif outcome and outcome.error:
         card.failure = as_failure("a GPU's reader", outcome.error)
-    elif (outcome.seconds if outcome else card.read.seconds_pending()) > HUNG_SECONDS:
+    elif (outcome.seconds if outcome else card.read.seconds_pending()) > hung_seconds:
         card.failure = _HUNG  # a reading that took this long cannot be dated, so it is dropped
     elif outcome:
         card.failure, card.reading = None, outcome.value

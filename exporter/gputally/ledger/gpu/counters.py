@@ -126,10 +126,11 @@ class GpuLedger:
                     )
                     self._previous[identity.uuid] = _Previous(reading, at, holders, division)
                     held = division.samples
-                    if division.owners or not has_no_usage_readings(reading):
+                    seen = 1 - reading.unseen.share if reading.unseen else 1.0
+                    if seen and (division.owners or not has_no_usage_readings(reading)):
                         seconds = at - previous.at if previous else 0.0
                         joules = _joules(previous.reading if previous else reading, reading, seconds)
-                        shares += self._add(transaction, division, seconds, joules)
+                        shares += self._add(transaction, division, seconds, joules, seen)
                         held = division.samples + self._activity.record(
                             transaction,
                             division.labels[1],
@@ -149,15 +150,20 @@ class GpuLedger:
         self._previous.clear()
 
     def _add(
-        self, transaction: Transaction, division: _CardSplit, seconds: float, joules: float | None
+        self,
+        transaction: Transaction,
+        division: _CardSplit,
+        seconds: float,
+        joules: float | None,
+        seen: float,
     ) -> list[ProcessShare]:
-        """Add `seconds` of one card.
+        """Add `seconds` of one card, of which the share `seen` could be read.
 
         Zeros are added too, so that related counters start and expire together.
         """
         labels, total = division.labels, division.total
         gpu, uuid, model = labels
-        transaction.add(gpus.GPU_OBSERVED, labels, seconds)
+        transaction.add(gpus.GPU_OBSERVED, labels, max(seen, total.allocated) * seconds)
         transaction.add(gpus.GPU_ALLOCATED, labels, total.allocated * seconds)
         transaction.add(gpus.GPU_USED, labels, total.used * seconds)
         transaction.add(gpus.GPU_UNMEASURED, labels, total.unmeasured * seconds)

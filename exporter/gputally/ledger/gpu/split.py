@@ -14,6 +14,7 @@ from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, R
 # What a card must show, with no process visible, to count as held.
 HELD_MEMORY_BYTES = 256 << 20
 HELD_MEMORY_WITH_RESERVE_BYTES = 1 << 30  # where the driver's reserve may be inside the reading
+HELD_MEMORY_BESIDE_DESKTOP_BYTES = 1 << 30  # the driver lists a desktop's buffers under no process
 HELD_UTILIZATION = 0.015
 HELD_UTILIZATION_BESIDE_DESKTOP = (
     0.25  # a process's utilisation is sampled apart from the card's, so they differ
@@ -26,7 +27,7 @@ Basis = Literal["reservation", "process", "activity"]
 
 # The fields of a reading that `split` depends on.
 deciding_fields = attrgetter(
-    "utilization", "memory_used_bytes", "memory_reserved_bytes", "processes", "instances"
+    "utilization", "memory_used_bytes", "memory_reserved_bytes", "processes", "instances", "unseen"
 )
 
 
@@ -97,7 +98,8 @@ def _mig_units(reading: GpuReading, reservations: Sequence[Reservation]) -> list
         if not unit.processes and (len(reading.instances) == 1 or _has_hidden_holder(unit)):
             unit.processes = unplaced
         units.append(unit)
-    if of_whole_card and carved < 1 - 1e-9:  # nothing can run on slices that belong to no instance
+    # Nothing can run on slices that belong to no instance.
+    if of_whole_card and carved < 1 - 1e-9 and not reading.unseen:
         units.append(_Unit(1 - carved, 0.0, None, HELD_MEMORY_BYTES, (), of_whole_card))
     return units
 
@@ -110,7 +112,11 @@ def _split_unit(unit: _Unit, holders: Mapping[int, Holder]) -> list[GpuPart]:
         runners = present
     else:
         runners = [process for process in unit.processes if not process.display]
-        used = used and max(0.0, used - unit.weight * (_desktop_work(unit) or 0.0))
+        desktop = _desktop_work(unit) or 0.0
+        # The card and its processes are sampled apart, so the desktop's figure may not cover all its work.
+        if desktop and runners and all(process.utilization == 0 for process in runners):
+            desktop = 1.0
+        used = used and max(0.0, used - unit.weight * desktop)
     rest = unit.weight - (used or 0.0)
 
     parts = []
@@ -182,7 +188,9 @@ def _desktop_work(unit: _Unit) -> float | None:
 
 def _has_hidden_holder(unit: _Unit) -> bool:
     """Whether a unit holds memory or does work that no listed process explains."""
-    if (_hidden_memory(unit) or 0) >= unit.held_memory_bytes:
+    has_desktop = any(process.display for process in unit.processes)
+    enough = HELD_MEMORY_BESIDE_DESKTOP_BYTES if has_desktop else unit.held_memory_bytes
+    if (_hidden_memory(unit) or 0) >= enough:
         return True
     desktop = _desktop_work(unit)
     if unit.utilization is None or desktop is None or any(process.gone for process in unit.processes):

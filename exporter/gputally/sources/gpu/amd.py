@@ -11,12 +11,16 @@ from gputally.sources.gpu.amd_tools import ROCM_FOLDER, ask_amd_smi, ask_rocm_sm
 from gputally.sources.gpu.drm import DrmCard, DrmHost, DrmReader
 from gputally.sources.gpu.hwmon import Sensors, first_value
 from gputally.sources.gpu.pci import PciCard
-from gputally.sources.gpu.readings import GpuInstance, GpuReading
+from gputally.sources.gpu.readings import GpuInstance, GpuReading, Unseen
 from gputally.sources.gpu.tool_fallback import ToolFallback, find_card
 from gputally.sources.gpu.tools import Tool, ratio
 from gputally.sources.small_files import integer_of, text_of
 
 _FULL_FAN = 255
+_PARTITIONS = {"DPX": 2, "TPX": 3, "QPX": 4, "CPX": 8}  # at most
+_KFD_FIX = "give the container /dev/kfd and all of /dev/dri, or make it privileged"
+_NO_PARTITIONS = Unseen(1.0, "the kernel refuses its partitions' KFD files, so it is not observed", _KFD_FIX)
+_NO_PROCESSES = Unseen(0.0, "the kernel refuses its KFD files, so ROCm's processes have no owner", _KFD_FIX)
 
 
 def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> DrmReader:
@@ -52,11 +56,16 @@ class AmdCard(DrmCard):
         self._fan = sensors.find("pwm", files=("",))
         self._kfd_nodes = nodes = kfd.nodes_of(self._sysfs, self.pci.address)
         self._partitions = {node: self._partition(node, len(nodes)) for node in nodes if len(nodes) > 1}
+        expected = _PARTITIONS.get(text_of(self.device / "current_compute_partition"), 1)
+        self._unseen = None
+        if len(nodes) < expected and kfd.refuses(self._sysfs):
+            self._unseen = _NO_PARTITIONS if expected > 1 else _NO_PROCESSES
 
     def read_without_waking(self) -> GpuReading:
         return GpuReading(
             memory_used_bytes=integer_of(self.device / "mem_info_vram_used"),
             memory_capacity_bytes=integer_of(self.device / "mem_info_vram_total"),
+            unseen=self._unseen,
         )
 
     def read_awake(self, now: float) -> GpuReading:

@@ -18,6 +18,12 @@ MAX_XPU_DEVICES = 64
 MIN_SAMPLE_MS = 500  # intel_gpu_top's first sample covers only its start
 
 _XPU_METRICS = "0,1,2,3,18"  # utilisation, power, clock, temperature, memory used
+# Each reading's column, under every name that a version has for it.
+_XPU_UTILIZATION = ("GPU Utilization (%)", "Average % utilization of all GPU Engines", "utilization.gpu (%)")
+_XPU_MEMORY = ("GPU Memory Used (MiB)", "memory.used (MiB)")
+_XPU_TEMPERATURE = ("GPU Core Temperature (Celsius Degree)", "temperature.gpu (C)")
+_XPU_POWER = ("GPU Power (W)", "power.draw (W)")
+_XPU_CLOCK = ("GPU Frequency (MHz)", "clocks.current.graphics (MHz)")
 
 
 class XpuSmi:
@@ -25,13 +31,13 @@ class XpuSmi:
 
     def __init__(self) -> None:
         self._capacities: dict[str, int | None] = {}
+        self._version_2 = False
 
     def ask(self, tool: Tool) -> list[ToolCard]:
         cards = parse_xpu_discovery(tool.run("discovery", "-j"))
         if not cards:
             return []
-        # Two rounds, since the first often lacks the figures that need two readings.
-        readings = parse_xpu_dump(tool.run("dump", "-d", "-1", "-m", _XPU_METRICS, "-i", "1", "-n", "2"))
+        readings = self._dump(tool, ",".join(map(str, cards)))
         found = []
         for device, card in cards.items():
             if card.address not in self._capacities:
@@ -41,6 +47,22 @@ class XpuSmi:
                 card._replace(reading=replace(reading, memory_capacity_bytes=self._capacities[card.address]))
             )
         return found
+
+    def _dump(self, tool: Tool, devices: str) -> dict[int, GpuReading]:
+        """Run `dump` with the flags that worked last, or else with the other version's."""
+        try:
+            return parse_xpu_dump(tool.run(*_dump_arguments(self._version_2, devices)))
+        except (ToolExited, ValueError):
+            readings = parse_xpu_dump(tool.run(*_dump_arguments(not self._version_2, devices)))
+            self._version_2 = not self._version_2
+            return readings
+
+
+def _dump_arguments(version_2: bool, devices: str) -> tuple[str, ...]:
+    # Two rounds, since the first often lacks the figures that need two readings.
+    if version_2:
+        return "dump", "--device", devices, "--metrics", _XPU_METRICS, "--interval", "1", "--number", "2"
+    return "dump", "-d", "-1", "-m", _XPU_METRICS, "-i", "1", "-n", "2"
 
 
 def _capacity(tool: Tool, device: int) -> int | None:
@@ -76,15 +98,17 @@ def parse_xpu_dump(text: str) -> dict[int, GpuReading]:
     for row in (dict(zip(header, cells, strict=True)) for cells in rows if len(cells) == len(header)):
         if (device := whole_number(row["DeviceId"])) is not None:
             readings[device] = GpuReading(
-                utilization=ratio(
-                    row.get("GPU Utilization (%)", row.get("Average % utilization of all GPU Engines"))
-                ),
-                memory_used_bytes=size(row.get("GPU Memory Used (MiB)")),
-                temperature_celsius=number(row.get("GPU Core Temperature (Celsius Degree)")),
-                power_watts=number(row.get("GPU Power (W)")),
-                sm_clock_hertz=number(row.get("GPU Frequency (MHz)"), 1e6),
+                utilization=ratio(_cell(row, _XPU_UTILIZATION)),
+                memory_used_bytes=size(_cell(row, _XPU_MEMORY)),
+                temperature_celsius=number(_cell(row, _XPU_TEMPERATURE)),
+                power_watts=number(_cell(row, _XPU_POWER)),
+                sm_clock_hertz=number(_cell(row, _XPU_CLOCK), 1e6),
             )
     return readings
+
+
+def _cell(row: dict[str, str], names: tuple[str, ...]) -> str | None:
+    return next((row[name] for name in names if name in row), None)
 
 
 def ask_gpu_top(card: PciCard, tool: Tool) -> list[ToolCard]:

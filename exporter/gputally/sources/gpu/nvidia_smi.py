@@ -99,27 +99,32 @@ class NvidiaSmiReader:
         return cards
 
     def _queries(self) -> dict[str, SmiCard]:
-        """Read the two quick CSV queries."""
-        try:
-            text = self._tool.run(f"--query-gpu={output.GPU_FIELDS}", "--format=csv")
-        except ToolExited as exited:  # it also fails for one lost card, after listing the others
-            if exited.output.startswith("No devices were found"):
-                return {}
-            if ", GPU-" not in (text := exited.output):
-                raise
-        cards = _by_uuid(output.parse_gpus(text))
-        try:
-            text = self._tool.run(f"--query-compute-apps={output.PROCESS_FIELDS}", "--format=csv")
-            processes = output.parse_processes(text)
-        except (Failure, ValueError):
-            processes = None
         return {
-            uuid: SmiCard(
-                replace(card.identity, minor=self._minors.get(uuid)),
-                replace(card.reading, processes=None if processes is None else processes.get(uuid, ())),
-            )
-            for uuid, card in cards.items()
+            uuid: card._replace(identity=replace(card.identity, minor=self._minors.get(uuid)))
+            for uuid, card in query_cards(self._tool).items()
         }
+
+
+def query_cards(tool: Tool) -> dict[str, SmiCard]:
+    """Read the two quick CSV queries. Raises Failure, or ValueError for invalid output."""
+    try:
+        text = tool.run(f"--query-gpu={output.GPU_FIELDS}", "--format=csv")
+    except ToolExited as exited:  # it also fails for one lost card, after listing the others
+        if exited.output.startswith("No devices were found"):
+            return {}
+        if ", GPU-" not in (text := exited.output):
+            raise
+    cards = _by_uuid(output.parse_gpus(text))
+    try:
+        processes = output.parse_processes(
+            tool.run(f"--query-compute-apps={output.PROCESS_FIELDS}", "--format=csv")
+        )
+    except (Failure, ValueError):
+        return cards
+    return {
+        uuid: card._replace(reading=replace(card.reading, processes=processes.get(uuid, ())))
+        for uuid, card in cards.items()
+    }
 
 
 def _by_uuid(cards: list[SmiCard]) -> dict[str, SmiCard]:

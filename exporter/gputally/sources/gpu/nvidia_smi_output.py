@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from msgspec.structs import replace
 
-from gputally.sources.gpu.desktop import only_draws
+from gputally.sources.gpu.desktop import Client, hold_nothing
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuProcess, GpuReading
 from gputally.sources.gpu.tools import first_known, number, ratio, size
 from gputally.sources.small_files import whole_number
@@ -113,17 +113,17 @@ def _report_reading(gpu: ElementTree.Element, instances: dict[int, GpuInstance])
         paths = (f"{parent}/{name}" for name in names for parent in ("gpu_power_readings", "power_readings"))
         return first_known(*(number(gpu.findtext(path)) for path in paths))
 
-    processes = []
+    processes, clients = [], []
     for process in gpu.iterfind("processes/process_info"):
         if (pid := whole_number(process.findtext("pid", ""))) is not None:
             instance_id = whole_number(process.findtext("gpu_instance_id", ""))
             memory = size(process.findtext("used_memory"))
-            command, computes = process.findtext("process_name", ""), process.findtext("type") != "G"
+            command, kind = process.findtext("process_name", ""), process.findtext("type", "")
+            clients.append(Client(command, "G" in kind, kind != "G", memory, None))
             processes.append(
                 GpuProcess(
                     pid=pid,
                     memory_bytes=memory,
-                    display=only_draws(command, computes=computes, memory_bytes=memory, utilization=None),
                     instance=instances[instance_id].uuid if instance_id in instances else None,
                 )
             )
@@ -137,7 +137,10 @@ def _report_reading(gpu: ElementTree.Element, instances: dict[int, GpuInstance])
         power_limit_watts=power("current_power_limit", "power_limit"),
         sm_clock_hertz=number(gpu.findtext("clocks/sm_clock"), 1e6),
         fan_ratio=ratio(gpu.findtext("fan_speed")),
-        processes=tuple(processes),
+        processes=tuple(
+            replace(process, display=display)
+            for process, display in zip(processes, hold_nothing(clients), strict=True)
+        ),
         instances=tuple(instances.values()),
     )
 

@@ -4,6 +4,7 @@ None always means that a reading is unknown.
 """
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Protocol, runtime_checkable
 
 import msgspec
@@ -21,6 +22,14 @@ class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):
     driver: str = ""  # its version
     pci_bus_id: str = ""
     minor: int | None = None  # of /dev/nvidiaN or /dev/dri/cardN
+
+    def matches(self, patterns: Sequence[str]) -> bool:
+        """Whether a pattern of `gpus.ignore` names this card."""
+        names = (self.vendor, self.model, self.uuid)
+        # Brackets are escaped, since models have names like "Navi 22 [Radeon RX 6700]".
+        return any(
+            fnmatchcase(name.lower(), each.lower().replace("[", "[[]")) for each in patterns for name in names
+        )
 
 
 class GpuProcess(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,6 +56,15 @@ class GpuInstance(msgspec.Struct, frozen=True, kw_only=True):
     memory_capacity_bytes: int | None = None
     sm_activity: float | None = None  # 0-1
     tensor_activity: float | None = None  # 0-1
+    placement: int | None = None  # its first memory slice
+
+
+class Unseen(msgspec.Struct, frozen=True):
+    """Something of a card that exists, and that we may not read."""
+
+    share: float  # of the card, whose time is therefore not observed
+    cause: str
+    fix: str
 
 
 class ErrorCounts(msgspec.Struct, frozen=True):
@@ -90,6 +108,7 @@ class GpuReading(msgspec.Struct, frozen=True, kw_only=True):
     decoder_utilization: float | None = None  # 0-1
     slowed: tuple[tuple[str, bool], ...] = ()  # each known reason for slowed clocks, and whether it holds
     health: GpuHealth | None = None
+    unseen: Unseen | None = None
 
 
 class LibraryMissing(Failure):
@@ -98,6 +117,10 @@ class LibraryMissing(Failure):
 
 class LibraryMismatch(Failure):
     """The library that this process loaded does not fit the driver, as after an upgrade."""
+
+
+class NoCardReadable(Failure):
+    """The kernel shows cards of a reader's vendor, and the reader can read none of them."""
 
 
 class GpuDevice(Protocol):
@@ -138,3 +161,11 @@ class XidSource(Protocol):
 
     def xids(self) -> Sequence[tuple[str, int]]:
         """The uuid and code of each XID error since the previous call. May block for ever."""
+
+
+@runtime_checkable
+class KernelChecked(Protocol):
+    """A reader that checks the cards it finds against those that the kernel shows."""
+
+    def unread(self) -> Sequence[Failure]:
+        """Why each card that the last `discover` should have listed is missing."""

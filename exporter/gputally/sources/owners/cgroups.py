@@ -1,7 +1,10 @@
 """Tells from a process's cgroup which pod, job, container or service it runs in."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
+
+from gputally.config import Config
 
 # Paths nest, and a cgroup namespace hides their start, so each pattern looks at one segment.
 _POD = re.compile(
@@ -10,13 +13,15 @@ _POD = re.compile(
 _CONTAINER = re.compile(r"(?:.*[-:])?(?<!conmon-)([0-9a-f]{64})(?:\.scope)?")
 _PODMAN_POD = re.compile(r"/libpod_parent/[0-9a-f]{64}/")  # removed, or it would match as a container
 _LXC = re.compile(r"lxc\.payload\.(.+)")
+_OLDER_LXC = re.compile(r"/lxc(?:\.payload)?/")  # before LXC 4 the name was the next segment
 _USER = re.compile(r"user(?:-([0-9]{1,10})\.slice|@([0-9]{1,10})\.service)")
 SLURM_ROOT = re.compile(r"slurm(?:_.+)?|(?:.+_)?slurmstepd\.scope")
 SLURM_USER = re.compile(r"uid_([0-9]{1,10})")
 SLURM_JOB = re.compile(r"job_([0-9]{1,10})|(s[0-9A-HJKMNP-TV-Z]{13})")
 # These units run whatever people start, or get a new name each time, so the user is the better owner.
 _NO_OWNER_UNIT = re.compile(
-    r"(?:sshd?|dropbear|crond?|cronie|anacron|atd|(?:serial-|console-|container-)?getty|tailscaled)"
+    r"(?:sshd?|dropbear|crond?|cronie|anacron|atd|(?:serial-|console-|container-)?getty"
+    r"|tailscaled|pbs_jobs|pbspro|pbs)"
     r"(?:@.*)?\.service|run-(?:u[0-9]+|r[0-9a-f]{16,}|p[0-9]+-i.+)\.service"
 )
 
@@ -30,6 +35,13 @@ class Placement(NamedTuple):
     container_name: str = ""  # LXC puts the name in the path
     service: str = ""
     uid: int | None = None  # of a Slurm job under cgroup v1, or of a login or a rootless container
+
+    def known_fields(self) -> list[str]:
+        return [name for name, value in self._asdict().items() if value not in ("", None)]
+
+
+def cgroup_root(config: Config) -> Path:
+    return config.owners.cgroup_root or config.host.sysfs / "fs/cgroup"
 
 
 def parse_cgroups(text: str) -> Placement:
@@ -61,7 +73,7 @@ def _read_path(path: str) -> dict[str, str]:
     """
     found: dict[str, str] = {}
     in_slurm = False
-    for segment in _PODMAN_POD.sub("/", path).split("/"):
+    for segment in _OLDER_LXC.sub("/lxc.payload.", _PODMAN_POD.sub("/", path), count=1).split("/"):
         if SLURM_ROOT.fullmatch(segment) and "uid" not in found:
             in_slurm = True
         elif in_slurm and (match := SLURM_USER.fullmatch(segment)) and "slurm_job" not in found:

@@ -8,13 +8,14 @@ from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.series import clean_label
 from gputally.sources.owners.assignments import Cards
-from gputally.sources.owners.cgroups import Placement
+from gputally.sources.owners.cgroups import Placement, cgroup_root
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.model import UNKNOWN, UNNAMED_POD, Holder, Owner, Reservation
 from gputally.sources.owners.names import find_account, find_container, find_pod
 from gputally.sources.owners.processes import ProcessStatus, process_identity, read_placement, read_status
 from gputally.sources.owners.schedulers import Schedulers
 from gputally.sources.owners.slurm import job_holder
+from gputally.sources.owners.units import runs_for_a_user
 
 MAX_REREAD_SECONDS = 30.0  # a process may be moved, drop its privileges or run another program
 FORGET_SECONDS = 60.0
@@ -48,6 +49,7 @@ class OwnerDirectory:
     def __init__(self, config: Config, clock: Callable[[], float] = time.monotonic) -> None:
         self._config, self._clock = config, clock
         self._procfs = config.host.procfs
+        self._cgroup_root = cgroup_root(config)
         self._own_placement = read_placement(self._procfs, "self")
         self._lookups = Lookups(clock)
         self._schedulers = Schedulers(config, clock)
@@ -99,13 +101,13 @@ class OwnerDirectory:
                 return _Known(None, _UNKNOWN_HOLDER, _HIDDEN, now, now + MAX_REREAD_SECONDS)
         first_seen = before.first_seen if before and before.identity == identity else now
         try:
-            holder, gap = self._holder(placement, status)
+            holder, gap = self._holder(pid, placement, status)
         except Pending:
             return _Known(identity, _UNKNOWN_HOLDER, "", now, now)
         # Read a young process again sooner, since most changes come early in its life.
         return _Known(identity, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS))
 
-    def _holder(self, placement: Placement, status: ProcessStatus) -> tuple[Holder, str]:
+    def _holder(self, pid: int, placement: Placement, status: ProcessStatus) -> tuple[Holder, str]:
         """A process's holder, and what could not be found out about it. Raises Pending."""
         owners, command = self._config.owners, clean_label(status.command)
         # Our own pod, container or service is no owner: on a host that is one container, everyone is in it.
@@ -128,7 +130,11 @@ class OwnerDirectory:
             if not beside_us:
                 workload = f"{command} in {placement.container_id[:12]}"
                 return Holder(Owner("container", "unnamed"), workload), _NO_CONTAINER
-        if placement.service and not beside_us:
+        if (
+            placement.service
+            and not beside_us
+            and not runs_for_a_user(self._procfs, self._cgroup_root, placement.service, pid, status.uid)
+        ):
             return Holder(Owner("service", clean_label(placement.service)), command), ""
         user, gap = self._user(status.uid)
         return Holder(Owner("user", user), command), gap

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ from gputally.common.errors import Failure, reason
 from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.sources.owners.assignments import SchedulerState
+from gputally.sources.owners.model import Holder
 
 if TYPE_CHECKING:
     import grpc
@@ -29,6 +31,7 @@ class Kubelet:
 
     def __init__(self, config: Config) -> None:
         self._socket = config.owners.kubelet_socket
+        self._monitoring = config.owners.monitoring_pods
         self._seen = False
         self._channel: grpc.Channel | None = None
         self._last: tuple[tuple[int, int], SchedulerState] | None = None
@@ -48,13 +51,17 @@ class Kubelet:
                 fix = "check that owners.kubelet_socket is the pod-resources socket"
                 raise Failure(f"its reply cannot be read ({reason(error)})", fix) from None
             working = Finding(Level.OK, self.name, f"pods' reservations come from {self._socket}")
-            self._last = mark, SchedulerState(assignments, (working,))
+            held = tuple(each for each in assignments if not self._only_monitors(each.holder))
+            self._last = mark, SchedulerState(held, (working,))
         return self._last[1]
 
     def close(self) -> None:
         channel, self._channel = self._channel, None
         if channel:
             channel.close()
+
+    def _only_monitors(self, pod: Holder) -> bool:
+        return any(fnmatchcase(f"{pod.owner.name}/{pod.workload}", each) for each in self._monitoring)
 
     def _is_there(self) -> bool:
         """Whether the socket exists. Raises Failure if it has vanished, or we may not open it."""

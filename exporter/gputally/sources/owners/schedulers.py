@@ -8,6 +8,7 @@ from typing import Protocol
 from gputally.common.findings import Finding, Level
 from gputally.common.values import quoted
 from gputally.config import Config
+from gputally.config.owners import device_minors
 from gputally.sources.owners.assignments import Cards, SchedulerState, reserve
 from gputally.sources.owners.kubelet import Kubelet
 from gputally.sources.owners.model import Holder, Reservation
@@ -74,6 +75,7 @@ class Schedulers:
     def __init__(self, config: Config, clock: Callable[[], float]) -> None:
         """Wait for each scheduler's first answer, or each start would count some reserved time as free."""
         self._order = config.owners.slurm_gpu_order
+        self._minors = [minor for each in config.owners.slurm_gpu_devices for minor in device_minors(each)]
         self._watches = [_PolledScheduler(scheduler(config), clock) for scheduler in SCHEDULERS]
         self._matched: object = None  # the inputs that the three below were made from
         self._reservations: list[Reservation] = []
@@ -106,7 +108,9 @@ class Schedulers:
             watch.scheduler.close()
 
     def _match(self, name: str, schedule: SchedulerState, cards: Cards) -> None:
-        reservations, unmatched = reserve(schedule.assignments, cards, by_minor=self._order == "minor")
+        reservations, unmatched = reserve(
+            schedule.assignments, cards, by_minor=self._order == "minor", minors=self._minors
+        )
         self._reservations += reservations
         self.jobs.update(schedule.jobs)
         if unmatched and cards:
@@ -115,7 +119,7 @@ class Schedulers:
                 Finding(Level.WARNING, name, text, "its holder counts only while it runs a process")
             )
         reordered = any(card.vendor == "nvidia" and card.minor not in (None, card.index) for card, _ in cards)
-        if name == Slurm.name and reordered and self._order is None:
+        if name == Slurm.name and reordered and self._order is None and not self._minors:
             text = "GPU indexes differ from /dev/nvidiaN numbers here, so the wrong GPU may count as reserved"
             fix = "set owners.slurm_gpu_order to index if gres.conf has AutoDetect=nvml, else to minor"
             self._mismatches.append(Finding(Level.WARNING, name, text, fix))

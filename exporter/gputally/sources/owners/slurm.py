@@ -11,6 +11,7 @@ from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.series import clean_label
 from gputally.sources.owners.assignments import Assignment, SchedulerState, slurm_file
+from gputally.sources.owners.cgroups import cgroup_root
 from gputally.sources.owners.lookups import Lookups, Pending
 from gputally.sources.owners.model import Holder, Owner
 from gputally.sources.owners.names import find_account
@@ -39,8 +40,7 @@ class Slurm:
         self._config = config.owners
         self._wall_clock = wall_clock
         self._lookups = Lookups()
-        cgroup_root = config.owners.cgroup_root or config.host.sysfs / "fs/cgroup"
-        self._jobs = SlurmJobs(cgroup_root, config.host.procfs, self._lookups)
+        self._jobs = SlurmJobs(cgroup_root(config), config.host.procfs, self._lookups)
         self._last_running: dict[str, float] = {}  # of the jobs that files name
 
     def fetch(self) -> SchedulerState | None:

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.rigs import cuda_load
+from gputally.sources.gpu import cuda_load
 from tests.rigs.gpu_ledger import MIB
 from tests.rigs.scrapes import increase
 
@@ -47,7 +47,7 @@ def load(request):
     if hasattr(request.config, "workerinput"):
         pytest.skip("these tests need the GPU to themselves: run `pytest -m gpu` without -n")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, cuda_load.__file__], **pipes) as process:
+    with subprocess.Popen([sys.executable, "-m", cuda_load.__name__], **pipes) as process:
         try:
             load = Load(process)
             time.sleep(3)  # its start-up has left the driver's samples
@@ -80,8 +80,8 @@ READINGS = {
 
 
 def test_under_full_load_our_readings_are_those_of_nvidia_smi(exporter, load):
-    load.begin(20)
-    time.sleep(12)  # clocks and temperature are read every 5 seconds
+    load.begin(28)
+    time.sleep(20)  # clocks and temperature are read every 15 seconds
     scrape = exporter.scrape()
     [[index, model, driver, *cells]] = smi(
         "gpu", f"index,name,driver_version,{','.join(READINGS)}", load.uuid

@@ -128,6 +128,58 @@ def test_a_card_that_keeps_no_samples_while_idle_is_idle_and_not_unmeasured(host
     assert host.totals() == pytest.approx((10, 10, 3, 0))
 
 
+@pytest.mark.parametrize("phase", [0, 0.37, 1.5])
+@pytest.mark.parametrize(
+    ("wave", "busy"), [("100/0.4/2", 12), ("100/0.2/3", 4), ("50/1.8/2", 27), ("100/3/10", 18)]
+)
+def test_short_bursts_count_for_their_length_where_no_samples_are_kept_while_idle(host, phase, wave, busy):
+    host = host(util=wave, procs="0:7:1024", unsupported="idle_samples", start=1_700_000_000 + phase)
+    host.run(30)
+    before = host.totals()[2]
+    host.run(60)
+    assert host.totals()[2] - before == pytest.approx(busy)
+
+
+@pytest.mark.parametrize("interval", [0.05, 1.3, 60])
+def test_a_card_that_is_never_idle_is_not_taken_for_one_with_missing_samples(host, interval):
+    host = host(util=40, procs="0:7:1024")
+    for _ in range(20):
+        assert host.read().utilization == 0.4
+        host.driver.advance(interval)
+
+
+def test_a_busy_card_takes_about_five_calls_a_second_and_few_process_lists(host):
+    host = host(util=40, procs="0:7:1024,0:8:1024")
+    host.run(5)
+    before = host.driver.calls
+    host.run(60)
+    calls, lists = ((now - then) / 60 for now, then in zip(host.driver.calls, before, strict=True))
+    assert 4 < calls < 5.2
+    assert 0 < lists < 0.35
+
+
+@pytest.mark.parametrize(
+    ("util", "after", "seconds"),
+    [(0, "0:7:1024,0:8:300", 1), (0, "", 1), (40, "0:8:1024", 1), (0, "0:8:1024", 5)],
+    ids=["a start", "an end", "a busy one of the same size", "an idle one of the same size"],
+)
+def test_a_change_of_processes_is_seen_although_they_are_seldom_listed(host, util, after, seconds):
+    host = host(util=util, procs="0:7:1024")
+    host.run(6)
+    host.driver.set(procs=after)
+    assert [f"0:{each.pid}:{each.memory_bytes // MIB}" for each in host.run(seconds).processes] == (
+        after.split(",") if after else []
+    )
+
+
+@pytest.mark.parametrize("unsupported", ["", "energy"])
+def test_power_follows_the_load_at_once(host, unsupported):
+    host = host(procs="0:7:1024", unsupported=unsupported)
+    host.run(3)
+    host.driver.set(util=50)
+    assert host.run(1).power_watts == 385
+
+
 def test_samples_go_on_counting_after_the_wall_clock_is_set_back(host):
     host = host(util="100/0.2/1", procs="0:7:1024", start=int(time.time()) + 3600.5)
     host.run(5)
@@ -143,8 +195,8 @@ def test_slow_readings_are_not_taken_every_second_and_still_follow(host):
     host.run(1)
     host.driver.set(ecc="0:1", throttle=0x68)
     assert host.run(1).health.ecc_errors == ErrorCounts(0, 0)
-    assert {why for why, holds in host.run(4).slowed if holds} == {"thermal", "hardware"}
-    assert host.run(30).health.ecc_errors == ErrorCounts(0, 1)
+    assert {why for why, holds in host.run(14).slowed if holds} == {"thermal", "hardware"}
+    assert host.run(45).health.ecc_errors == ErrorCounts(0, 1)
 
 
 def test_an_idle_gpu_is_not_slowed(host):
@@ -306,6 +358,30 @@ def test_a_driver_that_claims_endless_mig_devices_is_asked_for_64(host, monkeypa
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMigDeviceHandleByIndex", lambda handle, index: asked.add(index))
     host.run(7)
     assert asked == set(range(64))
+
+
+@pytest.mark.parametrize(("forbidden", "placements"), [("", [0, 3]), ("placement", [None, None])])
+def test_an_instances_placement_is_read_where_that_is_allowed(host, forbidden, placements):
+    reading = host(mig="0:1:3,0:2:2", forbidden=forbidden).read()
+    assert [instance.placement for instance in reading.instances] == placements
+
+
+@pytest.mark.parametrize(("closed", "seconds"), [("", (14, 4)), ("0:1", (4, 4)), ("0:1,0:2", (0, 0))])
+def test_a_mig_instance_that_is_closed_to_us_is_not_observed_and_never_free(host, closed, seconds):
+    host = host(gpm=1, mig="0:1:3,0:2:2", procs="0:7:1024:c:1:2", closed=closed)
+    reading = host.run(14)
+    assert host.totals()[:2] == pytest.approx(seconds)
+    assert bool(reading.unseen) == bool(closed)
+
+
+def test_a_mig_instance_that_only_the_kernel_shows_is_not_observed(host, tmp_path):
+    host = host(gpm=1, mig="0:1:3")
+    host.reader = NvmlReader(host.driver.clock, tmp_path)
+    (tmp_path / "driver/nvidia/capabilities/gpu0/mig/gi1").mkdir(parents=True)
+    assert host.run(4).unseen is None
+    (tmp_path / "driver/nvidia/capabilities/gpu0/mig/gi2").mkdir()
+    host.run(7)
+    assert host.totals() == pytest.approx((4 + 3, 0, 0, 0))
 
 
 def test_mig_is_followed_on_and_off_and_no_gpm_sample_leaks(host):

@@ -3,6 +3,7 @@
 import ctypes
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gputally.sources.gpu.readings import GpuDevice, LibraryMissing
@@ -21,8 +22,9 @@ class NvmlReader:
 
     name = "NVML"
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self, clock: Callable[[], float] = time.monotonic, procfs: Path | None = None) -> None:
+        """With `procfs`, MIG instances are checked against those that the kernel shows."""
+        self._clock, self._procfs = clock, procfs
         self._driver: Driver | None = None
 
     def discover(self) -> Sequence[GpuDevice]:
@@ -36,7 +38,7 @@ class NvmlReader:
                 ) from None
             from gputally.sources.gpu.nvml import driver
 
-            self._driver = driver.Driver(self._clock)
+            self._driver = driver.Driver(self._clock, self._procfs)
         return self._driver.discover()
 
     def xids(self) -> Sequence[tuple[str, int]]:

@@ -23,6 +23,7 @@ _LACKING = {
 }
 _NO_DRIVER = ("NVIDIA's driver is not loaded", "load it (`nvidia-smi` shows whether it works)")
 _FATAL = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: ("NVIDIA's library cannot be loaded", "install NVIDIA's driver"),
     pynvml.NVML_ERROR_UNINITIALIZED: _NO_DRIVER,
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: _NO_DRIVER,
     pynvml.NVML_ERROR_GPU_IS_LOST: ("it has fallen off the bus", "see `dmesg`, then reset it or reboot"),

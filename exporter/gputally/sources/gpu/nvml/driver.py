@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 import pynvml
 
@@ -20,8 +21,8 @@ OPEN_TIMEOUT_SECONDS = 2.0
 
 
 class Driver:
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
+    def __init__(self, clock: Callable[[], float], procfs: Path | None = None) -> None:
+        self._clock, self._procfs = clock, procfs
         self._started = False
         self._cards: dict[str, NvmlCard] = {}  # by uuid
         self._slots: dict[int, NvmlCard | None] = {}  # by index; None for one that we may not open
@@ -116,7 +117,7 @@ class Driver:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             identity = _identify(index, handle)
-            card = self._cards.setdefault(identity.uuid, NvmlCard(identity, self._clock))
+            card = self._cards.setdefault(identity.uuid, NvmlCard(identity, self._clock, self._procfs))
             card.attach(identity, handle)
             self._slots[index] = card
             if self._events and _address(handle) not in self._watched:
@@ -137,7 +138,7 @@ class Driver:
             identity = GpuIdentity(
                 index=index, uuid=f"unidentified-{index}", model="unknown", vendor="nvidia"
             )
-            self._unidentified[index] = card = NvmlCard(identity, self._clock)
+            self._unidentified[index] = card = NvmlCard(identity, self._clock, None)
             card.detach(Failure("the driver has not opened it yet", "see `dmesg` if this lasts"))
         return self._unidentified[index]
 

@@ -2,16 +2,23 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pynvml
 
-from gputally.sources.gpu.nvml.calls import Caller
+from gputally.sources.gpu.nvml.calls import Caller, Handle
 from gputally.sources.gpu.nvml.gpm import GpmActivity, Monitor, has_gpm
 from gputally.sources.gpu.nvml.memory import read_memory
 from gputally.sources.gpu.nvml.process_list import ProcessList
-from gputally.sources.gpu.readings import GpuInstance, GpuProcess
+from gputally.sources.gpu.readings import GpuInstance, GpuProcess, Unseen
+from gputally.sources.small_files import names_in
 
 MAX_DEVICES = 64  # cards have 7 at most
+
+_CLOSED = (
+    "a MIG instance is closed to this process, so the slices outside the readable ones are not observed",
+    "restart gputally; in a container, make it privileged, so that it gets instances that are made later",
+)
 
 
 @dataclass(slots=True)
@@ -20,6 +27,7 @@ class _Instance:
 
     profile: str
     weight: float
+    placement: int | None
     uuids: list[str] = field(default_factory=list)
     devices: list[Caller] = field(default_factory=list)
 
@@ -27,10 +35,13 @@ class _Instance:
 class Mig:
     """One card's MIG layout and monitors."""
 
-    def __init__(self, card: Caller) -> None:
+    def __init__(self, card: Caller, kernel_folder: Path | None) -> None:
+        """`kernel_folder` has an entry for each instance that exists, readable or not."""
         self.enabled = False
+        self.unseen: Unseen | None = None
         self.uuids: dict[int, str] = {}  # by instance id
-        self._card = card
+        self._card, self._kernel_folder = card, kernel_folder
+        self._refused = False
         self._instances: dict[int, _Instance] = {}
         self._monitors: dict[str, Monitor] = {}
         self._compute = ProcessList("Compute")
@@ -40,6 +51,7 @@ class Mig:
         mode = self._card(pynvml.nvmlDeviceGetMigMode)
         self.enabled = bool(mode and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
         self._instances = self._layout() if self.enabled else {}
+        self.unseen = self._unseen() if self.enabled else None
         self.uuids = {number: instance.uuids[0] for number, instance in self._instances.items()}
         for uuid in self._monitors.keys() - self.uuids.values():
             self._monitors.pop(uuid).close()
@@ -74,8 +86,13 @@ class Mig:
         # The smallest instance has one slice, so this count is also the card's number of slices.
         slices = min(self._card(pynvml.nvmlDeviceGetMaxMigDeviceCount) or 0, MAX_DEVICES)
         instances: dict[int, _Instance] = {}
+        self._refused = False
         for index in range(slices):
-            if not (handle := self._card(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, index)):
+            asking = Caller(
+                self._card.handle
+            )  # its own, since one instance's refusal says nothing of the next
+            if not (handle := asking(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, index)):
+                self._refused |= asking.denied
                 continue
             device = Caller(handle)
             number, uuid = device(pynvml.nvmlDeviceGetGpuInstanceId), device(pynvml.nvmlDeviceGetUUID)
@@ -83,11 +100,28 @@ class Mig:
             attributes = device(pynvml.nvmlDeviceGetAttributes)
             size = attributes.gpuInstanceSliceCount if attributes else named and int(named[1])
             if number is not None and uuid and size:
-                new = _Instance(named[0] if named else f"{size}g", min(size / slices, 1.0))
+                placement = self._placement(number, uuid)
+                new = _Instance(named[0] if named else f"{size}g", min(size / slices, 1.0), placement)
                 instance = instances.setdefault(number, new)
                 instance.uuids.append(uuid)
                 instance.devices.append(device)
+            else:
+                self._refused |= device.denied
         return instances
+
+    def _placement(self, number: int, uuid: str) -> int | None:
+        """An instance's first memory slice, by which Kubernetes' DRA names it. Asking needs privilege."""
+        if (known := self._instances.get(number)) and uuid in known.uuids:
+            return known.placement
+        return Caller(self._card.handle)(_first_slice, number)
+
+    def _unseen(self) -> Unseen | None:
+        """The share of the card that may belong to unreadable instances, whose sizes are unknown."""
+        entries = names_in(self._kernel_folder) if self._kernel_folder else []
+        exist = {name for name in entries if name.startswith("gi")}
+        if not self._refused and exist <= {f"gi{number}" for number in self._instances}:
+            return None
+        return Unseen(max(0.0, 1 - sum(each.weight for each in self._instances.values())), *_CLOSED)
 
     def _read(self, number: int, instance: _Instance, now: float) -> GpuInstance:
         uuid, *aliases = instance.uuids
@@ -104,4 +138,12 @@ class Mig:
             memory_capacity_bytes=memory.capacity,
             sm_activity=activity.sm,
             tensor_activity=activity.tensor,
+            placement=instance.placement,
         )
+
+
+def _first_slice(handle: Handle, number: int) -> int:
+    start: int = pynvml.nvmlGpuInstanceGetInfo(
+        pynvml.nvmlDeviceGetGpuInstanceById(handle, number)
+    ).placement.start
+    return start

@@ -1,4 +1,4 @@
-"""NVML's lists of running processes. These are the only calls that go round pynvml's public functions.
+"""NVML's lists of running processes. These calls go round pynvml's public functions.
 
 Those functions lack the first version of the call, which is all that the oldest drivers have. They also
 misread early 535 drivers, which write a longer entry under the same function name.

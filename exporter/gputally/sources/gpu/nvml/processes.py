@@ -1,16 +1,36 @@
 """Reads the processes on a card: NVML's three lists, merged, with each process's utilisation."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
 
 import pynvml
 
-from gputally.sources.gpu.desktop import only_draws
+from gputally.sources.gpu.desktop import Client, hold_nothing, is_mps_server
 from gputally.sources.gpu.nvml.calls import Caller, Handle, valid_cursor
 from gputally.sources.gpu.nvml.process_list import ListedProcess, ProcessList
+from gputally.sources.gpu.nvml.samples import process_samples
 from gputally.sources.gpu.readings import GpuProcess
 
-_MPS_SERVER = "nvidia-cuda-mps-server"
+# The lists are by far the slowest calls, and are read when the card's memory or its workers change. That
+# misses only an idle process that takes the place of one of exactly its size, so they are also read this
+# often: a list that had processes, and one that had none.
+RELIST_SECONDS = 5.0
+RELIST_EMPTY_SECONDS = 15.0
+
+
+class _CachedList:
+    """One of the three lists, and when it is next due."""
+
+    def __init__(self, call: Caller, kind: str) -> None:
+        self._call, self._list = call, ProcessList(kind)
+        self._rows: list[ListedProcess] | None = None
+        self._due = -math.inf
+
+    def read(self, now: float, changed: bool) -> list[ListedProcess] | None:
+        if changed or now >= self._due or self._rows is None:
+            self._rows = self._call(self._list)
+            self._due = now + (RELIST_SECONDS if self._rows else RELIST_EMPTY_SECONDS)
+        return self._rows
 
 
 class Processes:
@@ -18,31 +38,35 @@ class Processes:
 
     def __init__(self, call: Caller) -> None:
         self._call = call
-        self._compute, self._graphics, self._mps = map(ProcessList, ("Compute", "Graphics", "MPSCompute"))
-        self._work_until = 0
+        self._lists = [_CachedList(call, kind) for kind in ("Compute", "Graphics", "MPSCompute")]
+        self._cursor = 0  # the driver's time at the previous reading
+        self._read_at = 0.0
+        self._workers: set[int] = set()
         self._before: tuple[GpuProcess, ...] | None = None
         self._facts: object = None  # the inputs that `_before` was made from
-        self._only_compute = False
-        self._names: dict[int, str] = {}
+        self._commands: dict[int, str] = {}
 
     def read(
-        self, *, idle: bool, changed: bool, instances: Mapping[int, str]
+        self, now: float, *, idle: bool, changed: bool, instances: Mapping[int, str]
     ) -> tuple[GpuProcess, ...] | None:
         """The card's processes, or None if the driver does not list them.
 
-        `changed` says that a process may have started. `instances` has each MIG instance's uuid by its id.
+        `changed` says that a process may have started or ended. `instances` has each MIG instance's uuid by
+        its id.
         """
-        work = {} if idle and len(self._before or ()) < 2 else self._call(self._work)
-        compute = self._call(self._compute)
+        since = valid_cursor(self._cursor)
+        # The driver averages over all the time since the cursor, so it must move in idle rounds too. Drivers
+        # differ in their clock, so it moves by the time that has passed.
+        self._cursor = since and since + round((now - self._read_at) * 1e6)
+        self._read_at = now
+        work = {} if idle and len(self._before or ()) < 2 else self._call(self._work, since)
+        stranger = bool(set(work or ()) - self._workers - self._commands.keys())
+        self._workers = set(work or ())
+        compute, graphics, clients = (each.read(now, changed or stranger) for each in self._lists)
         if compute is None:
             self._before = None
             return None
-        graphics: list[ListedProcess] = []
-        clients: list[ListedProcess] = []
-        if changed or not self._only_compute or not {each.pid for each in compute}.issuperset(work or ()):
-            graphics, clients = self._call(self._graphics) or [], self._call(self._mps) or []
-            self._only_compute = not graphics and not clients
-        facts = compute, graphics, clients, work, instances
+        facts = compute, graphics or [], clients or [], work, instances
         if self._before is None or facts != self._facts:
             self._before, self._facts = self._merge(*facts), facts
         return self._before
@@ -57,24 +81,33 @@ class Processes:
     ) -> tuple[GpuProcess, ...]:
         # By pid and instance, as a process can be in several lists.
         found = {(each.pid, each.instance_id): each for each in (*graphics, *clients, *compute)}
-        computing = {each.pid for each in (*compute, *clients)}
-        names = self._name(graphics + (compute if clients else []))
-        processes = []
-        for pid, memory, instance_id in found.values():
-            name = names.get(pid)
-            if name == _MPS_SERVER:  # NVML credits its clients' work to it, so their own is unknown
-                continue
-            share = None if work is None or (clients and pid in computing) else work.get(pid, 0.0)
-            display = name is not None and only_draws(
-                name, computes=pid in computing, memory_bytes=memory, utilization=share
+        computing, drawing = {each.pid for each in (*compute, *clients)}, {each.pid for each in graphics}
+        self._commands = commands = {pid: self._commands.get(pid) or _command(pid) for pid, _ in found}
+        # NVML credits the work of an MPS server's clients to the server, so their own is unknown.
+        listed = [each for each in found.values() if not (clients and is_mps_server(commands[each.pid]))]
+        described = [
+            Client(
+                commands[pid],
+                pid in drawing,
+                pid in computing,
+                memory,
+                None if work is None or (clients and pid in computing) else work.get(pid, 0.0),
             )
-            instance = None if instance_id is None else instances.get(instance_id)
-            processes.append(
-                GpuProcess(
-                    pid=pid, memory_bytes=memory, utilization=share, display=display, instance=instance
-                )
+            for pid, memory, _ in listed
+        ]
+        processes = [
+            GpuProcess(
+                pid=pid,
+                memory_bytes=memory,
+                utilization=client.utilization,
+                display=display,
+                instance=None if instance_id is None else instances.get(instance_id),
             )
-        if work and self._before is not None and (left := work.keys() - computing - names.keys()):
+            for (pid, memory, instance_id), client, display in zip(
+                listed, described, hold_nothing(described), strict=True
+            )
+        ]
+        if work and self._before is not None and (left := work.keys() - commands.keys()):
             drew = {each.pid for each in self._before if each.display}
             processes += [
                 GpuProcess(pid=pid, utilization=work[pid], display=pid in drew, gone=True)
@@ -82,40 +115,25 @@ class Processes:
             ]
         return tuple(processes)
 
-    def _work(self, handle: Handle) -> dict[int, float]:
-        """The utilisation of each process that did anything since the previous call."""
-        since = self._work_until = valid_cursor(self._work_until)
+    def _work(self, handle: Handle, since: int) -> dict[int, float]:
+        """The utilisation of each process that did anything after `since`."""
         work: dict[int, float] = {}
         counts: dict[int, int] = {}
-        for sample in _utilization_samples(handle, since):
+        newest = 0
+        for sample in process_samples(handle, since):
             pid, taken, percent = sample.pid, sample.timeStamp, sample.smUtil
             if pid and 0 < percent <= 100 and taken > since:  # a zombie's entry can be garbage
                 work[pid] = work.get(pid, 0.0) + percent / 100
                 counts[pid] = counts.get(pid, 0) + 1
-                self._work_until = max(taken, self._work_until)
+                newest = max(taken, newest)
+        self._cursor = newest or self._cursor
         periods = max(counts.values(), default=1)  # a period without work leaves no sample
         return work if periods == 1 else {pid: total / periods for pid, total in work.items()}
 
-    def _name(self, processes: list[ListedProcess]) -> dict[int, str]:
-        """Each process's program name, cached for as long as it is listed."""
-        self._names = {each.pid: self._names.get(each.pid) or _program(each.pid) for each in processes}
-        return self._names
 
-
-def _utilization_samples(handle: Handle, since: int) -> list[Any]:
+def _command(pid: int) -> str:
+    """A process's command line, which only decides whether it is part of a desktop."""
     try:
-        samples: list[Any] = pynvml.nvmlDeviceGetProcessUtilization(handle, since)
-    except pynvml.NVMLError as error:
-        # Drivers say "no samples" in either way, and pynvml raises even for success.
-        if error.value in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND):
-            return []
-        raise
-    return samples
-
-
-def _program(pid: int) -> str:
-    try:
-        command: str = pynvml.nvmlSystemGetProcessName(pid)
+        return pynvml.nvmlSystemGetProcessName(pid) or "?"
     except (pynvml.NVMLError, UnicodeError):
         return "?"
-    return command.partition(" ")[0].rpartition("/")[2] or "?"

@@ -1,7 +1,7 @@
-"""A known load on the first real GPU, through the CUDA driver API, which needs no toolkit.
+"""A program that puts a known load on the first visible NVIDIA card. It needs the driver, and no toolkit.
 
-Run as a child. It takes 1 GiB and prints the GPU's uuid. Then for each number on its input it keeps a
-kernel running for that many seconds, and prints the seconds that it really took.
+It takes some memory and prints the card's uuid. Then for each number on its input it keeps a kernel running
+for that many seconds, and prints the seconds that this really took.
 """
 
 import ctypes
@@ -10,7 +10,7 @@ import time
 import uuid
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
-HELD_BYTES = 1 << 30
+HELD_BYTES = 256 << 20
 KERNEL_NANOSECONDS = 100_000_000  # short, as a GPU with a display ends long kernels
 
 SPIN = b"""
@@ -33,10 +33,13 @@ AGAIN:
 """
 
 
-def main():
-    library = ctypes.CDLL("libcuda.so.1")
+def main() -> None:
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        sys.exit("libcuda.so.1 cannot be loaded")
 
-    def call(name, *arguments):
+    def call(name: str, *arguments: object) -> None:
         if status := getattr(library, name)(*arguments):
             sys.exit(f"{name} failed with CUDA error {status}")
 
