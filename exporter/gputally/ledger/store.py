@@ -100,7 +100,7 @@ class MetricStore:
         self._scraped = state.scraped
         self._cells = {name: {cell.labels: cell for cell in cells} for name, cells in state.counters.items()}
         self._cursors = dict(state.cursors)
-        self._retired: set[tuple[Metric, Labels]] = set()
+        self._retired: set[tuple[Metric, LabelValues]] = set()
         self._gauges: dict[str, _GaugeGroup] = {}
         self._lock = threading.Lock()
         self.revision = 0
@@ -172,7 +172,7 @@ class MetricStore:
         with self._lock:
             return {labels: cell.value for labels, cell in self._cells.get(metric.name, {}).items()}
 
-    def retire(self, is_over: Callable[[Metric, Labels], bool]) -> None:
+    def retire(self, is_over: Callable[[Metric, LabelValues], bool]) -> None:
         """Have the counters that will never grow again expire soon after their last values are scraped.
 
         Each call replaces the previous one's choice.

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from gputally.collectors import Context
 from gputally.collectors.gpu.holders import HolderCache
 from gputally.collectors.gpu.sampler import Sampler
-from gputally.common.findings import Finding, Level
+from gputally.common.findings import Finding
 from gputally.config import Config
 from gputally.ledger.gpu.counters import GpuLedger
 from gputally.ledger.gpu.gauges import gpu_labels
