@@ -8,6 +8,7 @@ from grafana.generator.promql import call, total
 from grafana.generator.usage import IN_CURRENCY, NO_PRICE, NO_PRICE_NOTE
 
 MODEL = "pool, model"
+CLIENT = "pool, client"
 BACKEND = "cluster, instance, pool, backend, model"
 LEGEND = "{{pool}}: {{model}}"
 RANGE, STEP = "increase({}[$__range])", "rate({}[$__rate_interval])"
@@ -36,6 +37,11 @@ def _errors(over: str, by: str = "") -> str:
     """Where nginx logged requests, no 5xx is a known zero."""
     requests, failed = (total(_each(http.REQUESTS, over, *only), by) for only in ((), ('status=~"5.."',)))
     return f"({failed} or 0 * {requests})\n/ ({requests} > 0)"
+
+
+def _share_of_pool() -> str:
+    seconds = _each(http.CLIENT_SECONDS, RANGE)
+    return f"{total(seconds, CLIENT)}\n/ on (pool) group_left () ({total(seconds, 'pool')} > 0)"
 
 
 def _per_token(amount: str, metric: Metric, over: str, by: str) -> str:
@@ -117,9 +123,23 @@ def build() -> Dashboard:
                 sort_by=["Generated tokens"],
                 height=5,
             ),
+            listing(
+                "Clients",
+                "Inference requests over the range, where `nginx[].client` is set. Errors are 5xx. "
+                "The report splits each pool's cost by these seconds.",
+                {"pool": "Pool", "client": "Client"},
+                [
+                    Column("Requests", total(_each(http.CLIENT_REQUESTS, RANGE), CLIENT)),
+                    Column("Errors", total(_each(http.CLIENT_ERRORS, RANGE), CLIENT)),
+                    Column("Seconds", total(_each(http.CLIENT_SECONDS, RANGE), CLIENT)),
+                    Column("Share of the pool", _share_of_pool(), RATIO, decimals=1),
+                ],
+                sort_by=["Seconds"],
+                height=7,
+            ),
             graph(
                 "Generated tokens",
-                "Ollama publishes no token counts.",
+                "Ollama has them from 0.30, with LLAMA_ARG_ENDPOINT_METRICS=1.",
                 {LEGEND: total(_each(llm.GENERATED_TOKENS, STEP), MODEL)},
                 PER_SECOND,
                 width=8,

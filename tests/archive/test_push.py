@@ -114,6 +114,7 @@ def test_the_card_keeps_what_the_user_added_on_either_side(site, hub, repo):
         "usage",
         "snapshots",
         "workloads",
+        "serving",
     ]
     assert b"license: other  # ask first" in card
     assert text.startswith("\n# Our lab\n")

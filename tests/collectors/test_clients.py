@@ -6,11 +6,14 @@ import tracemalloc
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gputally.common.findings import Level
 from gputally.config.nginx import LogConfig
 from gputally.ledger.store import MetricStore
-from gputally.series import http
+from gputally.series import MAX_LABEL_LENGTH, http
+from gputally.sources.nginx.clients import ClientNames
 from gputally.sources.nginx.findings import examine
 from tests.rigs.logs import Watcher, append, counted
 
@@ -238,3 +241,11 @@ def test_a_client_that_cannot_be_read_is_refused(user, keys, words):
     error = user.fails("check", "nginx", status=2)
     assert words in error
     assert "hunter2" not in error
+
+
+@given(st.text())
+def test_any_value_gives_a_fit_label_and_a_secret_one_is_never_shown(value):
+    plain, _ = ClientNames("remote_user").label(value)
+    assert plain.isprintable()
+    assert 0 < len(plain) <= MAX_LABEL_LENGTH
+    assert re.fullmatch("unknown|key-[0-9a-f]{10}", ClientNames("http_x_api_key").label(value)[0])

@@ -41,6 +41,17 @@ def instance(name, pool, *, count=0, rate=0, latency=0.1, cpus=0, gpus=0, use=0,
         values += [("http_requests_total", route | {"method": "POST", "status": "502"}, requests * 0.25)]
         values += [("http_request_duration_seconds_count", route, requests)]
         values += [("http_request_duration_seconds_sum", route, requests * latency)]
+        values += [
+            (
+                "http_request_duration_seconds_bucket",
+                route | {"le": bound},
+                requests * (latency <= float(bound)),
+            )
+            for bound in ("0.025", "0.1", "0.25", "0.5", "1.0", "+Inf")
+        ]
+        model = {"pool": pool, "backend": "127.0.0.1:8080", "engine": "llama.cpp", "model": "m"}
+        values += [("llm_generated_tokens_total", model, requests * 120)]
+        values += [("llm_prompt_tokens_total", model, requests * 600)]
     if cpus:
         values += [
             ("host_cpus", {}, cpus),
@@ -89,6 +100,20 @@ def world():
     for cluster in ("east", "west"):
         yield from instance("localhost:10476", "clusters", rate=6, labels={"cluster": cluster})
     yield from instance("vllm", ODD_POOL, rate=3, latency=2, engine=True)
+    # Ten completions of 522 ms and a hundred health checks of 1 ms.
+    yield from instance("probed", "probed", rate=10 / 60, latency=0.522)
+    health, checks = {"instance": "probed", "pool": "probed", "route": "/health"}, (TIMES - TIMES[0]) / 36
+    yield stored("gputally_http_requests_total", health | {"method": "GET", "status": "200"}, TIMES, checks)
+    yield stored("gputally_http_request_duration_seconds_count", health, TIMES, checks)
+    yield stored("gputally_http_request_duration_seconds_sum", health, TIMES, checks / 1000)
+    # 10 requests of 400 ms, and half an hour later 190 of 20 ms.
+    slow, quick = 10 * (TIMES > START + 100), 190 * (TIMES > START + 1900)
+    uneven = {"instance": "uneven", "pool": "uneven", "route": "/v1/completions"}
+    yield stored(
+        "gputally_http_requests_total", uneven | {"method": "POST", "status": "200"}, TIMES, slow + quick
+    )
+    yield stored("gputally_http_request_duration_seconds_count", uneven, TIMES, slow + quick)
+    yield stored("gputally_http_request_duration_seconds_sum", uneven, TIMES, 0.4 * slow + 0.02 * quick)
 
 
 @pytest.fixture(scope="module")
@@ -135,6 +160,12 @@ TRUTH = {  # of a, of b, and in total
     "gpu_ram_free": (13.5, 54, 67.5),
     "network_rx": (2, 4, 6),
     "network_tx": (5, 10, 15),
+    "tokens_sec": (10, 20, 30),
+    "prompt_tokens_sec": (50, 100, 150),
+    "errors_min": (1.25, 2.5, 3.75),
+    "error_percent": (25, 25, 25),
+    # 95% of the way through 25 to 100 ms, and through 100 to 250. Together, 92.5% through the latter.
+    "latency_p95_ms": (96.25, 242.5, 238.75),
 }
 
 
@@ -264,3 +295,29 @@ def test_an_unknown_pool_or_type_lists_the_known_ones(reader):
     assert "'chat', 'churn'" in reader.fails("history", "chta", *FLAGS, status=2)
     error = reader.fails("history", "chat", "--metric", "disk", status=2)
     assert all(metric in error for metric in TRUTH)
+
+
+def test_latency_can_be_had_of_inference_alone(history):
+    assert history("probed", "latency_ms").overall == pytest.approx((10 * 522 + 100) / 110, abs=0.01)
+    assert history("probed", "latency_ms", inference_only=True).total == [522] * 6
+    assert history("probed", "requests_min", inference_only=True).overall == pytest.approx(10 / 60, abs=0.01)
+
+
+@pytest.mark.parametrize("step", [60, 600, 3600])
+def test_the_mean_is_the_periods_whatever_the_step(history, step):
+    found = history("uneven", "latency_ms", step=step)
+
+    assert (found.overall, found.instances_overall) == (39, {"uneven": 39})  # 7.8 s over 200 requests
+    # An hour and a half of 60 a minute, less the 30 s between a point of the grid and a reset.
+    assert history("churn", "requests_min", step=step).overall == (3600 + 1800 - 30) / 60
+
+
+def test_a_pool_with_no_error_has_a_rate_of_zero(history):
+    assert history("uneven", "errors_min").total == [0] * 6
+
+
+def test_the_terminal_shows_the_requests_of_an_unfinished_bin_and_json_does_not(reader):
+    flags = ("uneven", "--start", "2025-11-03T10:00Z", "--end", "2025-11-03T10:33Z", "--step", "10m")
+
+    assert reader.succeeds("history", *flags).stdout.split()[-1] == "200"
+    assert json.loads(reader.succeeds("history", *flags, "--json").stdout)["total"]["values"] == [10] * 3

@@ -108,12 +108,13 @@ def test_from_traffic_and_gpus_to_a_workbook_on_the_hub(user, tmp_path):
     clock.shift(14 * 3600)
     wait_until(lambda: hub.commits(REPO), f"the push, after:\n{stack.output}", timeout=120)
     workbook = f"reports/{today.year}/gpu-usage-{today}.xlsx"
-    day = [workbook, f"snapshots/{today.year}/{today}.jsonl", f"usage/{today.year}/{today}.jsonl"]
+    folders = ("serving", "snapshots", "usage", "workloads")
+    day = [workbook, *(f"{folder}/{today.year}/{today}.jsonl" for folder in folders)]
     assert hub.files(REPO) == files_under(user.archive)
     assert sorted(hub.files(REPO)) == ["README.md", *day]
     assert [set(day) <= set(paths) for _, paths in hub.commits(REPO)] == [True]
     assert hub.is_private(REPO)
-    usage = map(json.loads, hub.files(REPO)[day[2]].splitlines())
+    usage = map(json.loads, hub.files(REPO)[day[3]].splitlines())
     archived = sum(row["allocated_gpu_hours"] * 3600 for row in usage if row["table"] == "totals")
     assert before - 0.01 <= archived <= counted(user, "gputally_gpu_allocated_seconds_total") + 0.01
     assert http.get(f"{stack.url}/{workbook}", timeout=30).content == hub.files(REPO)[workbook]

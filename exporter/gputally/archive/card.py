@@ -35,6 +35,7 @@ Who held which GPUs and how much of that time they used, a day to a file, writte
 |---|---|
 | `usage/` | The ledger's rows. `table` is `totals`, `owners`, `gpus`, `models` or `timeline`. |
 | `workloads/` | Each pod, job or command's part of its owner's hours, by host. |
+| `serving/` | Requests by route (`table` is `requests`) and by client (`clients`). |
 | `snapshots/` | Range queries. `labels` is JSON text, and `value` is null where it was not finite. |
 | `reports/` | Each day's spreadsheet. |
 | `queries/` | The files of `gputally snapshot --push`. |

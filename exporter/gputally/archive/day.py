@@ -54,7 +54,7 @@ class DayMaker:
                 " ever",
                 "stop the demo, or set prometheus.url to your own server",
             )
-        return msgspec.structs.replace(usage, site=self._store.site) if usage.totals or usage.models else None
+        return msgspec.structs.replace(usage, site=self._store.site) if usage.has_data else None
 
     def write(self, usage: DayUsage) -> list[Failure]:
         """Write a day's files, and return a failure for each part that had to be left out.

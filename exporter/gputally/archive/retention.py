@@ -56,7 +56,7 @@ class LongPeriod:
         try:
             for live in self._live_days(follow):
                 usage = self._fuller(live)
-                found = found or bool(usage.totals or usage.models)
+                found = found or usage.has_data
                 if live.start == self._period.start:
                     self._starts_late = usage is live and _starts_late(live)
                 yield usage

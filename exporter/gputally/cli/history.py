@@ -37,6 +37,11 @@ from gputally.history.metrics import METRIC_TYPES
 )
 @period_options("The length of a bin, at least 40s. [default: one that gives about 100 bins]")
 @selector_option
+@click.option(
+    "--inference-only",
+    is_flag=True,
+    help="Leave out health checks, model lists and other requests that run no model.",
+)
 @click.option("--total-only", is_flag=True, help="Leave out the instances.")
 @click.option("--json", "as_json", is_flag=True, help="Print ClearML's reply in place of the chart.")
 @output_option("xlsx, xls, csv or jsonl")
@@ -45,6 +50,7 @@ def command(
     config_file: Path | None,
     metric: str,
     selector: str | None,
+    inference_only: bool,
     total_only: bool,
     as_json: bool,
     outputs: list[Path],
@@ -61,11 +67,13 @@ def command(
 
     config = load_config(config_file, flag_settings(flags))
     asked, notice = ask(flags, config.report.timezone, time.time()), config.report.notice
-    bins = Bins.over(asked.period, flags["step"])
+    bins = Bins.over(asked.period, flags["step"], unfinished=not as_json)
     output.check_outputs(outputs, output.TABLE_FORMATS)
     with Client(config.prometheus) as client:
         try:
-            history = read_history(client, printable(pool), metric, bins, selector or "")
+            history = read_history(
+                client, printable(pool), metric, bins, selector or "", inference_only=inference_only
+            )
         except NoPools as error:
             raise asked.with_hint(error) from None
     # ClearML answers such a request with empty lists.
@@ -75,7 +83,7 @@ def command(
         raise asked.with_hint(Failure(lack, f"check the period, and that gputally_{needs} is scraped"))
     if total_only:
         history = history._replace(instances={})
-    output.write_table(history_table(history, notice), *outputs)
+    output.write_table(history_table(history.finished(), notice), *outputs)
 
     if as_json:
         click.echo(json.dumps(reply(history, notice)))

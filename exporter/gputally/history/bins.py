@@ -32,19 +32,24 @@ class Bins(NamedTuple):
     starts: range
 
     @classmethod
-    def over(cls, period: Period, step: int | None) -> "Bins":
+    def over(cls, period: Period, step: int | None, *, unfinished: bool = False) -> "Bins":
+        """With `unfinished`, a last bin stays however little of it is inside the period."""
         fitting = (size for size in _INTERVALS if period.seconds <= size * _USUAL_BINS)
         interval = max(step or next(fitting, _INTERVALS[-1]), MIN_INTERVAL)
         starts = range(int(period.start // interval) * interval, math.ceil(period.end), interval)
-        if len(starts) > 1 and period.end - starts[-1] < _LAST_BIN_SHARE * interval:
-            starts = starts[:-1]
-        if len(starts) > MAX_BINS:
+        bins = cls(period, interval, starts)
+        if len(starts := bins.finished().starts) > MAX_BINS:
             raise UsageFailure(
                 f"A step of {format_duration(interval)} makes {len(starts):,} points, and the limit is "
                 f"{MAX_BINS:,}",
                 "give a larger --step or a shorter period",
             )
-        return cls(period, interval, starts)
+        return bins if unfinished else bins.finished()
+
+    def finished(self) -> "Bins":
+        """Without a last bin that is far from whole, unless it is the only one."""
+        short = len(self.starts) > 1 and self.period.end - self.starts[-1] < _LAST_BIN_SHARE * self.interval
+        return self._replace(starts=self.starts[:-1]) if short else self
 
     @property
     def end(self) -> float:
@@ -71,6 +76,16 @@ class Binned(NamedTuple):
     numerator: list[float]
     denominator: list[float]
     seconds: list[float]  # that have data
+
+
+def spans_of(bins: Bins, scrapes: Sequence[Scrape]) -> list[tuple[float, float]]:
+    """The stretches of the period that have data."""
+    spans: list[tuple[float, float]] = []
+    for before, after in itertools.pairwise(scrapes):
+        start, end = max(before.time, bins.period.start), min(after.time, bins.end)
+        if after.follows and start < end:
+            spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, end))
+    return spans
 
 
 def scrapes_of(stamps: Series, grid_step: float) -> list[Scrape]:

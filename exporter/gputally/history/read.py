@@ -10,21 +10,23 @@ from gputally.common.values import quoted
 from gputally.history import bins as history_bins
 from gputally.history.bins import Binned, Bins, Scrape
 from gputally.history.metrics import METRIC_TYPES, Formula, MetricType, Term
+from gputally.history.totals import Sums, Total, Values
 from gputally.query import selectors
 from gputally.query.client import Client
 from gputally.query.progress import shown
 from gputally.query.replies import Labels, Series
 from gputally.query.selectors import one_of, string
+from gputally.series.http import AUXILIARY_ROUTES, OTHER_ROUTE
+from gputally.usage.grid import grouped
+from gputally.usage.latency import bound_of
 
 MAX_HISTORY_POINTS = 5_000_000
 _INSTANCES_AT_ONCE = 20
 _POOLS_NAMED = 30
-_NOISE = 1e-8  # what is left, each second, when two equal counters are subtracted
 _TARGET = "cluster, instance"
 # An instance is in a pool while it has the pool's servers, or its log.
 _POOL_SERIES = ("gputally_pool_backends", "gputally_http_requests_total")
-
-Values = list[float | None]
+_INFERENCE = one_of("route", (*AUXILIARY_ROUTES, OTHER_ROUTE)).replace("=~", "!~", 1)
 
 
 class PoolHistory(NamedTuple):
@@ -34,13 +36,24 @@ class PoolHistory(NamedTuple):
     total: Values
     instances: dict[str, Values]  # those that have data
     warnings: list[str]
+    # The figure over the whole period, which is not the mean of the bins' figures.
+    overall: float | None = None
+    instances_overall: dict[str, float | None] = {}  # noqa: RUF012 - never changed
+
+    def finished(self) -> "PoolHistory":
+        """With only the bins that ClearML would give."""
+        size = len((bins := self.bins.finished()).starts)
+        instances = {name: values[:size] for name, values in self.instances.items()}
+        return self._replace(bins=bins, total=self.total[:size], instances=instances)
 
     @property
     def title(self) -> str:
         return METRIC_TYPES[self.metric].title
 
 
-def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: str = "") -> PoolHistory:
+def read_history(
+    client: Client, pool: str, metric: str, bins: Bins, selector: str = "", *, inference_only: bool = False
+) -> PoolHistory:
     kind = METRIC_TYPES[metric]
     targets = _targets(client, selector, pool, bins)
     if len(targets) * len(bins.starts) > MAX_HISTORY_POINTS:
@@ -48,16 +61,24 @@ def read_history(client: Client, pool: str, metric: str, bins: Bins, selector: s
             f"{len(targets):,} instances at this step pass the limit of {MAX_HISTORY_POINTS:,} points",
             "give a larger --step or a shorter period",
         )
-    total, instances = _Total(kind, len(bins.starts)), {}
+    total, instances, overall = Total(kind, len(bins.starts)), {}, {}
     firsts = range(0, len(targets), _INSTANCES_AT_ONCE)
     for first in shown(firsts, total=len(firsts), label="Querying"):
-        batch = _Batch(client, selector, pool, bins, targets[first : first + _INSTANCES_AT_ONCE])
+        batch = _Batch(
+            client,
+            selector,
+            pool,
+            bins,
+            targets[first : first + _INSTANCES_AT_ONCE],
+            _INFERENCE if inference_only else "",
+        )
         for name, sums in batch.read(kind):
-            values = total.add(sums)
+            values, whole = total.add(sums)
             if any(value is not None for value in values):
-                instances[name] = values
+                instances[name], overall[name] = values, whole
+    instances = dict(sorted(instances.items()))
     return PoolHistory(
-        pool, metric, bins, total.values(), dict(sorted(instances.items())), client.take_warnings()
+        pool, metric, bins, total.values(), instances, client.take_warnings(), total.overall(), overall
     )
 
 
@@ -81,11 +102,15 @@ class NoPools(Failure):
 class _Batch:
     """Some instances that are queried together."""
 
-    def __init__(self, client: Client, selector: str, pool: str, bins: Bins, targets: Sequence[str]) -> None:
+    def __init__(
+        self, client: Client, selector: str, pool: str, bins: Bins, targets: Sequence[str], routes: str
+    ) -> None:
+        """`routes` is a matcher for the series that have a route."""
+        self._routes = routes
         self._client, self._narrowing, self._bins = client, selector, bins
         self._pool, self._targets = f"pool={string(pool)}", one_of("instance", targets)
 
-    def read(self, kind: MetricType) -> Iterator[tuple[str, Binned]]:
+    def read(self, kind: MetricType) -> Iterator[tuple[str, Sums]]:
         done: set[str] = set()
         for formula in kind.formulas:
             if not (scraped := {name: each for name, each in self._scrapes(formula) if name not in done}):
@@ -94,7 +119,7 @@ class _Batch:
             for name, scrapes in scraped.items():
                 own = {term: by_instance.get(name, []) for term, by_instance in series.items()}
                 sums = _sums(kind, formula, self._bins, scrapes, own)
-                if any(sums.seconds):
+                if any(sums.binned.seconds):
                     done.add(name)
                     yield name, sums
 
@@ -109,7 +134,8 @@ class _Batch:
             yield _name(stamps.labels), history_bins.scrapes_of(stamps, step)
 
     def _series(self, term: Term) -> dict[str, list[Series]]:
-        query = f"max by ({', '.join((_TARGET, *term.by))}) ({self._selector(term)})"
+        routes = self._routes if "route" in term.by else ""
+        query = f"max by ({', '.join((_TARGET, *term.by))}) ({self._selector(term, term.only, routes)})"
         if not term.is_counter:  # counters are added up here, where each one's resets can be seen
             query = f"sum by ({_TARGET}) ({query})"
         by_instance = defaultdict(list)
@@ -117,9 +143,13 @@ class _Batch:
             by_instance[_name(series.labels)].append(series)
         return by_instance
 
-    def _selector(self, term: Term) -> str:
+    def _selector(self, term: Term, *more: str) -> str:
         return selectors.series(
-            f"gputally_{term.series}", self._targets, self._pool if term.of_pool else "", self._narrowing
+            f"gputally_{term.series}",
+            self._targets,
+            self._pool if term.of_pool else "",
+            *more,
+            self._narrowing,
         )
 
 
@@ -129,7 +159,7 @@ def _name(labels: Labels) -> str:
 
 def _sums(
     kind: MetricType, formula: Formula, bins: Bins, scrapes: list[Scrape], series: dict[Term, list[Series]]
-) -> Binned:
+) -> Sums:
     def amounts(terms: Iterable[Term]) -> list[float]:
         parts = []
         for term in terms:
@@ -141,38 +171,17 @@ def _sums(
     sums = history_bins.binned(
         bins, scrapes, amounts(formula.numerator), amounts(formula.denominator) or seconds
     )
-    if not kind.cumulative:
-        return sums
-    counts = history_bins.counted(series[formula.numerator[0]], scrapes)
-    return Binned(
-        history_bins.counts_at_ends(bins, scrapes, counts), [1.0] * len(sums.numerator), sums.seconds
-    )
-
-
-class _Total:
-    def __init__(self, kind: MetricType, size: int) -> None:
-        self._kind, self._weighted = kind, bool(kind.formulas[0].denominator)
-        self._numerator, self._denominator = [0.0] * size, [0.0] * size
-
-    def add(self, sums: Binned) -> Values:
-        """Add an instance's sums to the total, and return its own values."""
-        values: Values = []
-        for index, (numerator, denominator, seconds) in enumerate(zip(*sums, strict=True)):
-            known = seconds > 0 and denominator > _NOISE * seconds
-            values.append(self._scaled(numerator, denominator) if known else None)
-            if known and self._weighted:
-                self._numerator[index] += numerator
-                self._denominator[index] += denominator
-            elif known or self._kind.cumulative:  # an instance that has left still served its requests
-                self._numerator[index] += numerator / denominator
-                self._denominator[index] = 1.0 if known else self._denominator[index]
-        return values
-
-    def values(self) -> Values:
-        pairs = zip(self._numerator, self._denominator, strict=True)
-        return [
-            self._scaled(numerator, denominator) if denominator else None for numerator, denominator in pairs
-        ]
-
-    def _scaled(self, numerator: float, denominator: float) -> float:
-        return round(max(numerator / denominator * self._kind.scale, 0.0), 2)
+    if kind.cumulative:
+        counts = history_bins.counts_at_ends(
+            bins, scrapes, history_bins.counted(series[formula.numerator[0]], scrapes)
+        )
+        sums = Binned(counts, [1.0] * len(sums.numerator), sums.seconds)
+    by_bound = grouped(series[formula.numerator[0]], lambda one: bound_of(one.labels.get("le", "")))
+    buckets = {
+        bound: history_bins.binned(
+            bins, scrapes, history_bins.counter_amounts(own, scrapes), seconds
+        ).numerator
+        for bound, own in by_bound.items()
+        if bound is not None
+    }
+    return Sums(sums, history_bins.spans_of(bins, scrapes), buckets)

@@ -3,7 +3,8 @@
 import datetime
 from collections.abc import Iterator
 
-from gputally.history.read import PoolHistory, Values
+from gputally.history.read import PoolHistory
+from gputally.history.totals import Values
 from gputally.reports.table import Column, Kind, Row, Table
 
 TOTAL = "total"

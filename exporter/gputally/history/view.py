@@ -7,7 +7,8 @@ from rich.console import Console
 from gputally.common.palette import USED
 from gputally.common.values import format_duration
 from gputally.history.metrics import METRIC_TYPES
-from gputally.history.read import PoolHistory, Values
+from gputally.history.read import PoolHistory
+from gputally.history.totals import Values
 from gputally.reports.plot import Layer, plot
 from gputally.reports.table import Column, Kind, Table
 from gputally.reports.terminal import print_heading, print_table, print_warnings
@@ -26,10 +27,22 @@ def print_history(history: PoolHistory, notice: str, console: Console) -> None:
     labels = [f"{period.local(bins.starts[first]):{clock}}" for first in firsts]
     console.print(plot([Layer("total", USED, means)], labels, history.metric, console), crop=True)
 
-    kind = Kind.COUNT if METRIC_TYPES[history.metric].cumulative else Kind.AMOUNT
-    columns = (Column("instance", "Instance"), *(Column(key, key.capitalize(), kind) for key in _figures([])))
-    rows = [{"instance": name, **_figures(values)} for name, values in history.instances.items()]
-    rows.append({"instance": "Total", "is_sum": True, **_figures(history.total)})
+    metric = METRIC_TYPES[history.metric]
+    titles = {
+        "min": "Min",
+        "overall": "Whole period" if metric.percentile else "Mean",
+        "max": "Max",
+        "last": "Last",
+    }
+    if metric.cumulative:
+        del titles["overall"]
+    kind = Kind.COUNT if metric.cumulative else Kind.AMOUNT
+    columns = (Column("instance", "Instance"), *(Column(key, title, kind) for key, title in titles.items()))
+    rows = [
+        {"instance": name, "overall": history.instances_overall[name], **_figures(values)}
+        for name, values in history.instances.items()
+    ]
+    rows.append({"instance": "Total", "is_sum": True, "overall": history.overall, **_figures(history.total)})
     print_table(Table("", columns, rows), console, most=len(rows))
     print_warnings(history.warnings, console)
 

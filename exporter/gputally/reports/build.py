@@ -19,6 +19,7 @@ from gputally.reports.narrow import EVERYONE, Scope, narrowed
 from gputally.reports.regroup import workloads_of
 from gputally.reports.report import Report
 from gputally.reports.savings import Savings
+from gputally.reports.serving import Traffic, ratio_warnings
 from gputally.reports.sums import Sums
 from gputally.reports.table import Column, Row
 from gputally.reports.tally import Tally, split_allocated, sum_of, tidy
@@ -65,6 +66,7 @@ class _Fold:
         self._coverage = Coverage()
         self._timeline = Timeline(period, step)
         self._sums = Sums()
+        self._traffic = Traffic()
         self._sources: dict[str, float | None] = {}
         self._warnings = DayWarnings()
         self._catalogue, self._demand, self._heat = Catalogue(), Demand(), HeatMapSums(period)
@@ -75,7 +77,7 @@ class _Fold:
     def add(self, day: DayUsage) -> None:
         self._warnings.add(day)
         self._coverage.add(day)
-        if not (day.totals or day.models):
+        if not day.has_data:
             return
         day = self._attribution.of(day)
         self._catalogue.add(day.totals)
@@ -90,6 +92,7 @@ class _Fold:
         self._timeline.add(day.site, day.timeline)
         self._heat.add(day.site, day.timeline)
         self._add_workloads(day)
+        self._traffic.add(day)
         for source, names in columns.FED_BY.items():
             for row in getattr(day, source):
                 known = {
@@ -125,6 +128,8 @@ class _Fold:
             "savings": savings,
             "workloads": self._workloads.rows(),
             "months": self._month_rows(days),
+            "requests": self._traffic.request_rows(),
+            "clients": self._traffic.client_rows(),
         }
         tables = {
             name: [self._shaped(row, table.columns) for row in rows.get(name) or self._sums.rows(name)]
@@ -230,6 +235,8 @@ class _Fold:
                 )
         yield from self._prices.warnings()
         yield from self._sums.warnings()
+        yield from self._traffic.warnings(priced=self._prices.in_use)
+        yield from ratio_warnings(self._sums.rows("models"))
         if not self._scope:
             yield from (*self._attribution.warnings(), *self._warnings)
         elif any(self._warnings) or any(self._coverage.warnings()):

@@ -204,6 +204,37 @@ TABLES = {
     "months": ReportTable(
         "Months", "", (), _columns("totals", Column("month", "Month"), *_CALENDAR), later=True
     ),
+    "requests": ReportTable(
+        "Requests",
+        "",
+        ("pool", "route"),
+        (
+            Column("pool", "Pool"),
+            Column("route", "Route"),
+            Column("requests", "Requests", Kind.COUNT),
+            Column("client_errors", "Client errors", Kind.COUNT),
+            Column("server_errors", "Server errors", Kind.COUNT),
+            *(
+                Column(f"{name.lower()}_seconds", f"{name} seconds", Kind.AMOUNT)
+                for name in ("Mean", "p50", "p95")
+            ),
+        ),
+        later=True,
+    ),
+    "clients": ReportTable(
+        "Clients",
+        "",
+        ("pool", "client"),
+        (
+            Column("pool", "Pool"),
+            Column("client", "Client"),
+            Column("requests", "Requests", Kind.COUNT),
+            Column("server_errors", "Server errors", Kind.COUNT),
+            Column("seconds", "Seconds", Kind.AMOUNT),
+            Column("estimated_cost", "Estimated cost", Kind.MONEY),
+        ),
+        later=True,
+    ),
 }
 
 # The tables that each of a day's tables adds to.

@@ -38,6 +38,15 @@ DEFINITIONS = {
         "prices the hours that nobody held. Hours with no price are left out, and shown as unpriced."
     ),
     "Per token": "A model's energy or cost, idle time included, over the tokens that it generated.",
+    "Prompt tokens": "The engine's own count. Only llama.cpp's leaves out the cached ones.",
+    "Requests": (
+        "As nginx logged them. Client errors are 4xx and server errors 5xx. p50 and p95 are the times within "
+        "which half and 95% of them ended, as far as a histogram's buckets tell."
+    ),
+    "Estimated cost": (
+        "A pool's GPU cost, idle time included, split among its clients by the seconds that their inference "
+        "requests took. It is part of the owners' cost, not a further one."
+    ),
     "Timeline": (
         "A row is the mean over the part of its step that has data, and 'Share With Data' gives that part. "
         "'Timestamp' is in UTC. 'Utilization %' is used GPUs over all GPUs whose use is measured."

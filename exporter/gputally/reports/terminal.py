@@ -22,6 +22,10 @@ MOST_ROWS = 15
 MOST_ACTIONS = 5
 _NAME_WIDTH, _GAP = 16, 2
 _LESSER = ("owner_kind", "pool", "used_ratio", "used_gpu_hours", "idle_cost")  # in the order in which they go
+_PER_TOKEN = dict.fromkeys(
+    ("joules_per_token", "cost_per_million_tokens"), "Figures per token count generated tokens, not prompts."
+)
+_ESTIMATE = {"estimated_cost": "A client's cost is an estimate: its pool's GPU cost, split by seconds."}
 # Free time is grey on both light and dark terminals.
 _COLOURS = LAYERS | {"free": "#7D8896"}
 
@@ -49,17 +53,36 @@ def print_report(report: Report, console: Console) -> None:
     if any(row["unmeasured_gpu_hours"] for row in report.rows["owners"]):
         hours.append("unmeasured_gpu_hours")
     held = (*hours, "used_ratio", "cost", "idle_cost")
-    served = ("generated_tokens", "joules_per_token", "cost_per_million_tokens")
     for table in (
         report.table("owners").only("owner", "owner_kind", *held),
         report.table("teams").only("team", *held),
         report.table("months").only("month", *held),
         summary.demand(report),
-        report.table("models").only("model", "pool", *served),
     ):
         if table.rows:
             print_table(table.without_blank(), console)
+    _print_serving(report, console)
     print_warnings(report.warnings, console)
+
+
+def _print_serving(report: Report, console: Console) -> None:
+    served = (
+        "generated_tokens",
+        "allocated_gpu_hours",
+        "cost",
+        "joules_per_token",
+        "cost_per_million_tokens",
+    )
+    asked = ("requests", "server_errors")
+    for table, notes in (
+        (report.table("models").only("model", "pool", *served), _PER_TOKEN),
+        (report.table("requests").only("route", "pool", *asked, "p50_seconds", "p95_seconds"), {}),
+        (report.table("clients").only("client", "pool", *asked, "seconds", "estimated_cost"), _ESTIMATE),
+    ):
+        if table.rows:
+            print_table(shown := table.without_blank(), console)
+            for note in {notes[column.key] for column in shown.columns if column.key in notes}:
+                console.print(Text(note, "dim"))
 
 
 def print_heading(title: str, notice: str, console: Console) -> None:

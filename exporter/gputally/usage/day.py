@@ -41,7 +41,9 @@ def fill_day(
     adapters = sources.adapters(source)
     feed.present(name for adapter in adapters.values() for name in adapter.anchors(feed))
     found = {name: _evidence(feed, adapter, dormant_after) for name, adapter in adapters.items()}
-    found = {name: evidence for name, evidence in found.items() if evidence.nodes or evidence.schedules}
+    found = {name: one for name, one in found.items() if one.nodes or one.schedules or one.requests}
+    usage.requests = [row for evidence in found.values() for row in evidence.requests]
+    usage.clients = [row for evidence in found.values() for row in evidence.clients]
     nodes = [node for evidence in found.values() for node in evidence.nodes]
     answering = [card.targets for node in nodes for card in node.cards]
     answering += [schedule.targets for evidence in found.values() for schedule in evidence.schedules]

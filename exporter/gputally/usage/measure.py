@@ -68,7 +68,7 @@ def measure(
 
     found = False
     for usage in _ahead(deque(BlockingCall(partial(one_day, *day)) for day in period.days())):
-        found = found or bool(usage.totals or usage.models)
+        found = found or usage.has_data
         yield usage
     if not found:
         raise _no_data(client, period, source, selector, why)

@@ -14,7 +14,7 @@ import numpy as np
 from gputally.query.replies import Labels
 from gputally.usage.feed import Feed, Field, Function, Where
 from gputally.usage.grid import NEGLIGIBLE, Array, Grid, Mask, ratio
-from gputally.usage.tables import ModelRow
+from gputally.usage.tables import ClientRow, ModelRow, RouteRow
 
 JOULES_PER_KWH = 3.6e6
 MAX_WATTS = 10_000  # of one GPU; more is an impossible reading
@@ -275,6 +275,8 @@ class Evidence:
     prices: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # by cluster and GPU model
     queued: dict[tuple[str, str], float] = field(default_factory=dict)  # GPU-hours, by the same
     warnings: list[str] = field(default_factory=list)
+    requests: list[RouteRow] = field(default_factory=list)
+    clients: list[ClientRow] = field(default_factory=list)
 
 
 @dataclass(eq=False)

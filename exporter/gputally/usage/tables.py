@@ -103,6 +103,38 @@ class ModelRow(Hours, kw_only=True):
     model: str
     prompt_tokens: Annotated[float | None, Sum("Prompt tokens", whole=True)] = None
     generated_tokens: Annotated[float | None, Sum("Generated tokens", whole=True)] = None
+    cached_prompt_tokens: Annotated[float | None, Sum("Cached prompt tokens", whole=True)] = None
+
+
+class RouteRow(msgspec.Struct, kw_only=True):
+    """The requests that nginx logged for a route. Those between two scrapes are split at midnight."""
+
+    cluster: str = ""
+    pool: str
+    route: str
+    requests: float = 0.0
+    client_errors: float = 0.0  # 4xx
+    server_errors: float = 0.0  # 5xx
+    seconds: float | None = None
+    buckets: str = "{}"  # JSON: the requests that took up to each bound. As text, it loads as one column
+
+    def __post_init__(self) -> None:
+        self.counts()  # so that a damaged row fails as it is read
+
+    def counts(self) -> dict[float, float]:
+        counts = msgspec.json.decode(self.buckets, type=dict[str, float])
+        return {float(bound): count for bound, count in counts.items()}
+
+
+class ClientRow(msgspec.Struct, kw_only=True):
+    """One client's inference requests."""
+
+    cluster: str = ""
+    pool: str
+    client: str
+    requests: float = 0.0
+    server_errors: float = 0.0
+    seconds: float | None = None
 
 
 class Slice(msgspec.Struct, kw_only=True):
@@ -151,14 +183,20 @@ class DayUsage(msgspec.Struct, kw_only=True):
     published_prices: dict[tuple[str, str, str], float] = {}  # by cluster, host and GPU model; not archived
     models: list[ModelRow] = []
     workloads: list[WorkloadRow] = []
+    requests: list[RouteRow] = []
+    clients: list[ClientRow] = []
     timeline: list[Slice] = []
     followed: list[Slice] | None = None  # the timeline of some workloads alone, where that was asked for
     records: list[Record] = []  # for a snapshot, where they were asked for
     warnings: list[str] = []  # whole sentences; the same one on several days is shown once
 
+    @property
+    def has_data(self) -> bool:
+        return bool(self.totals or self.models or self.requests)
+
 
 class DayTable(NamedTuple):
-    row: type[Hours]
+    row: type[msgspec.Struct]
     key: tuple[str, ...]  # the columns that tell one row from another, in the order of sorting
     # Where the archive keeps it. The first readers of usage/ take any further table there for damage.
     folder: str = USAGE_FOLDER
@@ -173,6 +211,8 @@ TABLES = {
     "workloads": DayTable(
         WorkloadRow, ("cluster", "gpu_model", "owner_kind", "owner", "workload", "host"), folder="workloads"
     ),
+    "requests": DayTable(RouteRow, ("cluster", "pool", "route"), folder="serving"),
+    "clients": DayTable(ClientRow, ("cluster", "pool", "client"), folder="serving"),
 }
 
 
@@ -183,18 +223,18 @@ def sort_tables(usage: DayUsage) -> None:
 
 
 @cache
-def summed_columns(row: type[Hours]) -> dict[str, Sum]:
+def summed_columns(row: type[msgspec.Struct]) -> dict[str, Sum]:
     return {name: mark for name, marks in _marks(row).items() for mark in marks if isinstance(mark, Sum)}
 
 
 @cache
-def archived_columns(row: type[Hours]) -> dict[str, Any]:
+def archived_columns(row: type[msgspec.Struct]) -> dict[str, Any]:
     """Each column's type, by its name."""
     types = get_type_hints(row)
     return {name: types[name] for name, marks in _marks(row).items() if NOT_ARCHIVED not in marks}
 
 
-def _marks(row: type[Hours]) -> dict[str, tuple[object, ...]]:
+def _marks(row: type[msgspec.Struct]) -> dict[str, tuple[object, ...]]:
     hints = get_type_hints(row, include_extras=True)
     return {name: getattr(hints[name], "__metadata__", ()) for name in row.__struct_fields__}
 

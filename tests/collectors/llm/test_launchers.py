@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gputally.collectors import llm
-from tests.rigs.backends import backend
+from tests.rigs.backends import backend, llama_routes
 from tests.rigs.launchers import LlamaSwap, NewOllama
 from tests.rigs.llama import Tokens
 
@@ -83,3 +83,11 @@ def test_check_names_the_variable_that_gives_ollamas_tokens(watch, stack, tmp_pa
     assert "LLAMA_ARG_ENDPOINT_METRICS=1" in loaded.fix
     assert "no_metrics" in loaded.text
     assert "tokens" not in watcher.until_state("no_metrics").text
+
+
+@pytest.mark.parametrize(("status", "state"), [(200, "up"), (401, "unauthorized"), (502, "down")])
+def test_upstream_is_asked_only_once_llama_swap_is_ruled_out(watch, stand_in, status, state):
+    routes = {f"/upstream/a{path}": reply for path, reply in llama_routes().items()}
+    proxy = stand_in(routes | {"/running": (status, "<html>", {})})
+    watch(f"{proxy.url}/upstream/a").until_state(state)
+    assert any(path.startswith("/upstream") for path, _ in proxy.requests) == (status == 200)

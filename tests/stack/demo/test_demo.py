@@ -196,6 +196,11 @@ def test_the_headline_figures_are_the_reports(demo):
         assert {owner: row["Cost"] for owner, row in rows.items()} == pytest.approx(
             {row["owner"]: row["cost"] for row in told["owners"]}, rel=0.01
         )
+        clients = serving.rows("Clients", "client")
+        assert len(clients) == len(told["clients"]) == 5
+        for row in told["clients"]:
+            assert clients[row["client"]]["Seconds"] == pytest.approx(row["seconds"], rel=0.02)
+        assert clients["support-bot"]["Share of the pool"] == pytest.approx(0.6, abs=0.03)
         models = serving.rows("Models", "model")
         assert len(models) == len(told["models"]) == 2
         for row in told["models"]:

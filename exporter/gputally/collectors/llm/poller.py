@@ -181,8 +181,7 @@ class BackendPoller:
         """The engine's name, and a reader for it. Raises BackendFailure."""
         if upstream := llama_swap.split_upstream(self.target.endpoint.prefix):
             swap = self._client.under(upstream[0])
-            # Only a 404 rules llama-swap out: behind a proxy that fails, it may still be there.
-            if swap.request("/running").status != 404:
+            if llama_swap.may_be_there(swap.request("/running")):
                 return llama_swap.NAME, swap_reader(swap, time.monotonic, upstream[1])
         engine = detect(self._client)
         return engine.name, engine.reader(self._client, time.monotonic)

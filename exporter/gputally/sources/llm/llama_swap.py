@@ -45,6 +45,11 @@ def recognise(get: Callable[[str], HttpReply]) -> bool:
     return reply.parse(_Running) is not None or NAME in reply.headers.get("www-authenticate", "")
 
 
+def may_be_there(running: HttpReply) -> bool:
+    """From the reply to /running. Behind a proxy that fails or refuses, it may still be there."""
+    return running.parse(_Running) is not None or running.status not in (200, 404)
+
+
 def split_upstream(prefix: str) -> tuple[str, str] | None:
     """llama-swap's own prefix and the model, for a prefix that ends in /upstream/MODEL."""
     found = _UPSTREAM.fullmatch(prefix)

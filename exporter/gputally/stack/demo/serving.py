@@ -12,6 +12,8 @@ from gputally.stack.demo.story import Moment
 
 FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, float("inf"))
 RUSH = 0.75  # past this load requests queue, and some are refused
+# Each pool's clients, with their shares of its requests.
+CLIENTS = {"chat": {"support-bot": 6, "research": 3, "sales": 1}, "code": {"editors": 4, "ci": 1}}
 _SIZES = [lognormvariate(-0.18, 0.6) for _ in range(1000)]  # of requests, around a mean of 1
 
 
@@ -71,6 +73,7 @@ def serve(backend: Backend, now: Moment, seconds: float) -> Served:
         statuses=["200"] * len(sizes) + ["503"] * refused,
         seconds=[wait + lasts * size for wait, size in zip(waits, sizes, strict=True)] + [0.01] * refused,
         first_byte_seconds=waits + [0.01] * refused,
+        clients=choices(list(CLIENTS[backend.pool]), list(CLIENTS[backend.pool].values()), k=count),
     )
     model = ModelReading(
         name=backend.model,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gputally.collectors.jobs import run_samples
 from gputally.config import Config
 from gputally.config.gpus import GpusConfig
+from gputally.ledger.clients import ClientLedger
 from gputally.ledger.gpu.counters import GpuLedger
 from gputally.ledger.gpu.xids import XidLedger
 from gputally.ledger.llm.gpu_time import ModelGpuTime, PolledServer
@@ -15,9 +16,10 @@ from gputally.ledger.store import MetricStore, Sample
 from gputally.sources.jobs.progress import assess
 from gputally.sources.llm.discovery import LocalServer
 from gputally.sources.llm.engine import Command
+from gputally.sources.nginx.clients import ClientNames
 from gputally.stack.demo import fleet
 from gputally.stack.demo.runs import read_runs
-from gputally.stack.demo.serving import BACKENDS, serve
+from gputally.stack.demo.serving import BACKENDS, CLIENTS, serve
 from gputally.stack.demo.story import HOUR, Moment
 
 LONGEST_STEP = 300  # seconds; Prometheus remembers a gauge for no longer
@@ -32,7 +34,10 @@ class Simulation:
         )
         self._xids = XidLedger(store)
         self._join = ModelGpuTime(lambda pid: [pid])
-        self._logs = {backend.pool: RequestLedger(backend.pool) for backend in BACKENDS}
+        self._logs = {
+            pool: RequestLedger(pool, (), ClientLedger(ClientNames("remote_user"), len(clients)))
+            for pool, clients in CLIENTS.items()
+        }
         self.backends: Sequence[BackendStatus] = ()
         self.time = since
         self._step(since)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.query.selectors import matchers
-from gputally.series import gpus, llm
+from gputally.series import gpus, http, llm
 from gputally.usage.adapters import meters
 from gputally.usage.adapters.labels import HOST_LABELS, place_of, target_of
 from gputally.usage.counters.exporters import Counter, Counters, Exporter
@@ -37,8 +37,10 @@ from gputally.usage.model import (
 from gputally.usage.sources import OWN_SOURCE
 from gputally.usage.tables import ModelRow
 from gputally.usage.tracks import LOW, WEIGHT
+from gputally.usage.traffic import read_traffic
+from gputally.usage.twins import twin_warnings
 
-ANCHORS = (gpus.GPU_OBSERVED.name, llm.GENERATED_TOKENS.name)
+ANCHORS = (gpus.GPU_OBSERVED.name, llm.GENERATED_TOKENS.name, http.REQUESTS.name)
 # In the order of a holding's rows.
 _OF_GPUS = (gpus.GPU_ALLOCATED.name, gpus.GPU_USED.name, gpus.GPU_UNMEASURED.name)
 _OF_OWNERS = (gpus.OWNER_ALLOCATED.name, gpus.OWNER_USED.name, gpus.OWNER_UNMEASURED.name)
@@ -54,7 +56,11 @@ _OF_MODELS = {
     "unmeasured_gpu_hours": (llm.GPU_UNMEASURED.name, HOUR, 1.0),
     "energy_kwh": (llm.ENERGY.name, JOULES_PER_KWH, MAX_WATTS),
 }
-_TOKENS = {"prompt_tokens": llm.PROMPT_TOKENS.name, "generated_tokens": llm.GENERATED_TOKENS.name}
+_TOKENS = {
+    "prompt_tokens": llm.PROMPT_TOKENS.name,
+    "generated_tokens": llm.GENERATED_TOKENS.name,
+    "cached_prompt_tokens": llm.CACHED_TOKENS.name,
+}
 
 # Counters may be born a scrape apart, and VictoriaMetrics rounds what it stores.
 _ROUNDING_SHARE, _ROUNDING_HOURS = 0.002, 2 / 60
@@ -108,8 +114,11 @@ def adapt(feed: Feed) -> Evidence:
         evidence.prices = _prices(feed)
         narrowed = {matcher.name for matcher in matchers(feed.selector)} & {"gpu", "uuid"}
         evidence.warnings += [_NARROWED_WARNING.format(label=label) for label in sorted(narrowed)]
-    for counter, serving in _serving(feed.grid, counters):
+    served = list(_serving(feed.grid, counters))
+    for counter, serving in served:
         node_of(counter.exporter, place_of(counter.labels, "")).serving.append(serving)
+    evidence.warnings += twin_warnings(feed, (one for one, of in served if of.column == "generated_tokens"))
+    evidence.requests, evidence.clients = read_traffic(feed, counters)
     evidence.nodes = list(nodes.values())
     return evidence
 

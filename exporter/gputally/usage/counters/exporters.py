@@ -17,7 +17,7 @@ from gputally.usage.grid import Array, grouped, ratio
 
 OWN_LABELS = (
     *("gpu", "uuid", "gpu_model", "owner_kind", "owner", "workload"),
-    *("pool", "backend", "engine", "model"),
+    *("pool", "backend", "engine", "model", "method", "route", "status", "le", "client"),
 )
 
 TargetLabels = frozenset[tuple[str, str]]
