@@ -40,13 +40,18 @@ def load(server, folder, rules, interval):
 
 def cost(server, folder, rules, interval, count):
     """CPU seconds of one evaluation by the server's own rule manager, its writes included."""
-    before = evaluations(server)
+
+    def after_next(further=0):
+        done = evaluations(server) + further
+        return wait_until(
+            lambda: (now := evaluations(server)) > done and now, every=interval / 5
+        ), cpu_seconds(server.pid)
+
     load(server, folder, rules, interval)
-    wait_until(lambda: evaluations(server) > before + 1, every=interval / 2)
-    first, began = evaluations(server), cpu_seconds(server.pid)
-    time.sleep(count * interval)  # asking it meanwhile would add to its CPU
-    spent = cpu_seconds(server.pid) - began
-    return spent / (evaluations(server) - first)
+    first, began = after_next(1)
+    time.sleep((count - 0.3) * interval)  # asking it meanwhile would add to its CPU
+    last, ended = after_next()
+    return (ended - began) / (last - first)
 
 
 def check(server, jobs, source):
@@ -64,7 +69,7 @@ def main():
     scale, now = nodes / 25, int(time.time())
     files = [ROOT / f"rules/{source}.yml" for source in SOURCES]
     # Scrapes are written ahead, so that the server does nothing but evaluate while it is timed.
-    series, jobs = busy_cluster.cluster(nodes, now - HOUR, now + 1500)
+    series, jobs = busy_cluster.cluster(nodes, now - HOUR, now + 1800)
     with tempfile.TemporaryDirectory() as temporary, HeadOnlyPrometheus(folder := Path(temporary)) as server:
         busy_cluster.write(series, server.url)
         # A step with a past is dearer to read. That past ends a look-back ago, as nothing marks it stale.
@@ -74,7 +79,7 @@ def main():
             costs["plain"].append(cost(server, folder, PLAIN, 0.02 * scale, 60 // scale**0.5))
             for source, file in zip(SOURCES, files, strict=True):
                 rules = yaml.safe_load(file.read_bytes())["groups"][0]["rules"]
-                costs[source].append(cost(server, folder, rules, 0.3 * scale, 12 // scale**0.5))
+                costs[source].append(cost(server, folder, rules, 0.5 * scale, 12 // scale**0.5))
                 check(server, jobs, source)
         print(f"{8 * nodes} GPUs. Two plain rules: {1000 * statistics.median(costs['plain']):.1f} ms")
         for source in SOURCES:

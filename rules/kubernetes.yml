@@ -191,11 +191,10 @@ groups:
             label_replace(label_replace(label_replace(label_replace(label_replace(
               sum without (container, exported_container) (
                 kube_pod_container_resource_requests{resource=~"(nvidia|amd)_com_(gpu|gpu_shared|mig_.*|.px_nps.)", node!=""} <= 10000
-                and timestamp(kube_pod_container_resource_requests{resource=~"(nvidia|amd)_com_.*"})
-                  >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (
-                    timestamp(kube_pod_container_resource_requests{resource=~"(nvidia|amd)_com_.*"}))
-                unless (kube_pod_container_resource_requests{resource=~"(nvidia|amd)_com_.*", exported_node=""}
-                  and on (cluster) kube_node_status_allocatable{exported_node!=""}))
+                unless timestamp(kube_pod_container_resource_requests{resource=~"(nvidia|amd)_com_.*"})
+                  < on (cluster, job, instance) group_left ()
+                  max by (cluster, job, instance) (timestamp(kube_node_status_allocatable{resource=~"(nvidia|amd)_com_.*"}))
+                unless on (cluster, exported_node) group by (cluster) (kube_node_status_allocatable{exported_node!=""}))
               or kube_pod_init_container_resource_requests{resource=~"(nvidia|amd)_com_(gpu|gpu_shared|mig_.*|.px_nps.)", node!=""} <= 10000,
               "owner", "$1", "namespace", "(.*)"), "owner", "$1", "exported_namespace", "(.+)"),
               "workload", "$1", "pod", "(.*)"), "workload", "$1", "exported_pod", "(.+)"),

@@ -52,10 +52,10 @@ tests:
     input_series:
       - {series: 'kube_node_status_allocatable{node="ops",exported_node="n1",resource="nvidia_com_gpu",job="ksm",instance="i"}', values: 4x10}
       - {series: 'kube_node_status_capacity{node="n2",resource="nvidia_com_gpu"}', values: 2x10}
-      - {series: 'kube_pod_container_resource_requests{node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="p",exported_container="x"}', values: 1x10}
-      - {series: 'kube_pod_container_resource_requests{node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="p",exported_container="y"}', values: 1x10}
-      - {series: 'kube_pod_container_resource_requests{node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="done",exported_container="x"}', values: 1x10}
-      - {series: 'kube_pod_container_resource_requests{node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="gone",exported_container="x"}', values: 1x8}
+      - {series: 'kube_pod_container_resource_requests{job="ksm",instance="i",node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="p",exported_container="x"}', values: 1x10}
+      - {series: 'kube_pod_container_resource_requests{job="ksm",instance="i",node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="p",exported_container="y"}', values: 1x10}
+      - {series: 'kube_pod_container_resource_requests{job="ksm",instance="i",node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="done",exported_container="x"}', values: 1x10}
+      - {series: 'kube_pod_container_resource_requests{job="ksm",instance="i",node="ops",exported_node="n1",resource="nvidia_com_gpu",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="gone",exported_container="x"}', values: 1x8}
       - {series: 'kube_pod_container_resource_requests{node="n1",resource="nvidia_com_gpu",exported_namespace="a",exported_pod="waiting"}', values: 1x10}
       - {series: 'kube_pod_status_phase{phase="Failed",namespace="ops",pod="ksm",exported_namespace="a",exported_pod="done"}', values: 1x10}
     promql_expr_test:
