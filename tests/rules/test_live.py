@@ -40,12 +40,14 @@ def found(recorded, case):
 
 def settled(server, evaluator, cases, seconds):
     """What is recorded once all of it is right, or when the time is up: the tests then say what is not."""
-    deadline = time.monotonic() + seconds
+    began, deadline = time.time(), time.monotonic() + seconds
 
     def done():
         recorded = public(server)
         if time.monotonic() > deadline or all(found(recorded, case) == right(case) for case in cases):
-            return SimpleNamespace(server=server, cases=cases, recorded=recorded, groups=groups_of(evaluator))
+            return SimpleNamespace(
+                server=server, began=began, cases=cases, recorded=recorded, groups=groups_of(evaluator)
+            )
         return None
 
     return evaluator.wait_until(done, "the rules to run", timeout=seconds + 60, every=3)
@@ -102,7 +104,7 @@ def test_the_public_series_have_the_right_values(live, case):
 @pytest.mark.parametrize("case", [case for case in CASES if case not in DIFFERENT])
 def test_the_public_series_equal_the_report(prometheus, case):
     source, cluster = CASES[case][0], CLUSTERS[case]
-    end = time.time() // 60 * 60
+    end = prometheus.began // 60 * 60
     period = Period(end - REPORTED_SECONDS, end)
     with client_of(prometheus.server) as client:
         days = list(measure(client, period, step=900, source=source, selector=f'cluster="{cluster}"'))

@@ -13,6 +13,7 @@ import pytest
 
 from gputally.common.files import exclusive
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
+from gputally.rule_files import recording_stages, rule_files
 from tests.rigs import grafana, nvml
 from tests.rigs.grafana import View
 from tests.rigs.programs import require
@@ -169,6 +170,14 @@ def test_the_history_joins_the_live_scrapes(demo):
         assert (count == pytest.approx(16)) if moment < demo.began else (0 < count < 17.6), cards
     # Runs and workloads that ended in the history do not linger.
     assert instant(demo.url, "max_over_time(count(gputally_run_active)[2d:1m])")[0][1] == 2
+
+
+def test_the_history_has_every_recorded_series(demo):
+    names = {rule["record"] for rules in recording_stages(rule_files("gputally")) for rule in rules}
+
+    found = instant(demo.url, '{__name__=~".+:.+"}', time=demo.first + 3 * DAY + 15 * 3600)
+
+    assert {labels["__name__"] for labels, _ in found} == names
 
 
 def test_every_panel_and_variable_has_data(demo):
