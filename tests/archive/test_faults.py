@@ -27,7 +27,7 @@ REQUESTS = {
     "lfs": PUSH | {FILE: 2, "/objects/batch": 1, "PUT /_lfs/": 1, "/_lfs/verify": 1},
     "xet": PUSH
     | {FILE: 2, "xet-write-token": 1, "/_cas/v1/(chunks|xorb-grants)/": 2, "/xorbs/": 1, "shards": 1},
-    "restore": {INFO: 1, TREE: 2, FILE: 10, "GET /_lfs/": 1},
+    "restore": {INFO: 1, TREE: 3, FILE: 12, "GET /_lfs/": 1},
 }
 
 
@@ -115,5 +115,5 @@ def test_a_run_ends_in_time_and_the_next_leaves_hub_and_disk_equal(
     site.set(timeout=120.0)
     command()
     assert hub.files(repo) == site.files
-    assert len(site.files) == (3 if way == "regular" else 4)
+    assert len(site.files) == (4 if way == "regular" else 5)
     assert len(hub.commits(repo)) == 1
