@@ -15,7 +15,7 @@ T = TypeVar("T")
 SHARED_THREAD_SECONDS = 0.3  # how long `run_in_turn` waits before it gives each call a thread
 
 
-class Outcome(NamedTuple, Generic[T]):
+class CallOutcome(NamedTuple, Generic[T]):
     """What one run of a call returned or raised."""
 
     value: T | None
@@ -33,7 +33,7 @@ class BlockingCall(Generic[T]):
     def __init__(self, function: Callable[[], T]) -> None:
         self._function = function
         self._started_at: float | None = None
-        self._outcome: Outcome[T] | None = None
+        self._outcome: CallOutcome[T] | None = None
         self._finished = threading.Event()
         self._finished.set()
 
@@ -51,7 +51,7 @@ class BlockingCall(Generic[T]):
         """Wait until it is not running, for `seconds` at most. Returns whether it has finished."""
         return self._finished.wait(max(0.0, seconds))
 
-    def take(self) -> Outcome[T] | None:
+    def take(self) -> CallOutcome[T] | None:
         """The last run's outcome, once. None while it is running."""
         if self.running:
             return None
@@ -73,16 +73,16 @@ class BlockingCall(Generic[T]):
         try:
             threading.Thread(target=self._run, daemon=True).start()
         except RuntimeError as error:  # the process is at its limit of threads, which may pass
-            self._finish(Outcome(None, error, time.monotonic(), 0.0))
+            self._finish(CallOutcome(None, error, time.monotonic(), 0.0))
 
     def _run(self) -> None:
         began = time.monotonic()
         try:
-            self._finish(Outcome(self._function(), None, began, time.monotonic() - began))
+            self._finish(CallOutcome(self._function(), None, began, time.monotonic() - began))
         except Exception as error:  # noqa: BLE001 - it is handed to the caller
-            self._finish(Outcome(None, error, began, time.monotonic() - began))
+            self._finish(CallOutcome(None, error, began, time.monotonic() - began))
 
-    def _finish(self, outcome: Outcome[T]) -> None:
+    def _finish(self, outcome: CallOutcome[T]) -> None:
         self._outcome = outcome
         self._finished.set()
 

@@ -17,11 +17,11 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 
-class _Header(msgspec.Struct):
+class _FormatHeader(msgspec.Struct):
     format_version: int
 
 
-class _File(_Header):
+class _File(_FormatHeader):
     """The file's top level. `book` is the released format's key for the SavedState."""
 
     crc32: int  # of `book` as written: one changed digit could make a counter count twice
@@ -57,7 +57,7 @@ class StateFile:
             return SavedState()
 
     def _decode(self, data: bytes) -> SavedState:
-        version = msgspec.json.decode(data, type=_Header).format_version
+        version = msgspec.json.decode(data, type=_FormatHeader).format_version
         if version > FORMAT_VERSION:
             raise Failure(
                 f"{self.path} is in format {version}, which is newer than this release knows",

@@ -26,7 +26,7 @@ class Outcome(Enum):
         return cls.REFUSED if status in ("401", "403") else cls.FAILED if status[0] == "5" else cls.ANSWERED
 
 
-class _Client(list[float | None]):
+class _ClientEntry(list[float | None]):
     """The requests that came with one value of the log's variable. The list itself holds their seconds."""
 
     __slots__ = ("failed", "is_fixed", "label", "refused")
@@ -43,7 +43,7 @@ class ClientLedger:
         self._names, self._limit = names, limit
         self._labelled_by = names.names
         # Kept between flushes, so that a value is seldom labelled twice.
-        self._by_value: defaultdict[str, _Client] = defaultdict(_Client)
+        self._by_value: defaultdict[str, _ClientEntry] = defaultdict(_ClientEntry)
 
     def add(self, requests: Requests, outcomes: Iterable[Outcome | None]) -> None:
         """`outcomes` has None for each request that is no inference."""

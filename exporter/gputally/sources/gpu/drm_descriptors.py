@@ -24,7 +24,7 @@ class Descriptor(NamedTuple):
     node: str  # such as renderD128
 
 
-class _Process(NamedTuple):
+class _WalkedProcess(NamedTuple):
     first_seen: float
     due: float
     descriptors: tuple[Descriptor, ...] | None  # None without permission
@@ -39,7 +39,7 @@ class Descriptors:
     def __init__(self, procfs: Path, clock: Callable[[], float]) -> None:
         self.procfs, self._clock = procfs, clock
         self._lock = threading.Lock()
-        self._processes: dict[str, _Process] = {}
+        self._processes: dict[str, _WalkedProcess] = {}
         self._found: list[Descriptor] = []
         self._walked: float | None = None
         self.complete = False  # whether every process on the host could be looked at
@@ -64,7 +64,7 @@ class Descriptors:
                     process.first_seen if process else now - (int(pid) % 30 if self._walked is None else 0)
                 )
                 due = now + min(now - first_seen, MAX_RESCAN_SECONDS)
-                process = _Process(first_seen, due, self._descriptors(pid))
+                process = _WalkedProcess(first_seen, due, self._descriptors(pid))
             if process:
                 processes[pid] = process
         self._processes = processes

@@ -31,7 +31,7 @@ def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> 
     return DrmReader(host, ("i915", "xe"), open_card)
 
 
-class _Rate:
+class _CounterRate:
     """Turns a counter's readings into its growth per second."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class IntelCard(DrmCard):
 
     def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
         super().__init__(pci, host, fallbacks)
-        self._power, self._dozing = _Rate(), _Rate()
+        self._power, self._dozing = _CounterRate(), _CounterRate()
 
     def find_sensors(self) -> None:
         super().find_sensors()

@@ -13,7 +13,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from gputally.common.blocking import BlockingCall, run_together
 from gputally.hub.messages import CallError
 from gputally.hub.transport import bounded, call_error, streamed
-from gputally.sources.jobs.readings import MAX_FILE_BYTES, Heartbeat, Job, Manifest, parse, parse_rank
+from gputally.sources.jobs.readings import MAX_FILE_BYTES, Heartbeat, HubJob, Manifest, parse, parse_rank
 
 T = TypeVar("T")
 
@@ -46,11 +46,11 @@ def heartbeats(bucket: str, paths: list[str]) -> list[Heartbeat | None]:
     return _read_all(bucket, paths, Heartbeat)
 
 
-def run_jobs(namespace: str, run_id: str) -> list[Job]:
+def run_jobs(namespace: str, run_id: str) -> list[HubJob]:
     return _jobs(HfApi().list_jobs(namespace=namespace, labels={_RUN_LABEL: run_id}))
 
 
-def active_jobs(namespace: str) -> list[Job]:
+def active_jobs(namespace: str) -> list[HubJob]:
     return _jobs(HfApi().list_jobs(namespace=namespace, status=["SCHEDULING", "RUNNING"]))
 
 
@@ -105,7 +105,7 @@ def _read_all(bucket: str, paths: list[str], kind: type[T]) -> list[T | None]:
         return list(pool.map(read, paths))
 
 
-def _jobs(listed: Iterable[Any]) -> list[Job]:
+def _jobs(listed: Iterable[Any]) -> list[HubJob]:
     # By id: a job that starts during a paged listing pushes another onto the next page too.
     return list(
         {
@@ -114,11 +114,11 @@ def _jobs(listed: Iterable[Any]) -> list[Job]:
     )
 
 
-def _job(job: Any) -> Job:
+def _job(job: Any) -> HubJob:
     def unix(moment: datetime.datetime | None) -> float | None:
         return moment.timestamp() if moment else None
 
-    return Job(
+    return HubJob(
         id=job.id,
         stage=job.status.stage,
         run_id=job.labels[_RUN_LABEL],

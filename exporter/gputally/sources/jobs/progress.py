@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import msgspec
 
 from gputally.common.values import parse_duration
-from gputally.sources.jobs.readings import ENDED, ENDED_BADLY, Heartbeat, Job, RunReading
+from gputally.sources.jobs.readings import ENDED, ENDED_BADLY, Heartbeat, HubJob, RunReading
 
 State = Literal["unstarted", "starting", "running", "writing", "stale", "done", "error", "unknown"]
 STATES: tuple[State, ...] = get_args(State)
@@ -67,7 +67,7 @@ class Run(msgspec.Struct, kw_only=True):
 def assess(reading: RunReading, now: float, stale_after: float) -> Run:
     """Work out a run's progress. A worker with no heartbeat for `stale_after` seconds is stale."""
     manifest, jobs = reading.manifest, reading.jobs
-    attempts: dict[int | None, list[Job]] = defaultdict(list)
+    attempts: dict[int | None, list[HubJob]] = defaultdict(list)
     for job in sorted(jobs or (), key=lambda job: job.created_at or 0):
         attempts[job.rank].append(job)
     closing = attempts.pop(None, [])
@@ -113,7 +113,7 @@ def assess(reading: RunReading, now: float, stale_after: float) -> Run:
     )
 
 
-def _worker(reading: RunReading, rank: int, attempts: list[Job], now: float, stale_after: float) -> Worker:
+def _worker(reading: RunReading, rank: int, attempts: list[HubJob], now: float, stale_after: float) -> Worker:
     beat = (reading.heartbeats or {}).get(rank)
     job = attempts[-1] if attempts else None
     unreadable = reading.heartbeats is None or (rank in reading.heartbeats and not beat)
@@ -151,7 +151,7 @@ def _worker(reading: RunReading, rank: int, attempts: list[Job], now: float, sta
     return worker
 
 
-def _state(job: Job | None, beat: Heartbeat | None, stale_before: float, *, told: bool) -> State:
+def _state(job: HubJob | None, beat: Heartbeat | None, stale_before: float, *, told: bool) -> State:
     """A worker's state. `told` says that both the Jobs API and the bucket answered."""
     stage, said = job.stage if job else None, beat.state if beat else None
     # A worker says `done` after its shard is written, so a job that fails later has lost nothing.
@@ -171,7 +171,7 @@ def _state(job: Job | None, beat: Heartbeat | None, stale_before: float, *, told
     return "running" if said == "running" else "writing" if said == "writing" else "unknown"
 
 
-def _cost(reading: RunReading, job: Job, now: float) -> float | None:
+def _cost(reading: RunReading, job: HubJob, now: float) -> float | None:
     seconds = job.running_secs
     if seconds is None and job.started_at:
         end = job.finished_at or (now if job.stage == "RUNNING" else None)
@@ -195,7 +195,7 @@ def _planned_cost(reading: RunReading) -> float | None:
         return None
 
 
-def _eta(workers: Sequence[Worker], closing: Sequence[Job]) -> float | None:
+def _eta(workers: Sequence[Worker], closing: Sequence[HubJob]) -> float | None:
     """Seconds until the slowest shard is done, or None if one is not moving. Shards do not share work."""
     if all(worker.state == "done" for worker in workers):
         return 0.0 if not closing or closing[-1].stage == "COMPLETED" else None

@@ -12,7 +12,7 @@ from gputally.common.errors import Failure
 from gputally.config.jobs import JobsConfig
 from gputally.hub.messages import CallError, Refused
 from gputally.hub.session import Session
-from gputally.sources.jobs.readings import Heartbeat, Job, Manifest, RunReading, newest_first, parse_rank
+from gputally.sources.jobs.readings import Heartbeat, HubJob, Manifest, RunReading, newest_first, parse_rank
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class RunReader:
 
     def active_run_ids(self) -> list[str]:
         jobs = self._ask(
-            f"listing the jobs of {self.namespace}", "active_jobs", list[Job], namespace=self.namespace
+            f"listing the jobs of {self.namespace}", "active_jobs", list[HubJob], namespace=self.namespace
         )
         return newest_first({job.run_id for job in jobs})
 
@@ -98,7 +98,8 @@ class RunReader:
         heartbeats = _attempt(lambda: self._read_heartbeats(run_id), problems)
         call = f"listing the jobs of {self.namespace}"
         jobs = _attempt(
-            lambda: self._ask(call, "run_jobs", list[Job], namespace=self.namespace, run_id=run_id), problems
+            lambda: self._ask(call, "run_jobs", list[HubJob], namespace=self.namespace, run_id=run_id),
+            problems,
         )
         manifest = self._manifests.get(run_id)
         return RunReading(run_id=run_id, manifest=manifest, heartbeats=heartbeats, jobs=jobs, failed=problems)

@@ -42,7 +42,7 @@ class Heartbeat(msgspec.Struct, frozen=True):
     tokens_done_est: _Amount | None = None
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True):
+class HubJob(msgspec.Struct, frozen=True, kw_only=True):
     """The fields of a job that we use.
 
     The rest, which includes its secrets, never leaves the worker process.
@@ -63,7 +63,7 @@ class RunReading(msgspec.Struct, frozen=True, kw_only=True):
     run_id: str
     manifest: Manifest | None
     heartbeats: dict[int, Heartbeat | None] | None  # by rank; None within for one that cannot be read
-    jobs: list[Job] | None
+    jobs: list[HubJob] | None
     prices: dict[str, float] = {}  # dollars a second, by flavor
     gpu_utilization: dict[str, list[float]] = {}  # each GPU's percentage, by job id
     failed: list[str] = []  # the calls that failed, and why

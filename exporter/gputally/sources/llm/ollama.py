@@ -36,7 +36,7 @@ class _Loaded(msgspec.Struct):
     size_vram: _Bytes | None = None
 
 
-class _Running(msgspec.Struct):
+class _LoadedModels(msgspec.Struct):
     models: list[_Loaded] | None
 
 
@@ -55,7 +55,7 @@ def _command(words: Sequence[str], environment: Mapping[str, str]) -> Command | 
 
 
 def _recognise(get: Callable[[str], HttpReply]) -> bool:
-    return get("/api/ps").parse(_Running) is not None
+    return get("/api/ps").parse(_LoadedModels) is not None
 
 
 class OllamaReader:
@@ -65,7 +65,7 @@ class OllamaReader:
         self._weights: dict[str, str] = {}  # by digest
 
     def read(self, hints: Hints) -> BackendReading:
-        loaded = self._http.request("/api/ps").json(_Running).models or []
+        loaded = self._http.request("/api/ps").json(_LoadedModels).models or []
         check_model_count(len(loaded))
         if hints.local:
             self._weights = {

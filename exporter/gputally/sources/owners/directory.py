@@ -33,7 +33,7 @@ _FIXES = {
 }
 
 
-class _Known(NamedTuple):
+class _CachedHolder(NamedTuple):
     """A cached holder of one pid."""
 
     identity: tuple[int, int] | None
@@ -53,7 +53,7 @@ class OwnerDirectory:
         self._own_placement = read_placement(self._procfs, "self")
         self._lookups = Lookups(clock)
         self._schedulers = Schedulers(config, clock)
-        self._known: dict[int, _Known] = {}
+        self._known: dict[int, _CachedHolder] = {}
         self._swept = clock()
 
     def holders(self, pids: Iterable[int]) -> dict[int, Holder]:
@@ -85,7 +85,9 @@ class OwnerDirectory:
     def close(self) -> None:
         self._schedulers.close()
 
-    def _read(self, pid: int, identity: tuple[int, int] | None, before: _Known | None, now: float) -> _Known:
+    def _read(
+        self, pid: int, identity: tuple[int, int] | None, before: _CachedHolder | None, now: float
+    ) -> _CachedHolder:
         # The cgroup first: a process that has since ended is no longer in its own.
         placement, status = read_placement(self._procfs, pid), read_status(self._procfs, pid)
         if status is None or status.ended:
@@ -98,14 +100,16 @@ class OwnerDirectory:
                 # The driver lists a process for a moment after its end.
                 return before._replace(identity=identity, good_until=now + 5)
             if status is None:
-                return _Known(None, _UNKNOWN_HOLDER, _HIDDEN, now, now + MAX_REREAD_SECONDS)
+                return _CachedHolder(None, _UNKNOWN_HOLDER, _HIDDEN, now, now + MAX_REREAD_SECONDS)
         first_seen = before.first_seen if before and before.identity == identity else now
         try:
             holder, gap = self._holder(pid, placement, status)
         except Pending:
-            return _Known(identity, _UNKNOWN_HOLDER, "", now, now)
+            return _CachedHolder(identity, _UNKNOWN_HOLDER, "", now, now)
         # Read a young process again sooner, since most changes come early in its life.
-        return _Known(identity, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS))
+        return _CachedHolder(
+            identity, holder, gap, first_seen, now + min(now - first_seen, MAX_REREAD_SECONDS)
+        )
 
     def _holder(self, pid: int, placement: Placement, status: ProcessStatus) -> tuple[Holder, str]:
         """A process's holder, and what could not be found out about it. Raises Pending."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from gputally.sources.jobs.readings import Heartbeat, Job, Manifest, RunReading
+from gputally.sources.jobs.readings import Heartbeat, HubJob, Manifest, RunReading
 from gputally.stack.demo.story import HOUR, Moment
 
 EVERY_HOURS = 12
@@ -30,7 +30,7 @@ def _run(started: float, now: float) -> RunReading:
         done, latest = now >= ends, min(now, ends)
         stage = "COMPLETED" if done else "RUNNING"
         jobs.append(
-            Job(
+            HubJob(
                 id=job_id,
                 stage=stage,
                 rank=rank,
