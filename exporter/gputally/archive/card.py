@@ -38,6 +38,7 @@ Who held which GPUs and how much of that time they used, a day to a file, writte
 | `serving/` | Requests by route (`table` is `requests`) and by client (`clients`). |
 | `snapshots/` | Range queries. `labels` is JSON text, and `value` is null where it was not finite. |
 | `reports/` | Each day's spreadsheet. |
+| `bills/` | Each closed month's bill. |
 | `queries/` | The files of `gputally snapshot --push`. |
 
 Null means unknown, never zero. Each table covers the same hours, so add up rows within one table only.

@@ -16,12 +16,14 @@ from gputally.common.values import quoted
 from gputally.config import Config
 from gputally.query.client import Client
 from gputally.query.period import ONE_DAY, Period
+from gputally.reports.accounts import Accounts
 from gputally.reports.build import build_report
 from gputally.reports.coverage import day_coverage
 from gputally.reports.output import write_report, write_table
 from gputally.reports.snapshot import bundled_queries, fetched, snapshot_table
+from gputally.usage.kubernetes_labels import LabelKeys
 from gputally.usage.measure import NoData, measure
-from gputally.usage.tables import DayUsage, Record
+from gputally.usage.tables import DayUsage, OwnerRow, Record, WorkloadRow, sort_tables
 
 _COMPLETE = 0.9999
 
@@ -29,6 +31,8 @@ _COMPLETE = 0.9999
 class DayMaker:
     def __init__(self, config: Config, store: Store, client: Client) -> None:
         self._config, self._store, self._client = config, store, client
+        self._accounts = Accounts(config.report.slurm_jobs)
+        self._sacct_failure: Failure | None = None
 
     def measure(self, date: datetime.date) -> DayUsage | None:
         """Measure a day, or return None if Prometheus has no data for it."""
@@ -44,6 +48,7 @@ class DayMaker:
                 why=False,
                 records=True,
                 dormant_after=self._config.report.dormant_after,
+                labels=LabelKeys.of(self._config.report),
             )
         except NoData:
             return None
@@ -62,17 +67,27 @@ class DayMaker:
         The usage file is written last, since it marks the day as complete.
         """
         day, period = Day(usage.day, usage.site), Period(usage.start, usage.end, usage.timezone)
-        failures = self._write_snapshot(day, period, usage.records)
+        usage = self._with_accounts(usage)
+        failures = [*self._write_snapshot(day, period, usage.records), *filter(None, [self._sacct_failure])]
         for extension in ("xlsx", "xls"):
             # A workbook in a format that is no longer asked for must not keep the old figures.
             path = day.report(extension)
             if extension in self._config.archive.formats or (self._store.root / path).exists():
                 # Workbooks go wherever usage/ goes, so they must not name what the details do.
-                failures += self._write_workbook(without_details(usage), period, path)
+                failures += self._write_workbook(_nameless(usage), period, path)
         for folder in DETAILS:
             self._write_details(day.rows_in(folder), encode_details(usage, folder))
         self._store.write(day.usage, encode_usage(usage))
         return failures
+
+    def _with_accounts(self, usage: DayUsage) -> DayUsage:
+        """sacct's files must not keep a day out of the archive: its jobs can be looked up later."""
+        try:
+            usage = usage if self._sacct_failure else self._accounts.add_to(usage)
+        except UsageFailure as failure:
+            self._sacct_failure = failure
+        sort_tables(usage)
+        return usage
 
     def _period(self, date: datetime.date) -> Period:
         """A day's period, less the hours that a neighbouring day has after a change of time zone."""
@@ -93,7 +108,9 @@ class DayMaker:
     def _write_workbook(self, usage: DayUsage, period: Period, path: str) -> list[Failure]:
         with self._store.writing(path) as target:
             try:
-                write_report(build_report([usage], period, STEP, self._config.report), target)
+                write_report(
+                    build_report([usage], period, STEP, self._config.report, accounts=Accounts(None)), target
+                )
             except Failure as failure:
                 if isinstance(failure.__cause__, OSError):  # the next run finishes the day
                     raise
@@ -139,6 +156,15 @@ def answers(client: Client, now: float) -> bool:
     except Failure:
         return False
     return True
+
+
+def _nameless(usage: DayUsage) -> DayUsage:
+    """Without the details, but for what decides the workloads' teams and prices."""
+    kept = [*OwnerRow.__struct_fields__, "host", "labels", "account"]
+    rows = [
+        WorkloadRow(workload="", **{name: getattr(row, name) for name in kept}) for row in usage.workloads
+    ]
+    return msgspec.structs.replace(without_details(usage), workloads=rows)
 
 
 def is_complete(usage: DayUsage) -> bool:

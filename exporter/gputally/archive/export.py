@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from gputally.archive.closing import Closer
 from gputally.archive.compare import has_grown, has_same_gpus, may_be_same_fleet, same_fleet
 from gputally.archive.day import DayMaker, answers, is_complete
 from gputally.archive.due import DueDays, last_finished
@@ -34,6 +35,7 @@ _NOISE = 0.001  # by this fraction, two measurements of a whole day may differ
 class ExportRequest:
     now: float
     date: datetime.date | None = None
+    month: datetime.date | None = None  # to close, whenever it ended
     force: bool = False
     dry_run: bool = False
 
@@ -76,6 +78,7 @@ class _Export:
         self._client, self._hub = client, hub
         self._maker = DayMaker(config, store, client)
         self._agenda = DueDays(config, store, client, request.now)
+        self._closer = Closer(config, store, request.now, say, dry_run=request.dry_run)
         self._journal = store.journal
         self._listing: Listing | None = None
         self._on_disk: set[Day] = set()
@@ -88,7 +91,9 @@ class _Export:
             self._look_at_hub()
         hub_answers = not self._failures
         with self._noting_failure():
-            self._archive_days()
+            if not self._request.month:
+                self._archive_days()
+        self._close_months()
         if elsewhere := self._own(self._on_hub - days_on_disk(self._store.root)):
             self._say(
                 f"The Hub has {counted(len(elsewhere), 'day')} that this disk lacks: see `gputally restore`."
@@ -119,6 +124,19 @@ class _Export:
 
     def _own(self, days: set[Day]) -> set[datetime.date]:
         return {day.date for day in days if day.site == self._store.site}
+
+    def _close_months(self) -> None:
+        """Not after a failure, which may have left a month without some of its days."""
+        request, on_hub = self._request, self._listing.files if self._listing else {}
+        if self._failures or request.date:
+            return
+        if request.month:
+            with self._noting_failure():
+                self._closer.close_on_request(request.month, on_hub, force=request.force)
+            return
+        for month in self._closer.due(on_hub):
+            with self._noting_failure():
+                self._closer.close(month, on_hub)
 
     def _look_at_hub(self) -> None:
         if not self._hub or not (listing := self._hub.listing()):

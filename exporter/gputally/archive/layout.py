@@ -13,7 +13,10 @@ CARD = "README.md"
 # The folders beside usage/ that have a file of each day's further tables.
 DETAILS = tuple(dict.fromkeys(table.folder for table in TABLES.values() if table.folder != USAGE_FOLDER))
 # The folders whose files belong to no day, each with the paths that it may hold.
-LONE_FILES = {"queries": r"[^./\\][^/\\]*"}
+LONE_FILES = {
+    "queries": r"[^./\\][^/\\]*",
+    "bills": rf"\d{{4}}/gpu-bill-\d{{4}}-\d\d(?:-{SITE})?\.(?:json|xlsx|html|focus\.csv)",
+}
 # A public repo gets the other folders only with `archive.allow_public_details`.
 _PUBLIC = ("snapshots", "reports", USAGE_FOLDER, "queries")
 FOLDERS = ("snapshots", "reports", USAGE_FOLDER, *DETAILS, *LONE_FILES)

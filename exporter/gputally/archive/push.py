@@ -73,7 +73,9 @@ def push(store: Store, hub: Dataset, say: Say) -> None:
         extras = {} if card_failure else _settle_card(store, card)
         take_new_name(store, hub, listing, say)
         plan.make(listing)
-        if any(path.startswith("reports/") for files in plan.days.values() for path in files):
+        if any(
+            path.endswith((".xlsx", ".xls")) for files in (*plan.days.values(), plan.lone) for path in files
+        ):
             extras |= _attributes(store, hub, listing)
         return plan.commits(extras)
 

@@ -1,6 +1,7 @@
 """Reports from the archive's usage rows, with no Prometheus. One day is in memory at a time."""
 
 import datetime
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from gputally.archive.detail_rows import DetailReader
 from gputally.archive.layout import CARD, Day, days_on_disk
 from gputally.archive.store import read_card, read_if_whole
 from gputally.archive.usage_rows import STEP, Damaged, observed_hours, read_usage
-from gputally.common.errors import Failure, UsageFailure
+from gputally.common.errors import UsageFailure
 from gputally.common.values import format_duration
 from gputally.config import Config
 from gputally.query.period import ONE_DAY, Period, midnight
@@ -33,20 +34,14 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
         )
     if scope and step % DAY:  # owners' hours are archived by the day
         step = DAY
-    root, whole = config.archive.directory, _whole_days(period)
-    read_card(root / CARD, root / CARD)  # refuses a newer format
-    reader = _Reader(root, whole)
-    try:
-        return build_report(
-            reader.days(), whole, step, config.report, warnings=reader.warnings(period), scope=scope
-        )
-    except EmptyPeriod:
-        cause = reader.damage[0] if reader.damage else f"{root} holds none of {day_ranges(reader.dates)}"
-        fix = "run `gputally restore` or `gputally export`, or name another period"
-        raise Failure(f"There is nothing to report, as {cause}", fix) from None
+    whole = whole_days(period)
+    reader = ArchivedDays(config.archive.directory, whole)
+    cut = [f"The archive holds whole days, so this report covers {day_ranges(reader.dates)}."]
+    warnings = itertools.chain(cut if period != whole else (), reader.warnings())
+    return build_report(reader.days(), whole, step, config.report, warnings=warnings, scope=scope)
 
 
-def _whole_days(period: Period) -> Period:
+def whole_days(period: Period) -> Period:
     dates = [date for date, part in period.days() if part == Period.of_days(date, date, period.timezone)]
     if not dates:
         raise UsageFailure(
@@ -55,9 +50,12 @@ def _whole_days(period: Period) -> Period:
     return Period.of_days(dates[0], dates[-1], period.timezone)
 
 
-class _Reader:
-    def __init__(self, root: Path, period: Period) -> None:
-        self._root, self._period = root, period
+class ArchivedDays:
+    """A period of whole days, of every site or of one."""
+
+    def __init__(self, root: Path, period: Period, *, site: str | None = None) -> None:
+        read_card(root / CARD, root / CARD)  # refuses a newer format
+        self._root, self._period, self._site = root, period, site
         self.dates = [date for date, _ in period.days()]
         self.damage: list[str] = []
         self._details = DetailReader(root)
@@ -67,9 +65,21 @@ class _Reader:
         self._cards: dict[str, tuple[Day, set[str]]] = {}  # by site, of the day last looked at
 
     def days(self) -> Iterator[DayUsage]:
+        """Raises EmptyPeriod at its end if there was no data."""
+        found = False
+        for usage in self._days():
+            found = found or bool(usage.totals or usage.models)
+            yield usage
+        if not found:
+            cause = self.damage[0] if self.damage else f"{self._root} holds none of {day_ranges(self.dates)}"
+            fix = "run `gputally restore` or `gputally export`, or name another period"
+            raise EmptyPeriod(f"There is nothing to report, as {cause}", fix)
+
+    def _days(self) -> Iterator[DayUsage]:
         dates, held = set(self.dates), _Dates(list)
         for day in sorted(day for day in days_on_disk(self._root) if day.date in dates):
-            held[day.site].append(day.date)
+            if self._site in (None, day.site):
+                held[day.site].append(day.date)
         for date, part in self._period.days():
             usages, absent = [], []
             for site in sorted(held):
@@ -91,10 +101,8 @@ class _Reader:
                 else:
                     self._missing[site].append(date)
 
-    def warnings(self, asked: Period) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """The warnings, lazily, since they are known only once the days have been read."""
-        if asked != self._period:
-            yield f"The archive holds whole days, so this report covers {day_ranges(self.dates)}."
         for site, dates in self._missing.items():
             yield f"The archive lacks {day_ranges(dates)}" + (f" of the site {site}." if site else ".")
         yield from (sentence.format(day_ranges(dates)) for sentence, dates in self._doubts.items())

@@ -23,6 +23,7 @@ from gputally.query.selectors import parse_selector
 from gputally.reports.timeline import DAY
 from gputally.reports.wording import day_ranges
 from gputally.usage.held_timeline import Follow
+from gputally.usage.kubernetes_labels import LabelKeys
 from gputally.usage.measure import NoData, measure, oldest_data
 from gputally.usage.tables import DayUsage
 
@@ -48,6 +49,7 @@ class LongPeriod:
         self._passed_over: defaultdict[str, list[datetime.date]] = defaultdict(list)  # by reason
         self._starts_late = self._by_day = False
         self._dormant_after = config.report.dormant_after
+        self._labels = LabelKeys.of(config.report)
         self._details = DetailReader(config.archive.directory)
 
     def days(self, follow: Follow | None = None) -> Iterator[DayUsage]:
@@ -107,6 +109,7 @@ class LongPeriod:
                 selector=self._selector,
                 dormant_after=self._dormant_after,
                 follow=follow,
+                labels=self._labels,
             ):
                 if usage.end > start:
                     start = usage.end

@@ -14,6 +14,7 @@ COMMANDS = {
     "serve": "Run the exporter alone.",
     "demo": "Run `up` on a simulated fleet with a week of history.",
     "report": "Report allocated versus used GPUs.",
+    "bill": "Work out what each team owes.",
     "snapshot": "Write range queries to a file.",
     "export": "Archive each finished day, and push to the Hub.",
     "restore": "Bring the archive back from the Hub.",

@@ -41,9 +41,13 @@ class Asked(NamedTuple):
     """The period that a command was asked for."""
 
     period: Period  # it ends no later than now
-    unfinished: bool
+    planned: Period  # all of it, with any part that is still to come
     by_default: bool = False
     notes: tuple[str, ...] = ()  # for the person who runs the command, not for the file's readers
+
+    @property
+    def unfinished(self) -> bool:
+        return self.planned.end > self.period.end
 
     @property
     def warnings(self) -> list[str]:
@@ -63,22 +67,23 @@ class Asked(NamedTuple):
         return Failure(f"{no_data.cause.removesuffix('.')}; {hint}")
 
 
-def period_options(step_help: str) -> Callable[[Command], Command]:
-    options = (
+def period_options(step_help: str | None, *, monthly: bool = False) -> Callable[[Command], Command]:
+    """With no `step_help` there is no --step. A `monthly` command takes last month by default."""
+    of_day, of_month = ("", " [default: last]") if monthly else (" [default: yesterday]", "")
+    options = [
         click.option("--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]"),
-        click.option(
-            "--date", metavar="DAY", help="A day, such as 2026-11-03 or today. [default: yesterday]"
-        ),
+        click.option("--date", metavar="DAY", help=f"A day, such as 2026-11-03 or today.{of_day}"),
         click.option("--week", metavar="WEEK", help="Monday to Sunday, such as 2026-W48, this or last."),
-        click.option("--month", metavar="MONTH", help="A month, such as 2026-11, this or last."),
+        click.option("--month", metavar="MONTH", help=f"A month, such as 2026-11, this or last.{of_month}"),
         click.option("--year", metavar="YEAR", help="A year, such as 2026, this or last."),
         click.option("--start", metavar="TIME", help="ISO 8601, Unix seconds, a day, or such as '2h ago'."),
         click.option("--end", metavar="TIME", help="The first moment left out. [default: now]"),
         click.option(
             "--timezone", metavar="ZONE", help="Whose days count. [default: report.timezone, or UTC]"
         ),
-        click.option("--step", type=ParsedValue("duration", parse_step), help=step_help),
-    )
+    ]
+    if step_help:
+        options.append(click.option("--step", type=ParsedValue("duration", parse_step), help=step_help))
 
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -170,7 +175,7 @@ def asked_between(
         raise UsageFailure(
             f"{opening}, and is longer than the limit of ten years", f"give a later {names[0]}"
         )
-    return Asked(period, unfinished=end > present)
+    return Asked(period, planned=Period(start, end, timezone))
 
 
 def read(origin: str, parse: Callable[..., T], *arguments: object) -> T:

@@ -47,6 +47,7 @@ class Journal(msgspec.Struct, kw_only=True):
     grown: set[datetime.date] = set()  # days measured again, which may replace a thinner copy of ours
     pushed: dict[datetime.date, str] = {}  # the start of each usage file's checksum, as we sent it
     restored: set[datetime.date] = set()  # from the Hub under our name, and not yet known to be ours
+    closes_from: datetime.date | None = None  # the first month whose bill is closed unasked
     card: str = ""  # checksum of the card when it was last the same here and on the Hub
 
     def samples(self) -> Iterator[tuple[Metric, tuple[()], float]]:

@@ -58,6 +58,9 @@ class Rate:
                 f"{quoted(self.gpu_model)} names no GPU model, so leave it out to match them all"
             )
 
+    def __hash__(self) -> int:
+        return hash(str(self.price) + self.gpu_model + self.host)  # a dict of labels has none
+
     def __str__(self) -> str:
         labels = ", ".join(f"{key}: {value}" for key, value in self.node_labels.items())
         parts = {

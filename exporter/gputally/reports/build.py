@@ -10,6 +10,7 @@ from gputally.common.errors import Failure
 from gputally.config.report import ReportConfig
 from gputally.query.period import Period
 from gputally.reports import columns
+from gputally.reports.accounts import Accounts
 from gputally.reports.attribution import Attribution
 from gputally.reports.coverage import Coverage, covered
 from gputally.reports.day_warnings import DayWarnings
@@ -31,10 +32,18 @@ from gputally.usage.sources import NAMES
 from gputally.usage.tables import DayUsage
 
 MAX_WARNINGS = 50
+FLEET_DOUBTS = (
+    "The fleet's data for this period has gaps or doubts, which may touch these figures too: the "
+    "whole report's warnings name them."
+)
 
 
 class EmptyPeriod(Failure):
     """The whole period is empty."""
+
+
+class Stranger(Failure):
+    """The team or owner that was asked for held nothing."""
 
 
 def build_report(
@@ -45,12 +54,13 @@ def build_report(
     *,
     warnings: Iterable[str] = (),
     scope: Scope = EVERYONE,
+    accounts: Accounts | None = None,
 ) -> Report:
     """Build a report from days in any order, one for each site. Raises EmptyPeriod.
 
-    `warnings` is read after `days`, so it may be lazy.
+    `warnings` is read after `days`, so it may be lazy. `accounts` saves reading sacct's files again.
     """
-    fold = _Fold(period, step, config, scope)
+    fold = _Fold(period, step, config, scope, accounts)
     for day in days:
         fold.add(day)
     return fold.report(warnings)
@@ -59,9 +69,11 @@ def build_report(
 class _Fold:
     """The running sums of a report."""
 
-    def __init__(self, period: Period, step: float, config: ReportConfig, scope: Scope) -> None:
+    def __init__(
+        self, period: Period, step: float, config: ReportConfig, scope: Scope, accounts: Accounts | None
+    ) -> None:
         self._period, self._step, self._config, self._scope = period, step, config, scope
-        self._attribution = Attribution(config)
+        self._attribution = Attribution(config, accounts)
         self._prices = self._attribution.prices
         self._coverage = Coverage()
         self._timeline = Timeline(period, step)
@@ -145,7 +157,7 @@ class _Fold:
             sources=self._ranked_sources(),
             currency=self._prices.currency if self._prices.in_use or self._config.electricity_price else None,
             notice=notice_of(self._config.notice, places),
-            warnings=_at_most(list(dict.fromkeys(warnings))),
+            warnings=at_most(warnings),
             totals=totals,
             rows=tables,
             timeline=self._timeline,
@@ -159,7 +171,7 @@ class _Fold:
         """A mistyped name must not pass for somebody who used nothing."""
         is_known = self._scope.owner is None and self._scope.team in self._config.teams
         if self._scope and not is_known and not self._sums.tallies["owners"]:
-            raise Failure(
+            raise Stranger(
                 f"No GPU was held by {printable(str(self._scope))} in {period_text(self._period)}",
                 "check the name in the whole report, or name another period",
             )
@@ -240,10 +252,7 @@ class _Fold:
         if not self._scope:
             yield from (*self._attribution.warnings(), *self._warnings)
         elif any(self._warnings) or any(self._coverage.warnings()):
-            yield (
-                "The fleet's data for this period has gaps or doubts, which may touch these figures too: the "
-                "whole report's warnings name them."
-            )
+            yield FLEET_DOUBTS
 
 
 def _hours_by_source(day: DayUsage) -> dict[str, float | None]:
@@ -253,7 +262,9 @@ def _hours_by_source(day: DayUsage) -> dict[str, float | None]:
     return {source: hours if observed else None for source, hours in given.items()}
 
 
-def _at_most(warnings: list[str]) -> list[str]:
+def at_most(warnings: list[str]) -> list[str]:
+    """Each once, up to the limit."""
+    warnings = list(dict.fromkeys(warnings))
     if len(warnings) <= MAX_WARNINGS:
         return warnings
     left = len(warnings) - MAX_WARNINGS

@@ -8,10 +8,13 @@ from gputally.config.report import DEFAULT_PRICE, ReportConfig
 from gputally.query.client import Client
 from gputally.query.period import Period, midnight
 from gputally.reports.build import build_report
+from gputally.reports.check_matches import Matches, check_sacct
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Row
 from gputally.reports.wording import cell_text, decimals
+from gputally.usage.kubernetes_labels import LabelKeys
 from gputally.usage.measure import NoData, measure
+from gputally.usage.tables import DayUsage
 
 _HOUR = 3600
 _SHORTEST = 300  # seconds; a day that is younger may not have had two scrapes
@@ -19,14 +22,17 @@ _SHORTEST = 300  # seconds; a day that is younger may not have had two scrapes
 
 def check_report(client: Client, config: ReportConfig, now: float) -> Iterator[Finding]:
     period = _last_hour(math.floor(now), config.timezone)
-    if not (report := _report(client, config, period, "auto")):
+    yield from check_sacct(config)
+    if not (days := _days(client, config, period, "auto")):
         text = (
             f"has no GPU series from {period.local(period.start):%H:%M} to {period.local(period.end):%H:%M}"
         )
         yield Finding(Level.WARNING, "prometheus", text, "have it scrape gputally or another GPU exporter")
         return
+    report, matches = build_report(days, period, _HOUR, config), Matches(config, days[0])
     for source, hours in report.sources.items():
-        alone = _report(client, config, period, source) if report.other_sources else report
+        own = _days(client, config, period, source) if report.other_sources else days
+        alone = build_report(own, period, _HOUR, config) if own else None
         shown = _gpus(alone, alone.totals["observed_gpu_hours"]) if alone else "no GPUs by itself"
         counted = f", and a report takes {_gpus(report, hours)} from it" if report.other_sources else ""
         yield Finding(Level.OK, f"source {source}", f"shows {shown}{counted}")
@@ -34,7 +40,8 @@ def check_report(client: Client, config: ReportConfig, now: float) -> Iterator[F
         subject = (row["gpu_model"] or "unknown model") + (f" in {row['cluster']}" if row["cluster"] else "")
         level = Level.ABSENT if row["price_per_hour"] is None else Level.OK
         gpus = _gpus(report, row["observed_gpu_hours"])
-        yield Finding(level, f"price of {subject}", f"{_price(row, report, config)}, for {gpus}")
+        yield Finding(level, f"price of {subject}", f"{_price(row, report, config, matches)}, for {gpus}")
+    yield from matches.findings()
     for warning in report.warnings:
         yield Finding(Level.WARNING, "report of the last hour", warning.removesuffix("."))
 
@@ -47,14 +54,14 @@ def _last_hour(now: float, timezone: str) -> Period:
     return Period(max(began, now - _HOUR), now, timezone)
 
 
-def _report(client: Client, config: ReportConfig, period: Period, source: str) -> Report | None:
+def _days(client: Client, config: ReportConfig, period: Period, source: str) -> list[DayUsage]:
+    after, labels = config.dormant_after, LabelKeys.of(config)
     try:
-        days = measure(
-            client, period, step=_HOUR, source=source, why=False, dormant_after=config.dormant_after
-        )
-        return build_report(days, period, _HOUR, config)
+        return [
+            *measure(client, period, step=_HOUR, source=source, why=False, dormant_after=after, labels=labels)
+        ]
     except NoData:
-        return None
+        return []
 
 
 def _gpus(report: Report, gpu_hours: float | None) -> str:
@@ -67,12 +74,14 @@ def _gpus(report: Report, gpu_hours: float | None) -> str:
     return "1 GPU" if count == "1" else f"{count} GPUs"
 
 
-def _price(row: Row, report: Report, config: ReportConfig) -> str:
+def _price(row: Row, report: Report, config: ReportConfig, matches: Matches) -> str:
     if (price := row["price_per_hour"]) is None:
         return "none in report.prices"
     key = config.price_key(row["gpu_model"])
     published = key == DEFAULT_PRICE and key not in config.prices
     origin = "as its exporter publishes" if published else f"by `{key}` in report.prices"
+    if matches.has_rate(row["cluster"], row["gpu_model"], price):
+        origin = "by report.rates"
     return (
         f"{cell_text(price, Kind.PRICE, decimals(Kind.PRICE, [price]))} {report.currency} an hour, {origin}"
     )

@@ -38,19 +38,19 @@ def check_outputs(paths: Sequence[Path], formats: Sequence[str], *, rows: int = 
 
 def write_report(report: Report, *paths: Path) -> None:
     check_outputs(paths, REPORT_FORMATS, rows=len(report.timeline))
-    _write_all(paths, lambda writer, file: writer.write_report(report, file))
+    write_all(paths, lambda path, file: _writer(path).write_report(report, file))
 
 
 def write_table(table: Table, *paths: Path) -> None:
     check_outputs(paths, TABLE_FORMATS)
-    _write_all(paths, lambda writer, file: writer.write_table(table, file))
+    write_all(paths, lambda path, file: _writer(path).write_table(table, file))
 
 
 def format_of(path: Path) -> str:
     return path.suffix.lower().removeprefix(".")
 
 
-def _write_all(paths: Sequence[Path], write: Callable[[ModuleType, BinaryIO], None]) -> None:
+def write_all(paths: Sequence[Path], write: Callable[[Path, BinaryIO], None]) -> None:
     with contextlib.ExitStack() as renames:
         for path in paths:
             renames.enter_context(_explained(path))
@@ -58,10 +58,14 @@ def _write_all(paths: Sequence[Path], write: Callable[[ModuleType, BinaryIO], No
             file = renames.enter_context(replacing(target))
             if target.exists():  # a report names people, so one that was kept private stays so
                 os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
-            write(importlib.import_module(f"gputally.reports.formats.{format_of(path)}"), file)
+            write(path, file)
             # A full disk must show now, before the first rename.
             file.flush()
             os.fsync(file.fileno())
+
+
+def _writer(path: Path) -> ModuleType:
+    return importlib.import_module(f"gputally.reports.formats.{format_of(path)}")
 
 
 def _target(path: Path) -> Path:

@@ -28,6 +28,7 @@ class Column:
     title: str  # in sheets and pages
     kind: Kind = Kind.TEXT
     optional: bool = False  # a sheet leaves it out when no row has it
+    places: int | None = None  # its decimals, where they do not depend on the figures
 
     @property
     def numeric(self) -> bool:

@@ -5,6 +5,7 @@ import itertools
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from gputally.query.period import ONE_DAY, Period, midnight
@@ -78,14 +79,16 @@ def column_decimals(columns: Iterable[Column], rows: Sequence[Row]) -> dict[str,
             return column.kind
         return column.key
 
-    numeric = [column for column in columns if column.numeric]
+    columns = list(columns)
+    fixed = {column.key: column.places for column in columns if column.places is not None}
+    numeric = [column for column in columns if column.numeric and column.key not in fixed]
     places = {
         shared: decimals(
             kind, (row[column.key] for column in numeric if unit(column) == shared for row in rows)
         )
         for shared, kind in {unit(column): column.kind for column in numeric}.items()
     }
-    return {column.key: places[unit(column)] for column in numeric}
+    return {column.key: places[unit(column)] for column in numeric} | fixed
 
 
 def cell_text(value: Any, kind: Kind, places: int = 1) -> str:
@@ -95,7 +98,8 @@ def cell_text(value: Any, kind: Kind, places: int = 1) -> str:
         return printable(str(value))
     if kind in (Kind.TIME, Kind.LOCAL_TIME):
         return f"{value:%Y-%m-%d %H:%M:%S}"
-    value *= 1 + 1e-13  # a half rounds up, as it does in a spreadsheet
+    if not isinstance(value, Decimal):
+        value *= 1 + 1e-13  # a half rounds up, as it does in a spreadsheet
     return f"{value:.1%}" if kind is Kind.RATIO else f"{value:,.{places}f}"
 
 

@@ -34,6 +34,7 @@ def account(fleet: Fleet, usage: DayUsage) -> None:
     }
     usage.totals = list(totals.values())
     usage.gpus = [_gpu_row(grid, card) for card in cards if card.listed]
+    usage.unlisted_gpus = [_gpu_row(grid, card) for card in cards if not card.listed]
     told = {key for key, row in totals.items() if row.allocated_gpu_hours is not None}
     holdings = (holding for holding in fleet.holdings if holding.place.fleet in told)
     for own in grouped(holdings, lambda holding: (holding.holder, holding.place.cluster)).values():

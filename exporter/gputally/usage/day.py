@@ -10,11 +10,12 @@ from gputally.usage.dormancy import mark_dormant
 from gputally.usage.expected import Attendance
 from gputally.usage.feed import Feed
 from gputally.usage.held_timeline import Follow, fill_dormant, timeline_of
+from gputally.usage.kubernetes_labels import NO_LABELS, LabelKeys, add_labels
 from gputally.usage.merge.cards import merge_cards
 from gputally.usage.merge.claims import rename_claimed
 from gputally.usage.merge.nodes import machines_of
 from gputally.usage.merge.schedules import apply_schedules
-from gputally.usage.model import ALLOCATED, Adapter, Evidence, Fleet, Node
+from gputally.usage.model import ALLOCATED, Adapter, Evidence, Fleet, Node, Place
 from gputally.usage.records import records_of
 from gputally.usage.sources import KUBERNETES
 from gputally.usage.tables import DayUsage, TotalRow, sort_tables
@@ -36,6 +37,7 @@ def fill_day(
     moments: Sequence[float] = (),
     dormant_after: float = DORMANT_AFTER,
     follow: Follow | None = None,
+    labels: LabelKeys = NO_LABELS,
 ) -> None:
     """`usage` comes with its empty timeline. It gets snapshot records at the `moments`."""
     adapters = sources.adapters(source)
@@ -55,9 +57,8 @@ def fill_day(
     _name_sources(
         fleet, usage, [source] if source in found else [] if source != sources.AUTO else list(found)
     )
-    prices = {key: price for evidence in found.values() for key, price in evidence.prices.items()}
-    for row in usage.totals:
-        row.price_per_hour, row.currency = prices.get((row.cluster, row.gpu_model), (None, ""))
+    _fill_prices(usage, {key: price for evidence in found.values() for key, price in evidence.prices.items()})
+    add_labels(feed, labels, fleet, usage)
     _fill_coverage(feed, fleet, attendance, usage)
 
     usage.warnings += [warning for name in usage.sources for warning in found[name].warnings]
@@ -109,6 +110,19 @@ def _name_sources(fleet: Fleet, usage: DayUsage, seen: list[str]) -> None:
     usage.sources = {name: hours[name] if len(seen) > 1 else sum(hours.values()) for name in seen}
     if seen:
         usage.source = max(seen, key=lambda name: round(usage.sources[name], 3))
+
+
+def _fill_prices(usage: DayUsage, published: Mapping[Place, tuple[float, str]]) -> None:
+    """A host that publishes no price, or one in another currency, takes the highest for its model."""
+    for row in usage.totals:
+        own = {
+            place: price for place, price in published.items() if place.fleet == (row.cluster, row.gpu_model)
+        }
+        if own:
+            row.price_per_hour, row.currency = max(own.values())
+            usage.published_prices |= {
+                place: price for place, (price, unit) in own.items() if unit == row.currency
+            }
 
 
 def _fill_coverage(feed: Feed, fleet: Fleet, attendance: Attendance, usage: DayUsage) -> None:

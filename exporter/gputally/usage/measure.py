@@ -18,6 +18,7 @@ from gputally.usage.expected import FORGET_AFTER_SECONDS, LOOK_BACK_SECONDS
 from gputally.usage.fetch import Fetcher, Index, any_samples, listed, selectors_of
 from gputally.usage.grid import DAY, Grid
 from gputally.usage.held_timeline import Follow
+from gputally.usage.kubernetes_labels import NO_LABELS, LabelKeys
 from gputally.usage.tables import DayUsage, Slice
 
 MAX_HISTORY_SECONDS = 5 * 366 * DAY  # how far back `oldest_data` looks
@@ -40,6 +41,7 @@ def measure(
     records: bool = False,
     dormant_after: float = DORMANT_AFTER,
     follow: Follow | None = None,
+    labels: LabelKeys = NO_LABELS,
 ) -> Iterator[DayUsage]:
     """Each day of the period, empty ones too. It ends in `NoData` if all were empty.
 
@@ -62,7 +64,7 @@ def measure(
             moments = [at for at in edges[:-1] if records and round(at - period.start, 3) % step == 0]
             with client.another() as own:
                 feed = Fetcher(own, Grid(part.start, end, step), selector, index)
-                fill_day(feed, source, usage, moments, dormant_after, follow)
+                fill_day(feed, source, usage, moments, dormant_after, follow, labels)
                 usage.warnings += own.take_warnings()
         return usage
 

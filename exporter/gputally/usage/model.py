@@ -272,7 +272,7 @@ class Evidence:
 
     nodes: list[Node] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
-    prices: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # by cluster and GPU model
+    prices: dict[Place, tuple[float, str]] = field(default_factory=dict)  # each with its currency
     queued: dict[tuple[str, str], float] = field(default_factory=dict)  # GPU-hours, by the same
     warnings: list[str] = field(default_factory=list)
     requests: list[RouteRow] = field(default_factory=list)

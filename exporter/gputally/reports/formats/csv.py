@@ -20,12 +20,16 @@ def write_table(table: Table, file: BinaryIO) -> None:
     writer.writerows([_cell(row[column.key], column.kind) for column in table.columns] for row in table.rows)
 
 
+def text_cell(name: str) -> str:
+    text = printable(name)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def _cell(value: Any, kind: Kind) -> object:
     if value is None:
         return ""
     if kind is Kind.TEXT:
-        text = printable(value)
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+        return text_cell(value)
     if kind is Kind.TIME:
         return value.isoformat().replace("+00:00", "Z")
     if kind is Kind.LOCAL_TIME:  # with no zone, Excel reads it as a date

@@ -20,7 +20,7 @@ from gputally.reports.wording import printable, short_number
 _MOST_ACTIONS = 5
 
 
-def write_report(report: Report, file: BinaryIO) -> None:
+def render(template: str, **values: object) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("gputally.reports.page", ""),
         autoescape=True,
@@ -32,7 +32,12 @@ def write_report(report: Report, file: BinaryIO) -> None:
     pages.filters |= {"label": label, "short_number": short_number}
     # Inside a style sheet, only an escape is sure to stay text.
     pages.filters["css_text"] = lambda text: "".join(f"\\{ord(letter):x} " for letter in printable(text))
-    page = pages.get_template("report.html").render(
+    return pages.get_template(template).render(**values)
+
+
+def write_report(report: Report, file: BinaryIO) -> None:
+    page = render(
+        "report.html",
         report=report,
         title=summary.title(report),
         provenance=summary.provenance(report),

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
 import msgspec
@@ -8,7 +8,6 @@ from gputally.reports.table import Row
 
 
 def write_report(report: Report, file: BinaryIO) -> None:
-    """Write one row to a line, so that a long timeline is never held whole and the file can be compared."""
     period = report.period
     head = {
         "start": period.local(period.start),
@@ -27,12 +26,15 @@ def write_report(report: Report, file: BinaryIO) -> None:
         "totals": report.totals,
         "small_savings": report.small_savings,
     }
-    file.write(msgspec.json.format(msgspec.json.encode(head)).removesuffix(b"\n}"))
-    tables: dict[str, Iterable[Row]] = {**report.rows, "timeline": report.timeline}
+    write_document(head, {**report.rows, "timeline": report.timeline}, file)
+
+
+def write_document(head: Row, tables: Mapping[str, Iterable[Row]], file: BinaryIO) -> None:
+    """Write one row to a line, so that a long timeline is never held whole and the file can be compared."""
+    encode = msgspec.json.Encoder(decimal_format="number").encode
+    file.write(msgspec.json.format(encode(head)).removesuffix(b"\n}"))
     for name, rows in tables.items():
         file.write(f',\n  "{name}": ['.encode())
-        file.writelines(
-            (b",\n    " if index else b"\n    ") + msgspec.json.encode(row) for index, row in enumerate(rows)
-        )
+        file.writelines((b",\n    " if index else b"\n    ") + encode(row) for index, row in enumerate(rows))
         file.write(b"\n  ]")
     file.write(b"\n}\n")

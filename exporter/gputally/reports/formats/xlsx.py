@@ -22,7 +22,7 @@ _CHART_GAP = 10  # pixels
 
 
 def write_report(report: Report, file: BinaryIO) -> None:
-    with _workbook(file) as book:
+    with new_workbook(file) as book:
         # Dated by its period, so that the same data gives the same bytes.
         made = datetime.datetime.fromtimestamp(report.period.end, datetime.UTC)
         book.workbook.set_properties({"title": summary.title(report), "created": made})
@@ -35,7 +35,7 @@ def write_report(report: Report, file: BinaryIO) -> None:
 
 
 def write_table(table: Table, file: BinaryIO) -> None:
-    with _workbook(file) as book:
+    with new_workbook(file) as book:
         add_table(book, table, table.title)
 
 
@@ -60,7 +60,7 @@ def _add_charts(book: "_XlsxBook", report: Report, first_row: int) -> None:
 
 
 @contextlib.contextmanager
-def _workbook(file: BinaryIO) -> Iterator["_XlsxBook"]:
+def new_workbook(file: BinaryIO) -> Iterator["_XlsxBook"]:
     with tempfile.TemporaryDirectory(prefix="gputally-") as scratch:
         packed = io.BytesIO()  # after a failed write, the zip would print a traceback when it is collected
         workbook = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch})

@@ -31,9 +31,9 @@ class PageTable(NamedTuple):
     left_out: int
 
 
-def page_table(table: Table) -> PageTable:
+def page_table(table: Table, most: int = MAX_PAGE_ROWS) -> PageTable:
     rows, columns = list(table.rows), table.columns
-    shown, places = rows[:MAX_PAGE_ROWS], column_decimals(columns, rows)
+    shown, places = rows[:most], column_decimals(columns, rows)
     runs = itertools.groupby(columns, lambda column: column.title.endswith(_HOURS) and not column.optional)
     hours = next((list(run) for is_hours, run in runs if is_hours), [])
     grouped = hours if len(hours) > 1 else []

@@ -105,12 +105,12 @@ class _Summary:
         for action in actions.listed:
             text = action.advice + (f" ({action.whose})" if action.whose else "")
             worth = Style(size=14, bold=True, ruled=True, number_format=with_unit(action.places, action.unit))
-            self._next(max(_height(text, sum(_WIDTHS[_NAME + 1 : -1])) + 4, 26))
+            self._next(max(wrapped_height(text, sum(_WIDTHS[_NAME + 1 : -1])) + 4, 26))
             self._sheet.write(self._row, _STRIP, None, Style(fill=LAYERS["dormant"], ruled=True))
             self._sheet.write(self._row, _NAME, action.amount, worth)
             self._sheet.write(self._row, _NAME + 1, text, Style(wrap=True, ruled=True), span=4)
         if actions.note:
-            self._next(_height(actions.note, sum(_WIDTHS[_STRIP:-1])))
+            self._next(wrapped_height(actions.note, sum(_WIDTHS[_STRIP:-1])))
             note = _MUTED._replace(wrap=True, indent=0, size=10)
             self._sheet.write(self._row, _STRIP, printable(actions.note), note, span=6)
         self._next(10)
@@ -132,7 +132,7 @@ class _Summary:
 
     def _provenance(self, report: Report) -> None:
         for label, text in summary.provenance(report).items():
-            self._next(_height(text, sum(_WIDTHS[_NAME + 1 : -1])) - 3)
+            self._next(wrapped_height(text, sum(_WIDTHS[_NAME + 1 : -1])) - 3)
             self._sheet.write(self._row, _NAME, label, _MUTED)
             if label == "Coverage" and (coverage := report.totals["coverage"]) is not None:
                 self._sheet.write(self._row, _NAME + 1, coverage, Style(number_format="0.0%"))
@@ -141,7 +141,7 @@ class _Summary:
 
     def _warning(self, text: str) -> None:
         text = text[:2500]  # what a row at its greatest height shows
-        self._next(_height(text, sum(_WIDTHS[_STRIP:-1])))
+        self._next(wrapped_height(text, sum(_WIDTHS[_STRIP:-1])))
         style = Style(colour=WARNING_INK, fill=WARNING_PAPER, wrap=True)
         self._sheet.write(self._row, _STRIP, text, style, span=6)
 
@@ -160,7 +160,7 @@ class _Summary:
         for row in rows:
             text, is_sum = printable(row[name.key]), row.get("is_sum", False)
             base = Style(ruled=True, bold=is_sum, fill=PAPER if is_sum else None)
-            self._next(_height(text, sum(_WIDTHS[_NAME : _NAME + span])))
+            self._next(wrapped_height(text, sum(_WIDTHS[_NAME : _NAME + span])))
             self._sheet.write(
                 self._row, _STRIP, None, base._replace(fill=LAYERS.get(row.get("state", ""), base.fill))
             )
@@ -183,11 +183,11 @@ def _definitions(sheet: SheetWriter, report: Report) -> None:
     if report.notice:
         entries = {"Notice": report.notice, **entries}
     for row, (term, meaning) in enumerate(entries.items(), 1):
-        sheet.set_height(row, _height(meaning, 90) + 6)
+        sheet.set_height(row, wrapped_height(meaning, 90) + 6)
         sheet.write(row, 0, term, Style(bold=True, ruled=True))
         sheet.write(row, 1, printable(meaning), Style(wrap=True, ruled=True))
 
 
-def _height(text: str, width: float) -> float:
+def wrapped_height(text: str, width: float) -> float:
     """The row height that a wrapped text needs. Spreadsheets do not fit a merged cell's row themselves."""
     return min(5 + 15 * max(math.ceil(text_width(text) / (width - 1)), 1), 409)

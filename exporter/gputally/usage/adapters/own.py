@@ -281,11 +281,11 @@ def _beyond(grid: Grid, whole: Array, parts: list[Holding]) -> Array:
     return rest
 
 
-def _prices(feed: Feed) -> dict[tuple[str, str], tuple[float, str]]:
-    found = feed.summary("last", [gpus.GPU_PRICE.name], ("cluster", "gpu_model", "currency"))
+def _prices(feed: Feed) -> dict[Place, tuple[float, str]]:
+    by = ("cluster", "gpu_model", "currency", "instance", *HOST_LABELS)
     return {
-        (labels.get("cluster", ""), labels.get("gpu_model", "")): (price, labels.get("currency", ""))
-        for labels, price in found
+        place_of(labels, labels.get("gpu_model", "")): (price, labels.get("currency", ""))
+        for labels, price in feed.summary("last", [gpus.GPU_PRICE.name], by)
         if 0 <= price < math.inf
     }
 

@@ -1,0 +1,141 @@
+"""A whole bill, live or from the archive: beside its previous period, its budgets and its closed months."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from typing import Protocol
+
+from gputally.archive.closed_bills import ClosedBills
+from gputally.common.errors import Failure
+from gputally.config import Config
+from gputally.query.period import Period
+from gputally.query.progress import shown
+from gputally.reports import build
+from gputally.reports.accounts import Accounts
+from gputally.reports.bill.build import BillMaker, NoPrices
+from gputally.reports.bill.calendar import exact_months, period_before
+from gputally.reports.bill.model import Bill, by_team
+from gputally.reports.narrow import EVERYONE, Scope
+from gputally.reports.table import Table
+from gputally.reports.timeline import DAY
+from gputally.reports.wording import day_ranges, period_text, printable
+from gputally.usage import measure
+from gputally.usage.tables import DayUsage
+
+
+class Days(Protocol):
+    def days(self) -> Iterable[DayUsage]: ...
+
+    def warnings(self) -> Iterable[str]:
+        """Known once the days have been read."""
+
+
+def make_bill(
+    config: Config,
+    period: Period,
+    read: Callable[[Period], Days],
+    *,
+    planned: Period | None = None,
+    scope: Scope = EVERYONE,
+    compare: bool = True,
+    closing: bool = False,
+) -> Bill:
+    """`planned` is the whole of a period that is under way. Raises Failure if it has no data.
+
+    `compare` sets it beside the closed months, which says nothing for other series than the export's.
+    A bill that is `closing` its month takes the place of any earlier one, so it does not speak of that.
+    """
+    planned, accounts, reader = planned or period, Accounts(config.report.slurm_jobs), read(period)
+    maker, savings = BillMaker(period, config.report, scope, accounts), None
+    days = shown(reader.days(), total=sum(1 for _ in period.days()), label="Reading days")
+    if scope:
+        savings = _savings(config, period, scope, accounts, _passed_through(maker, days))
+    else:
+        for day in days:
+            maker.add(day)
+    bill = maker.bill(reader.warnings())
+    # Each site closes its own days, so several together have no closed bill.
+    site = next(iter(bill.sites)) or config.archive.site or ""
+    closed = ClosedBills(config.archive.directory, site, bill) if compare and len(bill.sites) == 1 else None
+    before = period_before(planned)
+    previous, doubts = _closed_amounts(closed, before), []
+    if previous is None and (earlier := _bill_of(config, before, read, scope, accounts)):
+        previous = earlier.amounts() if earlier.currency == bill.currency else None
+        if earlier.empty_days:
+            doubts = [f"The previous amounts leave out {day_ranges(earlier.empty_days)}, with no data."]
+    bill = replace(
+        bill,
+        warnings=[*(closed.warnings() if closed and not closing else ()), *bill.warnings, *doubts],
+        progress=_progress(period, planned),
+        budgets=_budgets(config, bill, planned),
+        previous_period=before,
+        previous_amounts=previous,
+        savings=savings,
+    )
+    _refuse_a_stranger(config, bill)
+    return bill
+
+
+def _passed_through(maker: BillMaker, days: Iterable[DayUsage]) -> Iterator[DayUsage]:
+    for day in days:
+        maker.add(day)
+        yield day
+
+
+def _savings(
+    config: Config, period: Period, scope: Scope, accounts: Accounts, days: Iterable[DayUsage]
+) -> Table | None:
+    """The narrowed report's."""
+    try:
+        report = build.build_report(days, period, DAY, config.report, scope=scope, accounts=accounts)
+    except build.Stranger:  # the bill knows more names, and refuses the rest itself
+        return None
+    return report.table("savings").only("owner", "workload", "kind", "advice", "gpu_hours", "saving")
+
+
+def _closed_amounts(closed: ClosedBills | None, period: Period) -> dict[str, Decimal] | None:
+    months = [closed.amounts(month) for month in exact_months(period)] if closed else []
+    known = [amounts for amounts in months if amounts is not None]
+    return by_team(pair for own in known for pair in own.items()) if months and known == months else None
+
+
+def _bill_of(
+    config: Config, period: Period, read: Callable[[Period], Days], scope: Scope, accounts: Accounts
+) -> Bill | None:
+    maker = BillMaker(period, config.report, scope, accounts)
+    with suppress(build.EmptyPeriod, measure.NoData, NoPrices):
+        total = sum(1 for _ in period.days())
+        for day in shown(read(period).days(), total=total, label="Reading the previous period"):
+            maker.add(day)
+        return maker.bill()
+    return None
+
+
+def _progress(period: Period, planned: Period) -> str:
+    if period.end >= planned.end:
+        return ""
+    share = (period.end - planned.start) / planned.seconds
+    return f"{math.floor(100 * share)}% of {period_text(planned)} has passed"
+
+
+def _budgets(config: Config, bill: Bill, planned: Period) -> dict[str, Decimal]:
+    """A budget is a whole team's, for whole months."""
+    months = len(exact_months(planned))
+    return {
+        team: bill.currency.rounded(Decimal(repr(budget)) * months)
+        for team, budget in config.report.budgets.items()
+        if months and bill.scope.owner is None and bill.scope.holds("", team)
+    }
+
+
+def _refuse_a_stranger(config: Config, bill: Bill) -> None:
+    """A mistyped name must not pass for somebody who owes nothing."""
+    scope, report = bill.scope, config.report
+    is_known = scope.owner is None and scope.team in {*report.teams, *report.budgets}
+    if scope and not (is_known or bill.lines or bill.unpriced_gpu_hours or bill.previous_amounts):
+        raise Failure(
+            f"No GPU was held by {printable(str(scope))} in {period_text(bill.period)}",
+            "check the name in the whole bill, or name another period",
+        )

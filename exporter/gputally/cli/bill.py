@@ -1,0 +1,106 @@
+"""`gputally bill`: what each team owes."""
+
+import time
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import click
+
+from gputally.cli import period as options
+from gputally.cli.options import config_option, examples
+from gputally.common.errors import UsageFailure
+
+if TYPE_CHECKING:
+    from gputally.config import Config
+    from gputally.reports.bill.model import Bill
+    from gputally.reports.narrow import Scope
+
+
+@click.command(
+    "bill",
+    epilog=examples(
+        "gputally bill -o bill.xlsx -o bill.focus.csv",
+        "gputally bill --month this --team research -o research.html",
+        "gputally bill --from-archive --year last -o year.xlsx",
+    ),
+)
+@config_option
+@options.period_options(None, monthly=True)
+@options.team_option
+@options.owner_option
+@options.source_option
+@options.selector_option
+@click.option("--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus.")
+@options.output_option("xlsx, html, csv, json, or NAME.focus.csv for FOCUS 1.2")
+def command(
+    config_file: Path | None,
+    team: str | None,
+    owner: str | None,
+    source: str | None,
+    selector: str | None,
+    from_archive: bool,
+    outputs: list[Path],
+    **flags: Unpack[options.PeriodFlags],
+) -> None:
+    """Work out what each team owes, in lines of quantity times price."""
+    from gputally.config.load import load_config
+    from gputally.reports import terminal
+    from gputally.reports.bill.formats import check_bill_outputs, write_bill
+    from gputally.reports.bill.terminal import print_bill
+    from gputally.reports.narrow import Scope
+
+    if from_archive and (source or selector or flags["prometheus"]):
+        raise UsageFailure(
+            "--from-archive reads no server", "leave out --prometheus, --source and --selector"
+        )
+    settings = options.flag_settings(flags)
+    config = load_config(config_file, settings)
+    if all(flags.get(name) is None for name in options.PERIOD_FLAGS):
+        flags["month"] = "last"
+    asked = options.ask(flags, config.report.timezone, time.time())
+    check_bill_outputs(outputs)
+    if from_archive:
+        bill = _from_archive(config, asked, Scope(team, owner))
+    else:
+        settings.pop("prometheus.url", None)
+        of_export = load_config(config_file, settings)
+        bill = _from_prometheus(
+            config, of_export, asked, source or "auto", selector or "", Scope(team, owner)
+        )
+    write_bill(bill, *outputs)
+    console = terminal.stdout_console()
+    print_bill(bill, console)
+    terminal.print_notes([f"Wrote {path}" for path in outputs], console)
+
+
+def _from_archive(config: "Config", asked: options.Asked, scope: "Scope") -> "Bill":
+    from gputally.archive.billing import make_bill
+    from gputally.archive.read import ArchivedDays, whole_days
+
+    period, read = whole_days(asked.period), partial(ArchivedDays, config.archive.directory)
+    planned = asked.planned if asked.planned.start == period.start and asked.unfinished else period
+    bill = make_bill(config, period, read, planned=planned, scope=scope)
+    if (period.start, planned.end) != (asked.planned.start, asked.planned.end):
+        bill.warnings.insert(0, "The archive holds whole days, so this bill covers only those of the period.")
+    return bill
+
+
+def _from_prometheus(
+    config: "Config", of_export: "Config", asked: options.Asked, source: str, selector: str, scope: "Scope"
+) -> "Bill":
+    from gputally.archive.billing import make_bill
+    from gputally.archive.retention import LongPeriod
+    from gputally.query.client import Client
+    from gputally.query.selectors import parse_selector
+
+    archive = config.archive
+    as_archived = (source, selector) == (archive.source, parse_selector(archive.selector))
+    with Client(config.prometheus) as client:
+        read = partial(
+            LongPeriod, of_export, client, step=options.DEFAULT_STEP, source=source, selector=selector
+        )
+        bill = make_bill(config, asked.period, read, planned=asked.planned, scope=scope, compare=as_archived)
+    if selector:
+        bill.warnings.insert(0, f"This bill holds only the series that match {selector}.")
+    return bill

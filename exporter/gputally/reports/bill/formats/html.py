@@ -1,0 +1,43 @@
+"""A statement in one file with no script and nothing to fetch, fit to mail or print."""
+
+from dataclasses import replace
+from typing import BinaryIO
+
+from gputally.reports.bill import tables
+from gputally.reports.bill.model import Bill
+from gputally.reports.formats.html import render
+from gputally.reports.page.grid import MAX_PAGE_ROWS, page_table
+from gputally.usage.grid import grouped
+
+_MAX_TEAMS = 200  # with their lines on the page
+_MAX_WORKLOADS = 50
+
+
+def write_bill(bill: Bill, file: BinaryIO) -> None:
+    months, owed = tables.by_month(bill), bill.amounts()
+    lines = tables.lines(bill).only(
+        *(("month",) if months else ()),
+        *("description", "owner", "gpu_model", "quantity", "unit", "unit_price", "amount"),
+    )
+    teams = list(grouped(lines.rows, lambda row: row["team"]).items())
+    most = MAX_PAGE_ROWS // max(1, min(len(teams), 10))
+    page = render(
+        "bill.html",
+        bill=bill,
+        title=tables.title(bill),
+        total=bill.currency.text(bill.total),
+        facts=tables.facts(bill),
+        teams=page_table(tables.teams_with_total(bill)),
+        months=months and page_table(months),
+        statements=[
+            (page_table(replace(lines, title=team, rows=rows), most), bill.currency.text(owed[team]))
+            for team, rows in teams[:_MAX_TEAMS]
+        ],
+        teams_left_out=max(0, len(teams) - _MAX_TEAMS),
+        savings=bill.savings
+        and bill.savings.rows
+        and page_table(bill.savings.only("advice", "saving"), _MAX_WORKLOADS),
+        workloads=bill.scope and page_table(tables.largest_workloads(bill), _MAX_WORKLOADS),
+        notes=tables.NOTES,
+    )
+    file.write(page.encode())

@@ -1,0 +1,214 @@
+"""What every format of a bill says. Keys and titles are public: add, but rename nothing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+from gputally.reports.bill.calendar import month_name
+from gputally.reports.bill.model import ELECTRICITY, FREE, GPU, UNITS, Bill, Charge
+from gputally.reports.bill.money import QUANTITY_PLACES, places_of
+from gputally.reports.table import Column, Kind, Row, Table
+from gputally.reports.teams import NO_TEAM
+from gputally.reports.wording import period_text, printable, shortened
+
+NOTES = {
+    "Amount": (
+        "A line's quantity, as printed, times its price, rounded half up to the currency's smallest unit. "
+        "Every total is the exact sum of its lines."
+    ),
+    "GPU time": "Hours in which the owner held a GPU, used or not. A part of a card counts as its share.",
+    "Free time": (
+        "Hours in which nobody held a GPU. Where it is billed, a month's free time on a GPU model goes to "
+        "the teams by their hours on that model."
+    ),
+    "Electricity": "What the GPUs themselves drew, without the rest of the server or its cooling.",
+    "Workloads": "They add up to their line. The largest takes what rounding leaves over.",
+    "Missing": "Hours in which a GPU should have answered and did not. They are on no line.",
+    "Unpriced": "Held hours with no price. They are on no line.",
+}
+
+
+def title(bill: Bill) -> str:
+    whose = f" of {shortened(printable(str(bill.scope)), 120)}" if bill.scope else ""
+    return f"GPU bill{whose}, {period_text(bill.period)}"
+
+
+def facts(bill: Bill) -> dict[str, str]:
+    """The period, and whatever the total leaves out or no team pays."""
+    start, end = (bill.period.local(moment) for moment in (bill.period.start, bill.period.end))
+    found = {"Period": f"{start:%F %R} to {end:%F %R} {bill.period.timezone}", "Under way": bill.progress}
+    hours = {
+        "Missing": bill.missing_gpu_hours,
+        "Unpriced": bill.unpriced_gpu_hours,
+        "With no team": None if bill.scope.team else bill.no_team_gpu_hours,
+    }
+    found |= {name: f"{own:,.2f} GPU-hours" for name, own in hours.items() if own is not None}
+    if bill.unbilled_free_cost:
+        found["Free time, not billed"] = bill.currency.text(bill.unbilled_free_cost)
+    return {name: text for name, text in found.items() if text}
+
+
+def teams(bill: Bill) -> Table:
+    """A team with no lines is listed if it has a budget, or had lines before."""
+    owed, before, zero = bill.amounts(), bill.previous_amounts, bill.currency.total([])
+    others = {*bill.budgets, *(before or ()), *filter(None, [bill.scope.team])} - owed.keys()
+    rows = [
+        _team_row(team, owed.get(team, zero), None if before is None else before.get(team, zero), bill)
+        for team in sorted([*owed, *sorted(others)], key=lambda team: team == NO_TEAM)
+    ]
+    previous = period_text(bill.previous_period) if bill.previous_period else ""
+    columns = (
+        Column("team", "Team"),
+        _money(bill, "amount", "Amount"),
+        _money(bill, "previous_amount", previous if 0 < len(previous) < 16 else "Previous period"),
+        _money(bill, "change", "Change"),
+        _money(bill, "budget", "Budget"),
+        Column("budget_spent", "Budget spent", Kind.RATIO),
+    )
+    return Table("Teams", columns, rows, bill.notice)
+
+
+def teams_with_total(bill: Bill) -> Table:
+    """For people: without the columns that are blank. The budgets have no sum, since a team may have none."""
+    table = teams(bill)
+    rows = list(table.rows)
+    if len(rows) > 1:
+        before = (
+            None if bill.previous_amounts is None else bill.currency.total(bill.previous_amounts.values())
+        )
+        total = _team_row("Total", bill.total, before, replace(bill, budgets={}))
+        rows.append({**total, "is_sum": True})
+    return replace(table, rows=rows).without_blank()
+
+
+def lines(bill: Bill) -> Table:
+    rows = [
+        {
+            "line": number,
+            **{key: value for key, value in line.charge._asdict().items() if key != "price"},
+            "description": description(line.charge),
+            "quantity": line.quantity,
+            "unit": UNITS[line.charge.kind],
+            "unit_price": line.unit_price,
+            "amount": line.amount,
+            "currency": bill.currency.name,
+        }
+        for number, line in enumerate(bill.lines, 1)
+    ]
+    columns = (
+        Column("line", "Line", Kind.COUNT),
+        Column("month", "Month"),
+        Column("team", "Team"),
+        Column("kind", "Kind"),
+        Column("description", "Item"),
+        Column("owner_kind", "Owner's kind"),
+        Column("owner", "Owner"),
+        Column("gpu_model", "GPU model"),
+        Column("quantity", "Quantity", Kind.AMOUNT, places=QUANTITY_PLACES),
+        Column("unit", "Unit"),
+        _price(bill),
+        _money(bill, "amount", "Amount"),
+        Column("currency", "Currency"),
+    )
+    return Table("Lines", columns, rows, bill.notice)
+
+
+def months_of(bill: Bill) -> list[str]:
+    return list(dict.fromkeys(month_name(day) for day, _ in bill.period.days()))
+
+
+def month_rows(bill: Bill) -> Iterator[Row]:
+    """A month with no data at all is unknown."""
+    empty = set(bill.empty_days)
+    known = {month_name(day) for day, _ in bill.period.days() if day not in empty}
+    names, zero = list(bill.amounts()), bill.currency.total([])
+    for month in months_of(bill):
+        owed = bill.amounts(month)
+        for team in names:
+            yield {"month": month, "team": team, "amount": owed.get(team, zero) if month in known else None}
+
+
+def by_month(bill: Bill) -> Table | None:
+    """A row for each team and a column for each month, where there are several."""
+    if len(months := months_of(bill)) < 2:
+        return None
+    rows = {team: {"team": team, "amount": amount} for team, amount in bill.amounts().items()}
+    for row in month_rows(bill):
+        rows[row["team"]][row["month"]] = row["amount"]
+    columns = (Column(month, month, Kind.MONEY, places=bill.currency.places) for month in months)
+    return Table(
+        "Months",
+        (Column("team", "Team"), *columns, _money(bill, "amount", "Amount")),
+        list(rows.values()),
+        bill.notice,
+    )
+
+
+def workloads(bill: Bill) -> Table:
+    rows = []
+    for number, line in enumerate(bill.lines, 1):
+        hours = [work.gpu_hours for work in reversed(line.workloads)]
+        parts = reversed([*bill.currency.parts(line.quantity, line.unit_price, hours)])
+        rows += [
+            {
+                "line": number,
+                "team": line.charge.team,
+                "owner": line.charge.owner,
+                "workload": work.name,
+                "gpu_model": line.charge.gpu_model,
+                "first_day": work.first_day,
+                "last_day": work.last_day,
+                "gpu_hours": quantity,
+                "unit_price": line.unit_price,
+                "amount": amount,
+            }
+            for work, (quantity, amount) in zip(line.workloads, parts, strict=False)
+        ]
+    columns = (
+        Column("line", "Line", Kind.COUNT),
+        Column("team", "Team"),
+        Column("owner", "Owner"),
+        Column("workload", "Workload"),
+        Column("gpu_model", "GPU model"),
+        Column("first_day", "First day", Kind.DATE),
+        Column("last_day", "Last day", Kind.DATE),
+        Column("gpu_hours", "GPU-hours", Kind.AMOUNT, places=QUANTITY_PLACES),
+        _price(bill),
+        _money(bill, "amount", "Amount"),
+    )
+    return Table("Workloads", columns, rows, bill.notice)
+
+
+def largest_workloads(bill: Bill) -> Table:
+    table = workloads(bill).only(
+        "workload", "owner", "gpu_model", "first_day", "last_day", "gpu_hours", "amount"
+    )
+    return replace(table, rows=sorted(table.rows, key=lambda row: -row["amount"]))
+
+
+def description(charge: Charge) -> str:
+    if charge.kind == ELECTRICITY:
+        return "Electricity" if charge.owner_kind else "Electricity in free time"
+    return {GPU: "GPU time", FREE: "Share of free time"}[charge.kind]
+
+
+def _team_row(team: str, amount: Decimal, before: Decimal | None, bill: Bill) -> Row:
+    budget = bill.budgets.get(team)
+    return {
+        "team": team,
+        "amount": amount,
+        "previous_amount": before,
+        # Part of a month beside a whole one is no change.
+        "change": None if before is None or bill.progress else amount - before,
+        "budget": budget,
+        "budget_spent": round(float(amount / budget), 6) if budget else None,
+    }
+
+
+def _money(bill: Bill, key: str, name: str) -> Column:
+    return Column(key, f"{name} ({bill.currency.name})", Kind.MONEY, places=bill.currency.places)
+
+
+def _price(bill: Bill) -> Column:
+    places = max((places_of(line.unit_price) for line in bill.lines), default=bill.currency.places)
+    return Column("unit_price", f"Price ({bill.currency.name})", Kind.PRICE, places=places)

@@ -1,0 +1,26 @@
+"""A bill in a terminal: the teams, or with a scope its lines and savings."""
+
+from rich.console import Console
+from rich.text import Text
+
+from gputally.reports.bill import tables
+from gputally.reports.bill.model import Bill
+from gputally.reports.terminal import print_heading, print_table, print_warnings
+from gputally.reports.wording import printable
+
+_MOST_ROWS, _MOST_SAVINGS = 50, 5
+
+
+def print_bill(bill: Bill, console: Console) -> None:
+    print_heading(f"{tables.title(bill)}: {bill.currency.text(bill.total)}", bill.notice, console)
+    for name, text in tables.facts(bill).items():
+        console.print(Text(printable(f"{name}: {text}"), "dim"))
+    print_warnings(bill.warnings, console)
+    if (teams := tables.teams_with_total(bill)).rows:
+        print_table(teams, console, _MOST_ROWS)
+    if bill.scope and bill.lines:
+        month = ("month",) if len(tables.months_of(bill)) > 1 else ()
+        keys = (*month, "description", "owner", "gpu_model", "quantity", "unit_price", "amount")
+        print_table(tables.lines(bill).only(*keys), console, _MOST_ROWS)
+    if bill.savings and bill.savings.rows:
+        print_table(bill.savings.only("advice", "saving"), console, _MOST_SAVINGS)

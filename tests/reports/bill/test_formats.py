@@ -1,0 +1,96 @@
+import csv
+import html
+import json
+import zipfile
+
+import openpyxl
+import pytest
+
+from gputally.common.errors import UsageFailure
+from gputally.reports.bill.formats import write_bill
+from gputally.reports.narrow import Scope
+from tests.reports.bill.fleets import bill_for
+from tests.rigs.usage import Card, days
+
+ENDINGS = ("xlsx", "html", "csv", "json", "focus.csv")
+# FOCUS 1.2's mandatory columns, and the three that its validator also asks of us.
+FOCUS = """BilledCost BillingAccountId BillingAccountName BillingCurrency BillingPeriodStart BillingPeriodEnd
+ChargeCategory ChargeClass ChargeDescription ChargePeriodStart ChargePeriodEnd ContractedCost EffectiveCost
+InvoiceIssuerName ListCost PricingQuantity PricingUnit ProviderName PublisherName ServiceCategory ServiceName
+ChargeFrequency ServiceSubcategory InvoiceId"""
+
+
+def written(bill, folder):
+    paths = {ending: folder / f"bill.{ending}" for ending in ENDINGS}
+    write_bill(bill, *paths.values())
+    return paths
+
+
+def rows_of(path, encoding):
+    with path.open(encoding=encoding, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_focus_has_its_columns_and_a_lines_last_day_takes_the_remainder(tmp_path):
+    period = days("2025-11-03", "2025-11-05", "Asia/Tokyo")
+    bill = bill_for([Card("alice")], period, prices={"default": 0.0106}, teams={"research": ("alice",)})
+    rows = rows_of(written(bill, tmp_path)["focus.csv"], "utf-8")
+    assert {key for key in rows[0] if not key.startswith("x_")} == {
+        *FOCUS.split(),
+        "SubAccountId",
+        "SubAccountName",
+        "Tags",
+    }
+    assert [row["BilledCost"] for row in rows] == ["0.25", "0.25", "0.26"]  # 72 hours make 0.7632
+    assert [key for key, value in rows[0].items() if not value] == ["ChargeClass", "x_Notice"]
+    assert (rows[0]["BillingPeriodStart"], rows[0]["ChargePeriodEnd"]) == (
+        "2025-10-31T15:00:00Z",
+        "2025-11-03T15:00:00Z",
+    )
+    assert json.loads(rows[0]["Tags"]) == {"team": "research", "owner": "alice"}
+
+
+def test_a_currency_that_focus_cannot_name_is_refused_and_no_file_is_written(tmp_path):
+    with pytest.raises(UsageFailure, match="ISO 4217"):
+        written(bill_for([Card("alice")], prices={"default": 1}, currency="credits"), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["=1+1", '<script>"a",{{ b }}</style>', "007"])
+def test_names_stay_text(name, tmp_path):
+    card = Card(name, model=name, workload=name)
+    paths = written(
+        bill_for([card], scope=Scope(name), prices={"default": 1}, teams={name: ("*",)}), tmp_path
+    )
+    book = openpyxl.load_workbook(paths["xlsx"])
+    for sheet, count in ("Teams", 1), ("Lines", 3), ("Workloads", 4):
+        assert [cell.data_type for row in book[sheet] for cell in row if cell.value == name] == ["s"] * count
+    page = paths["html"].read_text()
+    assert ("<script" in page, page.count("</style>"), name in html.unescape(page)) == (False, 1, True)
+    assert json.loads(paths["json"].read_text())["lines"][0]["team"] == name
+    safe = f"'{name}" if name.startswith("=") else name
+    assert rows_of(paths["csv"], "utf-8-sig")[0]["owner"] == safe
+    assert rows_of(paths["focus.csv"], "utf-8")[0]["x_Team"] == safe
+
+
+def test_the_workbook_opens_on_the_teams_and_has_each_by_month(tmp_path):
+    cards, teams = [Card("alice"), Card("bob"), Card("bob")], {"a": ("alice",), "b": ("bob",)}
+    bill = bill_for(cards, days("2025-10-31", "2025-11-02"), prices={"default": 2}, teams=teams)
+    book = openpyxl.load_workbook(written(bill, tmp_path)["xlsx"])
+    assert (book.active.title, book.sheetnames) == (
+        "Teams",
+        ["Teams", "Lines", "Months", "Workloads", "Notes"],
+    )
+    assert [row[:2] for row in book["Teams"].values][-3:] == [("b", 288), ("a", 144), ("Total", 432)]
+    assert list(book["Months"].values)[1:] == [("b", 96, 192, 288), ("a", 48, 96, 144)]
+
+
+def test_a_teams_bill_holds_nothing_of_anyone_else(tmp_path):
+    cards = [Card("alice"), Card("secret1", workload="secret2"), Card("secret3", model="secret4"), Card()]
+    teams = {"ours": ("alice",), "secret5": ("secret1", "secret6")}
+    bill = bill_for(cards, scope=Scope("ours"), prices={"H100": 2}, teams=teams, spread_free_cost=True)
+    assert bill.total == 48 + 24
+    paths = written(bill, tmp_path)
+    with zipfile.ZipFile(paths.pop("xlsx")) as book:
+        texts = [*map(book.read, book.namelist()), *(path.read_bytes() for path in paths.values())]
+    assert not any(b"secret" in text for text in texts)
