@@ -144,18 +144,19 @@ def test_partitions_stay_apart_on_a_kernel_that_gives_them_all_one_address(machi
     assert {process.pid: process.instance for process in reading.processes} == {9: first, 10: second}
 
 
-def test_a_desktop_holds_nothing_while_a_compute_client_beside_it_does(machine, reader, clock):
+@pytest.mark.parametrize("shell", ["gnome-shell", "newshell"])
+def test_a_desktop_holds_nothing_while_a_compute_client_beside_it_does(machine, reader, clock, shell):
     def show(seconds):
         for pid, (command, engine, share) in clients.items():
             busy = {f"engine_{engine}": f"{int((1 + seconds * share) * 1e9)} ns"}
-            client = 7 if command in ("systemd-logind", "gnome-shell") else pid
+            client = 7 if command in ("systemd-logind", shell) else pid
             machine.open_card(
                 pid, "card1", fdinfo("amdgpu", ADDRESS, client, memory_vram="204800 KiB", **busy)
             )
 
     clients = {
         50: ("systemd-logind", "gfx", 0.125),
-        100: ("gnome-shell", "gfx", 0.125),
+        100: (shell, "gfx", 0.125),
         101: ("firefox", "gfx", 0.0625),
         102: ("llama-server", "compute", 0.25),
     }

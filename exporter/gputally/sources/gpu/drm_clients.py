@@ -39,6 +39,7 @@ class DrmClients:
         self._address, self._descriptors = address, descriptors
         self._before: dict[Key, DrmClient] = {}
         self._read_at: float | None = None
+        self._has_seat = False  # a seat manager has handed the card to a display server, whatever its name
         self._last: tuple[GpuProcess, ...] = ()
 
     def read(
@@ -88,7 +89,7 @@ class DrmClients:
         for key, (pid, _) in found.items():
             keys_of.setdefault(pid, []).append(key)
         commands = {pid: self._command(pid) for pid in keys_of}
-        headless = not any(map(is_display_server, commands.values()))
+        headless = not self._has_seat and not any(map(is_display_server, commands.values()))
         for pid, keys in keys_of.items():
             clients = [found[key][1] for key in keys]
             memory = _memory(clients)
@@ -111,13 +112,16 @@ class DrmClients:
     def _find(self, nodes: Collection[str]) -> dict[Key, tuple[int, DrmClient]]:
         """Each client and its pid, once, although forks and `dup` copy its descriptor."""
         found: dict[Key, tuple[int, DrmClient]] = {}
+        self._has_seat = False
         for descriptor in sorted(self._open(nodes)):
             text = text_of(f"{self._descriptors.procfs}/{descriptor.pid}/fdinfo/{descriptor.number}")
             client = parse_fdinfo(text)
             if client.address == self._address or (text and nodes and not client.address):
                 key = descriptor if client.id is None else client.id
-                if key not in found or self._command(found[key][0]) in _SEAT_MANAGERS:
+                if key not in found:
                     found[key] = descriptor.pid, client
+                elif self._command(found[key][0]) in _SEAT_MANAGERS:
+                    found[key], self._has_seat = (descriptor.pid, client), True
         return {key: entry for key, entry in found.items() if self._command(entry[0]) not in _SEAT_MANAGERS}
 
     def _command(self, pid: int) -> str:
