@@ -27,7 +27,7 @@ class _RequestGroup(list[float | None]):
         self.sizes: list[float | None] = []
         self.first_bytes: list[float | None] = []
         self.unfinished = 0
-        self.outcome: Outcome | None = None  # if they are inference
+        self.outcome = Outcome.NO_INFERENCE
 
 
 class _RequestGroups(dict[Hashable, _RequestGroup]):
@@ -49,7 +49,8 @@ class _RequestGroups(dict[Hashable, _RequestGroup]):
         group = self.by_labels.get(labels)  # most new text has only a new query or a junk path
         if group is None:
             group = self.by_labels[method_label(method), labels[1], status_label(status)]
-            group.outcome = Outcome.of(status_label(status)) if is_inference(method, labels[1]) else None
+            if is_inference(method, labels[1]):
+                group.outcome = Outcome.of_inference(status_label(status))
         self[key] = group
         return group
 
@@ -72,7 +73,7 @@ class RequestLedger:
         for group, seconds in zip(groups, requests.first_byte_seconds or (), strict=False):
             group.first_bytes.append(seconds)
         if self._clients:
-            self._clients.add(requests, [group.outcome for group in groups])
+            self._clients.add(requests, bytes([group.outcome for group in groups]))
         if requests.completions:
             for group, completion in zip(groups, requests.completions, strict=True):
                 if completion != "OK":
