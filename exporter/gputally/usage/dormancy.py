@@ -41,7 +41,7 @@ def mark_dormant(feed: Feed, holdings: Sequence[Holding], after: float) -> None:
         dormant = quiet & (starts - carried(np.where(quiet, np.nan, ends), past.quiet_since) >= after)
         worked = ends[holding.times[USED] > _JUST_OVER * holding.times[ALLOCATED]]
         last_active = float(worked[-1]) if len(worked) else past.last_active if quiet.any() else None
-        holding.activity = Activity(dormant.astype(float), last_active)
+        holding.activity = Activity(dormant, last_active)
 
 
 def _from_last_work(grid: Grid, holding: Holding, known: Array, after: float) -> Activity:
@@ -50,7 +50,7 @@ def _from_last_work(grid: Grid, holding: Holding, known: Array, after: float) ->
     measured = (holding.times[ALLOCATED] > NEGLIGIBLE) & (holding.times[UNMEASURED] <= NEGLIGIBLE)
     since = np.maximum(known, carried(np.where(measured, np.nan, ends), -np.inf))
     latest = float(np.nanmax(known)) if not np.isnan(known).all() else None
-    return Activity(1.0 * (measured & (starts - since >= after - 1)), latest)
+    return Activity(measured & (starts - since >= after - 1), latest)
 
 
 def _quiet(holding: Holding) -> Mask:

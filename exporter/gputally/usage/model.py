@@ -122,7 +122,7 @@ class Readings(NamedTuple):
 
 
 class Activity(NamedTuple):
-    dormant: Array  # the share of its idle time, in each of a holding's cells
+    dormant: Array | Mask  # the share of its idle time, in each of a holding's cells
     last_active: float | None  # when it last worked, or else took the GPU
 
 

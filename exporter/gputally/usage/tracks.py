@@ -14,6 +14,7 @@ LONGEST_INTERVAL = 300  # rarer scrapes leave gaps
 HOLD = 1.5  # a sample holds until the next, for up to this many scrape intervals
 MARGIN = HOLD * LONGEST_INTERVAL  # the samples needed on each side of some minutes
 _SLOW = 45  # seconds; more frequent scrapes reach every minute
+_LONG_PAUSE = 30  # minutes; a GPU's series with no holder is mostly pauses, which would fill the memory
 
 # The rows of a track. A minute between two rare scrapes has the earlier sample, with a weight of 1.
 WEIGHT, MEAN, LOW, PEAK, FIRST_AT, LAST_AT = range(6)
@@ -118,8 +119,8 @@ def _slow_intervals(found: Sequence[Series], owner: Indexes, times: Array, gaps:
 def _cut_up(
     found: Sequence[Series], owner: Indexes, minute: Indexes, rows: Sequence[Array], per_minute: int
 ) -> list[Track]:
-    """One track for each series, from its first minute to its last."""
-    starts = np.flatnonzero(np.diff(owner, prepend=-1))
+    """One track for each series, from its first minute to its last, and a new one after a long pause."""
+    starts = np.flatnonzero((np.diff(owner, prepend=-1) > 0) | (np.diff(minute, prepend=0) > _LONG_PAUSE))
     ends = np.append(starts[1:], len(owner))
     firsts, lengths = minute[starts], minute[ends - 1] - minute[starts] + 1
     offsets = np.cumsum(lengths) - lengths
@@ -128,10 +129,9 @@ def _cut_up(
     if per_minute > 1:
         cells = np.repeat(cells, per_minute, axis=1)
     places = (np.stack((firsts, offsets, offsets + lengths)) * per_minute).tolist()
+    # A fleet's series repeat the same few values, which would otherwise fill as much memory as the cells.
+    labels = [{name: sys.intern(text) for name, text in series.labels.items()} for series in found]
     return [
-        # A fleet's series repeat the same few values, which would otherwise fill as much memory as the cells.
-        Track(
-            {name: sys.intern(text) for name, text in found[series].labels.items()}, first, cells[:, low:high]
-        )
+        Track(labels[series], first, cells[:, low:high])
         for series, first, low, high in zip(owner[starts].tolist(), *places, strict=True)
     ]
