@@ -142,7 +142,7 @@ def test_the_month_is_the_same_by_hand_live_closed_and_from_the_archive(user, tm
     assert "GPU bill, October 2025: 8,754.50 USD" in shown
     for path in "live.json", "archived.json", user.archive / "bills/2025/gpu-bill-2025-10.json":
         bill = read(user.home / path)
-        assert (lines_of(bill), bill["total"]) == (LINES, TOTAL)
+        assert (sorted(lines_of(bill)), bill["total"]) == (sorted(LINES), TOTAL)
         assert (bill["missing_gpu_hours"], bill["unpriced_gpu_hours"], bill["no_team_gpu_hours"]) == (
             0,
             0,

@@ -68,7 +68,7 @@ def make_bill(
     bill = replace(
         bill,
         warnings=[*(closed.warnings() if closed and not closing else ()), *bill.warnings, *doubts],
-        progress=_progress(period, planned),
+        under_way=planned if period.end < planned.end else None,
         budgets=_budgets(config, bill, planned),
         previous_period=before,
         previous_amounts=previous,
@@ -111,13 +111,6 @@ def _bill_of(
             maker.add(day)
         return maker.bill()
     return None
-
-
-def _progress(period: Period, planned: Period) -> str:
-    if period.end >= planned.end:
-        return ""
-    share = (period.end - planned.start) / planned.seconds
-    return f"{math.floor(100 * share)}% of {period_text(planned)} has passed"
 
 
 def _budgets(config: Config, bill: Bill, planned: Period) -> dict[str, Decimal]:

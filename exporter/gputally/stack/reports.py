@@ -23,9 +23,9 @@ _TYPES = {
 _ARCHIVED = re.compile(r"[0-9]{4}/gpu-usage-[\w.-]{10,150}\.xlsx?")
 
 Periods = dict[str, tuple[str, Callable[[], list[str]]]]
-"""The reports that are made on request: for each file name, its link's text and its flags."""
+"""The reports that are made on request: for each file name, its link's text and its command."""
 
-TODAY: Periods = {"today.html": ("Today so far", lambda: ["--date", "today"])}
+TODAY: Periods = {"today.html": ("Today so far", lambda: ["report", "--date", "today"])}
 
 
 class ReportPages:
@@ -67,13 +67,13 @@ class ReportPages:
                 )
             return self._made[name][1]
 
-    def _make(self, period: list[str]) -> HttpResponse:
+    def _make(self, command: list[str]) -> HttpResponse:
         """Make a report in a child process, so that the exporter stays small."""
         with tempfile.TemporaryDirectory(prefix="gputally-") as folder:
             page = Path(folder, "report.html")
             try:
                 result = subprocess.run(
-                    gputally_command("report", *period, "-o", str(page)),
+                    gputally_command(*command, "-o", str(page)),
                     env=self._environment,
                     stdin=subprocess.DEVNULL,
                     capture_output=True,

@@ -87,8 +87,8 @@ def _announce(
     log.info("prometheus: %s, with its data in %s", prometheus_url, config.state_dir / "prometheus")
     pushed = f", and is pushed to the dataset {config.archive.repo}" if config.archive.repo else ""
     log.info("export: each finished day goes to %s%s", config.archive.directory, pushed)
-    page, (_, flags) = next(iter(periods.items()))
-    command = ["gputally", "report", *flags()]
+    page, (_, arguments) = next(iter(periods.items()))
+    command = ["gputally", *arguments()]
     command += [] if config_file in (None, find_file(None)) else ["--config", str(config_file)]
     command += [] if prometheus_url == config.prometheus.url else ["--prometheus", prometheus_url]
     log.info("report: %s/reports/%s, or `%s`", exporter.url, page, shlex.join(command))

@@ -189,6 +189,12 @@ def test_every_panel_and_variable_has_data(demo):
         assert view.text(view.dashboard["panels"][0]["title"]).endswith("? SIMULATED DATA")
 
 
+def test_the_months_bill_has_the_teams_their_budgets_and_the_rate(demo):
+    page = http.get(f"{demo.running.url}/reports/bill.html", timeout=200).text
+    for text in (NOTICE, "research", "4,000.00", "Share of free time", "Electricity", ">0.80<"):
+        assert text in page
+
+
 def test_the_headline_figures_are_the_reports(demo):
     now = int(time.time())
     for start, end in ((demo.first, demo.first + 7 * DAY), (now - 2 * DAY, now)):

@@ -59,7 +59,7 @@ class Charges:
         return currency.total(line.amount for line in lines)
 
     def lines(self, currency: Currency, *, spread: bool) -> list[Line]:
-        """The team that owes most comes first, and in each month of it the largest line of each kind."""
+        """The team that owes most comes first, and an owner's lines stand together."""
         self._fold_work()
         work = defaultdict[Charge, list[Work]](list)
         for charge, one in (*((key[0], one) for key, one in self._work.items()), *self._folded.items()):
@@ -69,8 +69,9 @@ class Charges:
         owed = by_team((line.charge.team, line.amount) for line in lines)
 
         def place(line: Line) -> tuple[object, ...]:
-            month, team, kind, *rest = line.charge
-            return team == NO_TEAM, -owed[team], team, month, KINDS.index(kind), -line.amount, rest
+            month, team, kind, owner_kind, owner, gpu_model, price = line.charge
+            within = KINDS.index(kind), not owner, owner, owner_kind, gpu_model, min(line.days), price
+            return team == NO_TEAM, -owed[team], team, month, within
 
         return sorted((line for line in lines if line.quantity), key=place)
 

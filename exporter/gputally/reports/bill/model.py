@@ -62,7 +62,7 @@ class Bill:
     unpriced_gpu_hours: Decimal
     no_team_gpu_hours: Decimal
     unbilled_free_cost: Decimal | None
-    progress: str = ""  # of a period that is under way
+    under_way: Period | None = None  # the whole of a period that has not ended
     budgets: Mapping[str, Decimal] = field(default_factory=dict)  # for this period
     previous_period: Period | None = None
     previous_amounts: Mapping[str, Decimal] | None = None  # by team; None where that period has no data

@@ -30,13 +30,16 @@ NOTES = {
 
 def title(bill: Bill) -> str:
     whose = f" of {shortened(printable(str(bill.scope)), 120)}" if bill.scope else ""
-    return f"GPU bill{whose}, {period_text(bill.period)}"
+    when = f"{period_text(bill.under_way)} so far" if bill.under_way else period_text(bill.period)
+    return f"GPU bill{whose}, {when}"
 
 
 def facts(bill: Bill) -> dict[str, str]:
     """The period, and whatever the total leaves out or no team pays."""
     start, end = (bill.period.local(moment) for moment in (bill.period.start, bill.period.end))
-    found = {"Period": f"{start:%F %R} to {end:%F %R} {bill.period.timezone}", "Under way": bill.progress}
+    found = {"Period": f"{start:%F %R} to {end:%F %R} {bill.period.timezone}"}
+    if whole := bill.under_way:
+        found["Under way"] = f"{int(100 * bill.period.seconds / whole.seconds)}% of {period_text(whole)} has passed"
     hours = {
         "Missing": bill.missing_gpu_hours,
         "Unpriced": bill.unpriced_gpu_hours,
@@ -45,7 +48,7 @@ def facts(bill: Bill) -> dict[str, str]:
     found |= {name: f"{own:,.2f} GPU-hours" for name, own in hours.items() if own is not None}
     if bill.unbilled_free_cost:
         found["Free time, not billed"] = bill.currency.text(bill.unbilled_free_cost)
-    return {name: text for name, text in found.items() if text}
+    return found
 
 
 def teams(bill: Bill) -> Table:
@@ -181,7 +184,7 @@ def workloads(bill: Bill) -> Table:
 
 def largest_workloads(bill: Bill) -> Table:
     table = workloads(bill).only(
-        "workload", "owner", "gpu_model", "first_day", "last_day", "gpu_hours", "amount"
+        "workload", "amount", "gpu_hours", "owner", "gpu_model", "first_day", "last_day"
     )
     return replace(table, rows=sorted(table.rows, key=lambda row: -row["amount"]))
 
@@ -199,7 +202,7 @@ def _team_row(team: str, amount: Decimal, before: Decimal | None, bill: Bill) ->
         "amount": amount,
         "previous_amount": before,
         # Part of a month beside a whole one is no change.
-        "change": None if before is None or bill.progress else amount - before,
+        "change": None if before is None or bill.under_way else amount - before,
         "budget": budget,
         "budget_spent": round(float(amount / budget), 6) if budget else None,
     }

@@ -70,7 +70,7 @@ def run_demo(users: Config, stop: MonotonicEvent) -> None:
                 config_file,
                 stop,
                 collectors=_collectors(epoch, since),
-                periods=_WEEK | TODAY,
+                periods=_PAGES | TODAY,
                 target_labels=history.TARGET_LABELS,
                 prometheus_flags=history.PROMETHEUS_FLAGS,
             )
@@ -91,7 +91,7 @@ def _prepare_folder(folder: Path, prometheus_url: str) -> Path:
     settings = {
         "state_dir": "state",
         "prometheus": {"url": prometheus_url},
-        "report": {"notice": NOTICE, "prices": fleet.PRICES, "teams": fleet.TEAMS},
+        "report": {"notice": NOTICE, "prices": fleet.PRICES, "teams": fleet.TEAMS, **_billing()},
         "archive": {"directory": "archive"},
     }
     (folder / "archive").mkdir()
@@ -100,12 +100,34 @@ def _prepare_folder(folder: Path, prometheus_url: str) -> Path:
     return folder / "config.yml"
 
 
+def _billing() -> dict[str, object]:
+    """The L40Ss became cheaper just before the history. The budgets suit a month with a week's data."""
+    cheaper = datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(history.DAYS + 1)
+    return {
+        "rates": [{"gpu_model": "L40S", "from": cheaper, "price": 0.8}],
+        "electricity_price": 0.3,
+        "spread_free_cost": True,
+        "budgets": {"research": 4000, "inference": 1000, "data": 800, "platform": 400},
+    }
+
+
 def _last_week() -> list[str]:
     today = datetime.datetime.now(datetime.UTC).date()
-    return ["--start", str(today - datetime.timedelta(history.DAYS)), "--end", str(today), "--step", "1h"]
+    return [
+        "report",
+        "--start",
+        str(today - datetime.timedelta(history.DAYS)),
+        "--end",
+        str(today),
+        "--step",
+        "1h",
+    ]
 
 
-_WEEK: Periods = {"week.html": (f"The last {history.DAYS} days", _last_week)}
+_PAGES: Periods = {
+    "week.html": (f"The last {history.DAYS} days", _last_week),
+    "bill.html": ("This month's bill", lambda: ["bill", "--month", "this"]),
+}
 
 
 class _SimulatedCollector:
