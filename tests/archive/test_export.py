@@ -335,3 +335,18 @@ def test_datasets_loads_days_in_which_gpus_labels_and_site_changed_and_a_value_w
         if row["query"] == "mine"
     ]
     assert mine == [("", 1.0, False)] * 96 + [("lab1", None, True)] * 96
+
+
+def test_sacct_files_that_cannot_be_read_keep_no_day_out_of_the_archive(tmp_path):
+    times = scrapes(START, START + DAY, 120)
+    card = {"UUID": "GPU-1", "gpu": 0, "Hostname": "hpc1", "hpc_job": 7}
+    with HeadOnlyPrometheus(tmp_path / "prometheus") as server:
+        write(server, [stored("DCGM_FI_DEV_GPU_UTIL", card, times, 50)])
+        site = Site(tmp_path / "archive", server.url, NOW)
+        site.set_report(slurm_jobs=tmp_path / "*.txt")
+        with pytest.raises(UsageFailure, match="No file matches"):
+            site.export(date=FIRST)
+    assert Day(FIRST).report("xlsx") in site.files
+    (tmp_path / "jobs.txt").write_text("JobIDRaw|User|Account\n7|alice|physics\n")
+    [owner] = site.report(FIRST, FIRST).rows["owners"]
+    assert (owner["owner"], owner["team"]) == ("alice", "physics")

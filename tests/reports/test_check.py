@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from gputally.config.rates import Rate
 from gputally.config.report import ReportConfig
 from gputally.reports.check import check_report
 from tests.rigs.history import (
@@ -84,3 +85,29 @@ def test_the_server_of_an_up_that_is_still_to_come_is_absent_and_not_failed(user
     output = user.succeeds("check", "prometheus").stdout
 
     assert f"absent  prometheus: Cannot reach Prometheus at http://{address}" in output
+
+
+def test_each_rate_and_team_pattern_shows_what_it_matches(prometheus, tmp_path):
+    (tmp_path / "jobs").write_text("JobIDRaw|User|Account\n1|bob|physics\n")
+    rates = Rate(price=0.4, host="ol*"), Rate(price=1, host="lab-*")
+    teams = {"research": ("al*", "ml-*")}
+
+    lines = found(prometheus, NOON, rates=rates, prices={"L4": 1}, teams=teams, slurm_jobs=tmp_path / "jobs")
+
+    assert {
+        "ok report.slurm_jobs: has 1 job id, of physics",
+        f"ok price of {A100}: 0.4000 USD an hour, by report.rates, for 1 GPU",
+        f"ok rate {{host: ol*, price: 0.4}}: prices {A100} on old",
+        "absent rate {host: lab-*, price: 1}: prices no GPU",
+        "absent price `L4`: is that of no GPU model in the last hour",
+        "ok team research, `al*`: has alice",
+        "absent team research, `ml-*`: has no owner in the last hour",
+    } <= set(lines)
+
+
+def test_a_live_bill_takes_the_published_price_and_with_none_at_all_says_so(user, prometheus):
+    user.configure(prometheus={"url": prometheus.url})
+    hour = ("--start", "2025-03-04T12:00", "--end", "2025-03-04T13:00")
+
+    assert "2025-03-04 12:00 to 13:00: 2.50 USD" in user.succeeds("bill", *hour).stdout
+    assert user.fails("bill", *hour, "--source", "dcgm", status=2).startswith("A bill needs prices")

@@ -1,6 +1,5 @@
 """A whole bill, live or from the archive: beside its previous period, its budgets and its closed months."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace

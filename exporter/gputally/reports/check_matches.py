@@ -19,9 +19,8 @@ def check_sacct(config: ReportConfig) -> Iterator[Finding]:
     if config.slurm_jobs:
         jobs = read_jobs(config.slurm_jobs)
         accounts = sorted({job.account for own in jobs.values() for job in own if job.account})
-        yield Finding(
-            Level.OK, "report.slurm_jobs", f"lists {len(jobs):,} jobs, of {listed(accounts) or 'no account'}"
-        )
+        count = f"{len(jobs):,} job id{'s' * (len(jobs) != 1)}"
+        yield Finding(Level.OK, "report.slurm_jobs", f"has {count}, of {listed(accounts) or 'no account'}")
 
 
 class Matches:

@@ -118,7 +118,7 @@ class _Header:
         # sacct ends every line, but an editor may not. A name that is known, and starts no other, is whole.
         is_open = not line.endswith("\n") and len(fields) - 1 in self._places
         if is_open and [name for name in seen if name.startswith(fields[-1])] != fields[-1:]:
-            raise ValueError("has no line end, so it may be cut short")
+            raise ValueError("has no line end, so it may be cut short (if it is whole, add one)")
         if "\N{REPLACEMENT CHARACTER}" in user + account:
             raise ValueError("has a user or account that is not UTF-8")
         return int(found[1]), Job(sys.intern(user), sys.intern(account))

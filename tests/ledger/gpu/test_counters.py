@@ -1,15 +1,18 @@
 """Time, energy, owners' counters and restarts."""
 
+import datetime
+
 import pytest
 
 from gputally.config.gpus import GpusConfig
 from gputally.config.owners import OwnersConfig
+from gputally.config.rates import Rate
 from gputally.config.report import ReportConfig
 from gputally.series import MAX_LABEL_LENGTH
 from gputally.series.gpus import GPU_ENERGY, OWNER_ALLOCATED, OWNER_USED
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
 from gputally.sources.owners.model import Reservation
-from tests.rigs.gpu_ledger import Tally, card, user
+from tests.rigs.gpu_ledger import EPOCH, Tally, card, user
 from tests.rigs.scrapes import increase
 
 HOUR = 3600
@@ -180,3 +183,16 @@ def test_an_xid_is_counted_each_time_and_its_last_time_outlives_a_restart_but_no
     assert scrape.value("gpu_xid_last_timestamp_seconds", xid=31) == pytest.approx(2000)
     tally.xids.record([], 2001 + 25 * HOUR)
     assert tally.look().samples("gpu_xid_last_timestamp_seconds") == []
+
+
+def test_the_price_changes_on_a_rates_first_day_and_goes_on_its_last():
+    today = datetime.datetime.fromtimestamp(EPOCH, datetime.UTC).date()
+    first, until = (today + datetime.timedelta(days) for days in (1, 2))
+    tally = Tally(
+        report=ReportConfig(rates=(Rate(price=3, until=first), Rate(price=2, from_=first, until=until)))
+    )
+    prices = []
+    for after in 1, 86400, 86400:
+        tally.record(GpuReading(utilization=0.0), after=after)
+        prices.append([sample.value for sample in tally.scrape().samples("gpu_price_per_hour")])
+    assert prices == [[3], [2], []]

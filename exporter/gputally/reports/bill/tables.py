@@ -39,7 +39,9 @@ def facts(bill: Bill) -> dict[str, str]:
     start, end = (bill.period.local(moment) for moment in (bill.period.start, bill.period.end))
     found = {"Period": f"{start:%F %R} to {end:%F %R} {bill.period.timezone}"}
     if whole := bill.under_way:
-        found["Under way"] = f"{int(100 * bill.period.seconds / whole.seconds)}% of {period_text(whole)} has passed"
+        found["Under way"] = (
+            f"{int(100 * bill.period.seconds / whole.seconds)}% of {period_text(whole)} has passed"
+        )
     hours = {
         "Missing": bill.missing_gpu_hours,
         "Unpriced": bill.unpriced_gpu_hours,

@@ -1,6 +1,7 @@
 """The interface that each spreadsheet library is wrapped in, and the styles that the layout uses."""
 
 import datetime
+import math
 import unicodedata
 from typing import NamedTuple, Protocol
 
@@ -79,6 +80,11 @@ def text_width(text: str) -> float:
     if text.isascii():
         return len(text) + 0.25 * sum(map(str.isupper, text)) + 0.6 * sum(map(text.count, "mwMW@%"))
     return sum(2.2 if unicodedata.east_asian_width(letter) in "WF" else 1.2 for letter in text)
+
+
+def wrapped_height(text: str, width: float) -> float:
+    """The row height that a wrapped text needs. Spreadsheets do not fit a merged cell's row themselves."""
+    return min(5 + 15 * max(math.ceil(text_width(text) / (width - 1)), 1), 409)
 
 
 def page_header(title: str, notice: str) -> str:

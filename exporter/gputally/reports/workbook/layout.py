@@ -1,7 +1,5 @@
 """The report's sheets, in order."""
 
-import math
-
 from gputally import __version__
 from gputally.reports import summary
 from gputally.reports.actions import Actions, actions_of
@@ -22,8 +20,8 @@ from gputally.reports.workbook.cells import (
     WorkbookWriter,
     page_header,
     style_of,
-    text_width,
     with_unit,
+    wrapped_height,
 )
 from gputally.reports.workbook.heat_map import add_heat_map
 from gputally.reports.workbook.tables import add_table
@@ -186,8 +184,3 @@ def _definitions(sheet: SheetWriter, report: Report) -> None:
         sheet.set_height(row, wrapped_height(meaning, 90) + 6)
         sheet.write(row, 0, term, Style(bold=True, ruled=True))
         sheet.write(row, 1, printable(meaning), Style(wrap=True, ruled=True))
-
-
-def wrapped_height(text: str, width: float) -> float:
-    """The row height that a wrapped text needs. Spreadsheets do not fit a merged cell's row themselves."""
-    return min(5 + 15 * max(math.ceil(text_width(text) / (width - 1)), 1), 409)

@@ -15,6 +15,7 @@ from gputally.reports.workbook.cells import (
     page_header,
     style_of,
     text_width,
+    wrapped_height,
 )
 
 WIDEST_COLUMN = 70
@@ -41,10 +42,12 @@ def add_table(book: WorkbookWriter, table: Table, heading: str) -> None:
         sheet.set_width(len(columns), _two_lines(table.notice) + 5)
 
     largest = [0.0] * len(columns)  # a number's size, or a text's width
-    count = 0
+    count, texts = 0, [column.key for column in columns if column.kind is Kind.TEXT]
     for count, row in enumerate(table.rows, 1):
         if count > (limit or count):
             raise too_many_rows(book.format)
+        if len(longest := max((row[key] or "" for key in texts), key=len, default="")) > WIDEST_COLUMN:
+            sheet.set_height(count, wrapped_height(longest, WIDEST_COLUMN))
         for index, column in enumerate(columns):
             value, style = row[column.key], styles[index]
             if value is None or value == "":

@@ -9,8 +9,7 @@ from gputally.reports.formats.xlsx import new_workbook
 from gputally.reports.table import Column, Table
 from gputally.reports.wording import printable
 from gputally.reports.workbook import cells
-from gputally.reports.workbook.cells import SheetWriter, Style, page_header, style_of
-from gputally.reports.workbook.layout import wrapped_height
+from gputally.reports.workbook.cells import SheetWriter, Style, page_header, style_of, wrapped_height
 from gputally.reports.workbook.tables import add_table
 
 _WIDTHS = (30, 20, 20, 18, 18, 16)
