@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -302,16 +303,18 @@ def test_earlier_days_are_pushed_even_when_prometheus_is_unreachable(user, hub, 
     assert hub.files(repo).keys() == paths_of(WHOLE)
 
 
+RELEASED = Path(__file__).parent / "fixtures/format-1"
 LOAD = """
 import json, sys, datasets
 datasets.config.USE_PARQUET_EXPORT = False
-names = ("usage", "snapshots")
+names = ("usage", "snapshots", "workloads")
 tables = {name: datasets.load_dataset(sys.argv[1], name)["train"].to_list() for name in names}
 print(json.dumps(tables, default=str))
 """
 
 
 def test_datasets_loads_days_in_which_gpus_labels_and_site_changed_and_a_value_was_nan(site, user, hub, repo):
+    shutil.copytree(RELEASED, site.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
     site.set(repo=repo, queries={"mine": "odd"})
     site.export(date=WHOLE)
     site.set(site="lab1")
@@ -322,6 +325,15 @@ def test_datasets_loads_days_in_which_gpus_labels_and_site_changed_and_a_value_w
     )
     assert loaded.returncode == 0, loaded.stderr
     tables = json.loads(loaded.stdout)
+    old = [row for row in tables["usage"] if row["day"] == "2026-03-01"]
+    assert [row["dormant_gpu_hours"] for row in old] == [None] * old[0]["file_rows"]
+    tables["usage"] = [row for row in tables["usage"] if row not in old]
+    held = [(row["day"], row["allocated_gpu_hours"]) for row in tables["workloads"]]
+    assert (
+        held
+        == [(row["day"], row["allocated_gpu_hours"]) for row in tables["usage"] if row["table"] == "owners"]
+        != []
+    )
     totals = [row for row in tables["usage"] if row["table"] == "totals"]
     assert [(row["day"], row["site"], row["cluster"], row["observed_gpu_hours"]) for row in totals] == [
         (str(WHOLE), "", "", approx(48)),

@@ -101,12 +101,27 @@ def samples(demo, selector):
 
 def test_its_pages_are_marked_and_tell_the_story(demo):
     page = http.get(demo.running.url, timeout=60).text
-    for text in (NOTICE, "Simulated H100", "jupyter-scratch", "chat-32b", "reports/week.html"):
+    for text in (
+        NOTICE,
+        "Simulated H100",
+        "jupyter-scratch",
+        "idle for 5 days",
+        "chat-32b",
+        "reports/week.html",
+    ):
         assert text in page
     week = http.get(f"{demo.running.url}/reports/week.html", timeout=200).text
     for text in (NOTICE, "research", "notebooks", "coder-7b"):
         assert text in week
     assert demo.first % DAY == 0
+    savings = report(demo, demo.first, demo.first + 7 * DAY)["savings"]
+    found = [(row["workload"], row["kind"]) for row in savings]
+    assert found[0] == ("jupyter-scratch", "dormant")
+    assert set(found[1:3]) == {("blender", "unused_gpus"), ("score-small", "oversized")}
+    listed = View("owners", demo.url, time.time() - 7 * DAY, time.time()).rows("Workloads", "workload")
+    forgotten = listed["jupyter-scratch"]
+    assert [forgotten["Held for"], forgotten["GPU-hours doing nothing"]] == pytest.approx([123, 120], abs=0.5)
+    assert forgotten["Since it last worked"] == pytest.approx(5 * DAY, abs=1800)
     assert 7 * DAY <= time.time() - demo.first < 8 * DAY + 3600
 
     gpus = View("gpus", demo.url, time.time() - 7 * DAY, time.time())
@@ -159,6 +174,8 @@ def test_the_history_joins_the_live_scrapes(demo):
         )  # the rules' window
     counters = '{__name__=~"gputally_.*_(total|bucket|count|sum)"}'
     for labels, points in samples(demo, f"{counters}[1h]"):
+        if labels["__name__"].startswith("gputally_workload_") and labels["workload"] != "jupyter-scratch":
+            continue  # others may have left in that hour
         assert all(earlier <= later for (_, earlier), (_, later) in pairwise(points)), labels
         assert points[-1][0] >= scraped[0][0], f"the live series has other labels than {labels}"
     fleet = View("fleet", demo.url, int(time.time()) - 3600, int(time.time()))

@@ -71,6 +71,7 @@ class Workload(NamedTuple):
     memory: float  # of each card
     use: Use
     instance: str | None = None
+    unused_gpus: tuple[int, ...] = ()  # held, and never worked on
 
 
 def _held(kind: str, owner: str, workload: str) -> Holder:
@@ -94,7 +95,7 @@ def _forgotten(now: Moment) -> float | None:
 
 
 def _office_hours(now: Moment) -> float | None:
-    return now.luck("office", 0.5) ** 3 if now.daytime() > 0.45 else None
+    return now.luck("office", 0.5) ** 1.5 if now.daytime() > 0.45 else None
 
 
 WORKLOADS = (
@@ -106,9 +107,15 @@ WORKLOADS = (
     ),
     Workload(
         _held("kubernetes", "ml-finetune", "sweep-0"),
-        (4, 5),
+        (4,),
         0.6,
-        _shifts("sweep", 3, present=0.6, low=0.35, high=0.8),
+        _shifts("sweep", 3, present=0.75, low=0.35, high=0.8),
+    ),
+    Workload(
+        _held("kubernetes", "ml-finetune", "score-small"),
+        (5,),
+        0.08,
+        _shifts("score", 3, present=0.3, low=0.08, high=0.16),
     ),
     Workload(_held("kubernetes", "notebooks", "jupyter-scratch"), (8,), 0.7, _forgotten),
     Workload(_held("kubernetes", "notebooks", "jupyter-plots"), (9,), 0.2, _office_hours),
@@ -119,9 +126,10 @@ WORKLOADS = (
     Workload(_held("slurm", "analytics", "classify"), (11,), 0.2, _office_hours, SLICES[1].uuid),
     Workload(
         _held("container", "render-farm", "blender"),
-        (13,),
+        (13, 15),
         0.4,
         _shifts("render", 2, present=0.45, low=0.7, high=0.95),
+        unused_gpus=(15,),
     ),
     Workload(
         _held("kubernetes", "ci", "gpu-tests"), (14,), 0.1, _shifts("ci", 1, present=0.4, low=0.05, high=0.3)
@@ -141,10 +149,11 @@ def read_fleet(now: Moment) -> tuple[list[Observation], list[Reservation]]:
         if (use := workload.use(now)) is None:
             continue
         for gpu in workload.gpus:
+            work = 0.0 if gpu in workload.unused_gpus else min(1.0, use * uniform(0.96, 1.04))
             process = GpuProcess(
                 pid=pid,
                 memory_bytes=round(workload.memory * CARDS[gpu].memory_bytes),
-                utilization=None if workload.instance else min(1.0, use * uniform(0.96, 1.04)),
+                utilization=None if workload.instance else work,
                 instance=workload.instance,
             )
             processes[gpu].append(process)
