@@ -60,3 +60,9 @@ def test_tables_and_columns_of_a_later_release_are_skipped(site):
     site.write(WORKLOADS, data + b'{"table":"later"}\n')
 
     assert len(read_day(site.root, DAY).workloads) == 3
+
+
+def test_a_year_that_the_archive_mostly_lacks_says_so_once(site):
+    report = site.report(march(1).replace(month=1), march(31).replace(month=12), step=86400)
+
+    assert report.warnings == ["The archive lacks 2026-01-01 to 2026-02-28, 2026-03-02 to 2026-12-31."]

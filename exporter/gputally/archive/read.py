@@ -38,7 +38,9 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
     reader = ArchivedDays(config.archive.directory, whole)
     cut = [f"The archive holds whole days, so this report covers {day_ranges(reader.dates)}."]
     warnings = itertools.chain(cut if period != whole else (), reader.warnings())
-    return build_report(reader.days(), whole, step, config.report, warnings=warnings, scope=scope)
+    return build_report(
+        reader.days(), whole, step, config.report, warnings=warnings, explained=reader.lacked, scope=scope
+    )
 
 
 def whole_days(period: Period) -> Period:
@@ -58,6 +60,7 @@ class ArchivedDays:
         self._root, self._period, self._site = root, period, site
         self.dates = [date for date, _ in period.days()]
         self.damage: list[str] = []
+        self.lacked: set[datetime.date] = set()  # the days that the warnings name as missing
         self._details = DetailReader(root)
         self._missing: _Dates = defaultdict(list)  # by site
         self._doubts: _Dates = defaultdict(list)  # by sentence, with a place for the dates
@@ -100,6 +103,7 @@ class ArchivedDays:
                     yield _nothing_expected(Day(date, site), part)
                 else:
                     self._missing[site].append(date)
+                    self.lacked.add(date)
 
     def warnings(self) -> Iterator[str]:
         """The warnings, lazily, since they are known only once the days have been read."""

@@ -48,6 +48,7 @@ class LongPeriod:
         self._taken: list[datetime.date] = []
         self._passed_over: defaultdict[str, list[datetime.date]] = defaultdict(list)  # by reason
         self._starts_late = self._by_day = False
+        self.lacked: set[datetime.date] = set()  # the days that the warnings name as too old
         self._dormant_after = config.report.dormant_after
         self._labels = LabelKeys.of(config.report)
         self._details = DetailReader(config.archive.directory)
@@ -79,6 +80,7 @@ class LongPeriod:
         if self._starts_late:
             oldest = oldest_data(self._client, self._period.end, source=self._source, selector=self._selector)
             if oldest is not None and oldest > self._period.start + _A_SCRAPE:
+                self.lacked.update(date for date, part in self._period.days() if part.end <= oldest)
                 yield (
                     f"Prometheus has nothing before {self._period.local(oldest):%F %R}: the period reaches"
                     " past its retention, or to before collecting began."

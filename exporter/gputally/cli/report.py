@@ -78,7 +78,6 @@ def command(
         from gputally.archive.read import report_from_archive
 
         report = report_from_archive(config, asked.period, step, Scope(team, owner))
-        report.warnings[:0] = asked.warnings
     else:
         overrides.pop("prometheus.url", None)
         of_export = load_config(config_file, overrides)
@@ -110,7 +109,9 @@ def _from_prometheus(
         )
         warnings = itertools.chain(asked.warnings, reader.warnings())
         try:
-            report = build_report(days, period, step, config.report, warnings=warnings, scope=scope)
+            report = build_report(
+                days, period, step, config.report, warnings=warnings, explained=reader.lacked, scope=scope
+            )
         except NoData as error:
             raise asked.with_hint(error) from None
     return replace(report, selector=selector)

@@ -38,9 +38,10 @@ class Advice:
     def unused_gpus(self, key: WorkloadKey, workload: Workload, hours: float) -> str:
         most = workload.gpus or 0.0
         unused = most * hours / workload.tally.allocated  # on average
-        if round(unused) >= 1 and abs(unused - round(unused)) < 0.1 and most - unused > 0.5:
-            needed = short_number(most - round(unused))
-            return f"{_name(key)} held {_gpus(most, key.gpu_model)} and worked on {needed}: ask for {needed}."
+        if (spare := int(unused + 0.25)) >= 1 and most - spare > 0.5:
+            held, needed = _gpus(most, key.gpu_model), short_number(most - spare)
+            mostly = "mostly " if abs(unused - spare) > 0.05 else ""
+            return f"{_name(key)} held {held} and {mostly}worked on {needed}: ask for {needed}."
         return (
             f"{_name(key)} left some of its GPUs dormant for {short_number(hours)} GPU-hours while it worked "
             "on the others: ask for fewer."

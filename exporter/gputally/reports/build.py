@@ -3,8 +3,9 @@
 They are added one at a time, so memory does not grow with the period.
 """
 
+import datetime
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from gputally.common.errors import Failure
 from gputally.config.report import ReportConfig
@@ -53,6 +54,7 @@ def build_report(
     config: ReportConfig,
     *,
     warnings: Iterable[str] = (),
+    explained: Container[datetime.date] = (),
     scope: Scope = EVERYONE,
     accounts: Accounts | None = None,
 ) -> Report:
@@ -63,7 +65,7 @@ def build_report(
     fold = _Fold(period, step, config, scope, accounts)
     for day in days:
         fold.add(day)
-    return fold.report(warnings)
+    return fold.report(warnings, explained)
 
 
 class _Fold:
@@ -125,7 +127,7 @@ class _Fold:
                 self._unjudged_hours += split_allocated(*hours)[0] or 0.0
         self._workloads.keep_to_the_limit(day.start)
 
-    def report(self, further_warnings: Iterable[str]) -> Report:
+    def report(self, further_warnings: Iterable[str], explained: Container[datetime.date]) -> Report:
         if not self._sources:
             raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")
         self._refuse_a_stranger()
@@ -147,7 +149,7 @@ class _Fold:
             name: [self._shaped(row, table.columns) for row in rows.get(name) or self._sums.rows(name)]
             for name, table in columns.TABLES.items()
         }
-        warnings = [*further_warnings, *self._own_warnings(days, totals)]
+        warnings = [*further_warnings, *self._own_warnings(days, totals, explained)]
         places = [row[key] for row in tables["gpu_models"] for key in ("cluster", "gpu_model")]
         if self._scope:
             tables["gpu_models"] = [row for row in tables["gpu_models"] if row["allocated_gpu_hours"]]
@@ -229,9 +231,11 @@ class _Fold:
             for row in self._sums.rows("teams"):
                 yield {**row, "team": row["team"] or NO_TEAM, "owners": members[row["team"]]}
 
-    def _own_warnings(self, days: list[Row], totals: Row) -> Iterator[str]:
+    def _own_warnings(
+        self, days: list[Row], totals: Row, explained: Container[datetime.date]
+    ) -> Iterator[str]:
         empty = (row["day"] for row in days if (row["day"],) not in self._sums.tallies["days"])
-        if lost := [day for day in empty if not self._coverage.had_no_gpus(day)]:
+        if lost := [day for day in empty if day not in explained and not self._coverage.had_no_gpus(day)]:
             yield f"There is no GPU data for {day_ranges(lost)}, so the totals leave that time out."
         if not self._scope:
             yield from self._coverage.warnings()

@@ -137,7 +137,7 @@ def states(report: Report) -> Table:
         {
             "state": name,
             "is_sum": name in ("allocated", "observed"),
-            "time": "of it dormant" if name == "dormant" else name.capitalize(),
+            "time": "of which dormant" if name == "dormant" else name.capitalize(),
             "gpu_hours": totals[f"{name}_gpu_hours"],
             "share": ratio(totals[f"{name}_gpu_hours"], totals[f"{whole}_gpu_hours"]),
             "cost": costs[name],
