@@ -1,6 +1,7 @@
 """Log lines per CPU-second through `serve`, beside mtail counting the same requests, times and bytes.
 
-Each log is read twice: as it is, and with its 2,000 addresses as clients. mtail counts no clients in either.
+Each log is read as it is, with its 2,000 addresses as clients, and where it has them with its 6 user agents,
+which stand for a few teams' keys. mtail counts no clients.
 """
 
 import json
@@ -21,14 +22,20 @@ MUST, MUST_WITH_CLIENTS, GOAL = 5, 4, 10
 PIPE = "$time_iso8601|$request_method|$request_uri|$status|$remote_addr|$request_time"
 # A shared machine changes speed from second to second, which a short round feels most.
 ROUNDS, LARGE_ROUNDS = 11, 3
+ADDRESSES = {"client": "$remote_addr"}
+# The settings of each further reading of a log.
+CLIENTS = {
+    "pipe": {"+ 2,000 clients": ADDRESSES | {"format": PIPE}},
+    "combined": {"+ 6 clients": {"client": "$http_user_agent"}, "+ 2,000 clients": ADDRESSES},
+    "json": {"+ 6 clients": {"client": "$user_agent"}, "+ 2,000 clients": ADDRESSES},
+}
 
 
-def through_serve(folder, log, truth, count, *, clients=False):
+def through_serve(folder, log, truth, count, **clients):
     """CPU seconds from the log's birth to the scrape that shows all of it, and the most MiB held."""
     with tempfile.TemporaryDirectory(dir=folder) as home, User(home) as user:
         followed = user.home / "access.log"
-        keys = {"client": "$remote_addr", "format": PIPE if log.stem == "pipe" else "auto"} if clients else {}
-        user.configure(nginx=[{"path": followed, **keys}])
+        user.configure(nginx=[{"path": followed, **clients}])
         exporter = user.serve()
         exporter.scrape_until(lambda scrape: scrape.value("log_lines_total") == 0)
         before, end = cpu_seconds(exporter.pid), bytes_read(exporter.pid) + log.stat().st_size
@@ -88,13 +95,15 @@ def main():
         truth = write_logs(folder, count)
         for log_format in FORMATS:
             log = folder / f"{log_format}.log"
-            plain, with_clients, peer = [], [], []
+            plain, peer, with_clients = [], [], {name: [] for name in CLIENTS[log_format]}
             for _ in range(turns):
                 plain.append(through_serve(folder, log, truth, count))
                 peer.append(through_mtail(log, truth))
-                with_clients.append(through_serve(folder, log, truth, count, clients=True))
+                for name, settings in CLIENTS[log_format].items():
+                    with_clients[name].append(through_serve(folder, log, truth, count, **settings))
             show(log_format, count, plain, peer, MUST)
-            show("+ clients", count, with_clients, peer, MUST_WITH_CLIENTS)
+            for name, rounds in with_clients.items():
+                show(name, count, rounds, peer, MUST_WITH_CLIENTS)
 
 
 def show(name, count, rounds, peer, must):
@@ -103,7 +112,7 @@ def show(name, count, rounds, peer, must):
     ratio = statistics.median(ratios)
     outcome = "goal met" if ratio >= GOAL else "must met" if ratio >= must else "MISSED"
     print(
-        f"  {name:9} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
+        f"  {name:15} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
         f"mtail {count / statistics.median(peer) / 1000:4.0f}: "
         f"{ratio:4.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})  {outcome} (must {must}, goal {GOAL})"
     )
