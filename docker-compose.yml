@@ -1,4 +1,4 @@
-# The exporter, Prometheus, Grafana and the daily export, for a Linux host. See docs/deploy.md.
+# The exporter, Prometheus, Grafana and the daily export, for a Linux host. See docs/reference/deploy.md.
 #
 #   echo "GRAFANA_PASSWORD=$(openssl rand -hex 16)" >> .env
 #   docker compose up -d --build

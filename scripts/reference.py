@@ -1,4 +1,4 @@
-"""Writes the reference tables of docs/series.md and docs/configuration.md from the source."""
+"""Writes the lists of series and settings in docs/reference/ from the source."""
 
 import dataclasses
 import importlib
@@ -14,38 +14,51 @@ from gputally.config import Config
 from gputally.config.convert import without_none
 from gputally.config.schema import key_of
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/reference"
 MARK = "<!-- From here on, this page is written by scripts/reference.py. -->\n"
 AREAS = {"gpus": "GPUs", "llm": "LLM servers", "http": "Requests", "host": "Host", "jobs": "Jobs"}
 HOME_FOLDERS = {"state_dir": "~/.local/state/gputally", "archive.directory": "~/.local/share/gputally"}
 
 
-def series_tables() -> Iterator[str]:
+def series_lists() -> Iterator[str]:
     others = sorted({found.name for found in pkgutil.iter_modules(gputally.series.__path__)} - set(AREAS))
     for area in (*AREAS, *others):
         module = importlib.import_module(f"gputally.series.{area}")
         yield f"\n## {AREAS.get(area, area.title())}\n\n{inspect.getdoc(module)}\n"
-        yield "| Series | Type | Labels | Meaning |\n|---|---|---|---|"
         for metric in vars(module).values():
             if isinstance(metric, gputally.series.Metric):
-                labels = ", ".join(f"`{label}`" for label in metric.labels if label != "le")
-                yield _row(f"`{metric.name}`", metric.kind, labels, metric.help)
+                labels = ",".join(label for label in metric.labels if label != "le")
+                selector = f"{metric.name}{{{labels}}}" if labels else metric.name
+                kind_by_name = "counter" if metric.name.endswith("_total") else "gauge"
+                note = "" if metric.kind == kind_by_name else f" ({metric.kind})"
+                yield f"- `{selector}`{note}: {metric.help}"
 
 
-def setting_tables() -> Iterator[str]:
-    yield "\n| Key | Default | Meaning |\n|---|---|---|"
-    yield from _setting_rows(Config, "")
-
-
-def _setting_rows(cls: Any, prefix: str) -> Iterator[str]:
-    for field in dataclasses.fields(cls):
-        key, kind, doc = prefix + key_of(field), without_none(field.type), field.metadata["doc"]
-        item = get_args(kind)[0] if get_origin(kind) is tuple else None
-        if dataclasses.is_dataclass(item or kind):
-            yield _row(f"**`{key}`**", "", doc)
-            yield from _setting_rows(item or kind, f"{key}[]." if item else f"{key}.")
+def setting_lists() -> Iterator[str]:
+    for field in dataclasses.fields(Config):
+        key, section = key_of(field), _section(field)
+        yield f"\n### {key}\n\n{field.metadata['doc']}"
+        if section:
+            yield "It is a list, whose items have these keys.\n" if get_origin(field.type) is tuple else ""
+            yield from _setting_list(section, f"{key}.", "")
         else:
-            yield _row(f"`{key}`", _default(key, field, kind), doc)
+            yield f"The default is {_default(key, field, without_none(field.type))}."
+
+
+def _section(field: Any) -> Any:
+    """Return the dataclass that holds a setting's own keys, or those of each of its items. Else None."""
+    kind = without_none(field.type)
+    item = get_args(kind)[0] if get_origin(kind) is tuple else kind
+    return item if dataclasses.is_dataclass(item) else None
+
+
+def _setting_list(section: Any, prefix: str, indent: str) -> Iterator[str]:
+    for field in dataclasses.fields(section):
+        key, kind, inner = key_of(field), without_none(field.type), _section(field)
+        note = "list" if inner and get_origin(kind) is tuple else _default(prefix + key, field, kind)
+        yield f"{indent}- `{key}`{f' ({note})' if note else ''}: {field.metadata['doc']}"
+        if inner:
+            yield from _setting_list(inner, f"{prefix}{key}.", indent + "  ")
 
 
 def _default(key: str, field: Any, kind: Any) -> str:
@@ -63,15 +76,11 @@ def _default(key: str, field: Any, kind: Any) -> str:
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
-def _row(*cells: str) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
-
-
 def pages() -> dict[Path, str]:
-    tables = {DOCS / "series.md": series_tables(), DOCS / "configuration.md": setting_tables()}
+    lists = {DOCS / "series.md": series_lists(), DOCS / "configuration.md": setting_lists()}
     return {
         path: path.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
-        for path, lines in tables.items()
+        for path, lines in lists.items()
     }
 
 

@@ -12,13 +12,13 @@ from gputally.series import DECLARED
 from scripts import reference
 from tests.rigs.programs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_reference_tables_are_true():
     for path, text in reference.pages().items():
         assert path.read_text() == text, "run .venv/bin/python scripts/reference.py"
-    listed = re.findall(r"^\| `(gputally_\w+)`", (ROOT / "docs/series.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^- `(gputally_\w+)", (ROOT / "docs/reference/series.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(DECLARED)
 
 
@@ -46,7 +46,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page_and_command():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
     assert [name for name in COMMANDS if f"`{name}`" not in readme] == []
 
 

@@ -1,4 +1,4 @@
-# Read by the exporter and the export. Every key is in docs/configuration.md.
+# Read by the exporter and the export. Every key is in docs/reference/configuration.md.
 nginx:
   - path: /var/log/proxy/*.log # written under the llama profile
 

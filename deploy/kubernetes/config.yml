@@ -1,4 +1,4 @@
-# Read by the DaemonSet and the CronJob. Every key is in docs/configuration.md.
+# Read by the DaemonSet and the CronJob. Every key is in docs/reference/configuration.md.
 prometheus:
   url: http://prometheus-operated:9090
 

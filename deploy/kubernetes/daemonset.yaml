@@ -11,7 +11,7 @@ spec:
       labels: {app.kubernetes.io/name: gputally}
     spec:
       # The GPU Operator pauses this label to upgrade a driver or change MIG, and waits for this pod to end.
-      # docs/deploy.md has the label for operators before 26.7, for their other modes, and for other vendors.
+      # docs/reference/deploy.md has the label for operators before 26.7, for their other modes, and for other vendors.
       nodeSelector: {nvidia.com/gpu.deploy.client: "true"}
       runtimeClassName: nvidia
       tolerations:

@@ -15,7 +15,7 @@ from tests.rigs.user import http
 
 FILES = rule_files(None)
 CLUSTERS = {case: f"c{number}" for number, case in enumerate(CASES)}
-# Where the rules differ from the report, as docs/rules.md says: the four totals, and the owners.
+# Where the rules differ from the report, as docs/reference/rules.md says: the four totals, and the owners.
 DIFFERENT = {"use beyond the whole allocation goes to unknown": ((3, 1, 3, 0), {"a": 1})}
 REPORTED_SECONDS = 600
 

@@ -1,4 +1,4 @@
-"""The manifests on a real kube-apiserver with etcd. docs/deploy.md has the command that runs this."""
+"""The manifests on a real kube-apiserver with etcd. CONTRIBUTING.md has the command that runs this."""
 
 import json
 import os

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def setting(doc: str, *, default: Any = dataclasses.MISSING, factory: Callable[[], Any] | None = None) -> Any:
-    """Declare a setting. `doc` is its line in docs/configuration.md. With no default, the key is required."""
+    """Declare a setting. `doc` is its line in the reference. With no default, the key is required."""
     if factory:
         return dataclasses.field(default_factory=factory, metadata={"doc": doc})
     return dataclasses.field(default=default, metadata={"doc": doc})

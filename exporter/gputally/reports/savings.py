@@ -1,4 +1,4 @@
-"""What could be saved, workload by workload. docs/reports.md has the three kinds of finding."""
+"""What could be saved, workload by workload. docs/reference/reports.md has the three kinds of finding."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """Every series that the exporter can show, declared once, in one file for each area.
 
-docs/series.md is generated from these files: a file's docstring introduces its table.
+docs/reference/series.md is generated from these files: a file's docstring introduces its list.
 """
 
 from dataclasses import dataclass

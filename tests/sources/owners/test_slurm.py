@@ -179,7 +179,9 @@ def test_the_prolog_and_epilog_in_the_docs_reserve_and_free_a_jobs_gpus(machine,
         script = script.replace("/run/gpustat", str(machine.prolog))
         subprocess.run(["sh", "-c", script], env=variables | {"PATH": os.defpath}, check=True)
 
-    prolog, epilog = re.findall(r"```sh\n(#!.*?)```", (ROOT / "docs/owners.md").read_text(), re.DOTALL)
+    prolog, epilog = re.findall(
+        r"```sh\n(#!.*?)```", (ROOT / "docs/reference/owners.md").read_text(), re.DOTALL
+    )
     run(prolog)
     directory = open_directory()
     expect(directory, {("ada", "job 42", A, 1), ("ada", "job 42", B, 1)})

@@ -1,4 +1,4 @@
-"""Adds each round of GPU readings to the counters of time and energy. docs/numbers.md has the rules."""
+"""Adds each round of GPU readings to the counters of time and energy, as in docs/reference/numbers.md."""
 
 import datetime
 import math

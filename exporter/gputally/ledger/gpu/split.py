@@ -1,5 +1,6 @@
-"""Splits one reading of a GPU among its holders, as fractions of the whole card. docs/numbers.md has the
-rules.
+"""Splits one reading of a GPU among its holders, as fractions of the whole card.
+
+docs/reference/numbers.md has the rules.
 """
 
 from collections.abc import Mapping, Sequence
