@@ -64,6 +64,23 @@ def test_a_wrong_configuration_is_one_sentence_and_status_2(user, command, text,
     assert not user.state_dir.exists()
 
 
+@pytest.mark.parametrize(
+    "line", ["HF_TOKEN: hf_tulip", "export HF_TOKEN=hf_tulip", "  hf_token: hf_tulip", "  token: 'hf_tulip'"]
+)
+def test_the_hubs_token_in_the_configuration_is_told_where_to_go_and_not_shown(user, line):
+    user.config_file.write_text(f"# HF_TOKEN: see .env\narchive:\n  repo: acme/gpu-usage\n{line}\n")
+    error = user.fails("check", "state", status=2)
+    assert "line 4: " in error
+    assert "set HF_TOKEN in the environment or in .env" in error
+    assert "tulip" not in error
+
+
+def test_a_missing_extra_is_to_be_installed_from_the_checkout(user):
+    (user.home / "redis.py").write_text("raise ImportError")
+    user.configure(outputs={"redis": {"url": "redis://127.0.0.1:1"}})
+    assert "uv tool install '.[redis]'" in user.fails("check", "redis", status=2)
+
+
 def capped():
     resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))

@@ -30,6 +30,11 @@ class UsageFailure(Failure):
     exit_status = 2
 
 
+def extra_advice(extra: str) -> str:
+    """How to get an optional dependency. gputally is not on PyPI, so it comes from a checkout."""
+    return f"in gputally's checkout, install it again with that extra: `uv tool install '.[{extra}]'`"
+
+
 def reason(error: BaseException) -> str:
     """A few words on any exception, to go inside a sentence."""
     if isinstance(error, OSError) and error.strerror:

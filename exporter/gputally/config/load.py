@@ -21,6 +21,10 @@ PREFIX = "GPUTALLY_"
 FILE_VARIABLE = "GPUTALLY_CONFIG"
 # Kubernetes sets these for any Service whose name starts with gputally.
 _SERVICE_LINK = re.compile(r"_(PORT(_\d+_.*)?|SERVICE_(HOST|PORT.*))$")
+# The Hub's token, as a key or as a line of a shell script.
+_HUB_TOKEN = re.compile(
+    r"""^ *(?:export +)?(?:hf[_-]token *[:=]|token *: *["']?hf_)""", re.IGNORECASE | re.MULTILINE
+)
 
 Overrides = Mapping[str, tuple[str, Any]]
 """`{"prometheus.url": ("--prometheus", value)}`. A value is text, or lists and dicts of it, or None."""
@@ -39,7 +43,9 @@ def load_config(
     for layer in _layers(defaults or {}):
         root = _merge(root, layer)
     if file:
-        root = _merge(root, parse_document(read_text(file), str(file), file.absolute().parent))
+        text = read_text(file)
+        _refuse_hub_token(text, file)
+        root = _merge(root, parse_document(text, str(file), file.absolute().parent))
     for layer in _environment_layers(os.environ):
         root = _merge(root, layer)
     listen_address = _find(root, "up.listen_address")  # before the flags, which move it for one run only
@@ -85,6 +91,15 @@ def settings(cls: Any = Config, prefix: str = "") -> Iterator[tuple[str, datacla
             yield from settings(kind, f"{prefix}{field.name}.")
         else:
             yield prefix + field.name, field
+
+
+def _refuse_hub_token(text: str, file: Path) -> None:
+    if found := _HUB_TOKEN.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise UsageFailure(
+            f"{file}, line {line}: the Hub's token does not go in this file",
+            "remove the line, and set HF_TOKEN in the environment or in .env",
+        )
 
 
 def _find(root: ConfigNode, key: str) -> Any:

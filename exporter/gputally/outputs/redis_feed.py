@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from gputally.collectors import Context
 from gputally.collectors.llm import LlmCollector
-from gputally.common.errors import UsageFailure, reason
+from gputally.common.errors import UsageFailure, extra_advice, reason
 from gputally.common.findings import Finding, Level
 from gputally.common.values import redact_url
 from gputally.config import Config
@@ -21,7 +21,7 @@ from gputally.series import gpus
 try:
     import redis
 except ImportError:
-    raise UsageFailure("outputs.redis needs the redis package", "pip install 'gputally[redis]'") from None
+    raise UsageFailure("outputs.redis needs the redis extra", extra_advice("redis")) from None
 
 KEY_PREFIX = "sollol:gpu:"
 STREAM = "sollol:gpu:stats"

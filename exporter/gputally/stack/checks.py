@@ -13,6 +13,7 @@ from gputally.config import Config
 from gputally.config.prometheus import ImpliedUrl, PrometheusConfig
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
 from gputally.expose.web.routes import NOT_FOUND, exposure_warnings, secure
+from gputally.sources.nginx.discovery import unwatched_nginx
 
 DEADLINE_SECONDS = 60
 
@@ -36,7 +37,9 @@ def run_checks(config: Config, file: Path | None, parts: Sequence[str]) -> Itera
     until = time.monotonic() + DEADLINE_SECONDS
     for trial in trials:
         yield from trial.findings(until)
-    yield from (note for note in unwanted_notes(config) if note.subject in (parts or known))
+    for note in unwanted_notes(config):
+        if note.subject in (parts or known):
+            yield (note.subject == "nginx" and unwatched_nginx(config.host.procfs)) or note
 
 
 class _Trial:

@@ -174,7 +174,7 @@ def test_a_reservation_of_a_gpu_that_is_not_here_is_reported(open_directory):
 def test_without_a_library_the_warning_names_the_extra(machine, open_directory, monkeypatch, module):
     machine.socket.touch()
     monkeypatch.setitem(sys.modules, module, None)
-    assert "install gputally[kubernetes]" in warnings(open_directory())[0]
+    assert "uv tool install '.[kubernetes]'" in warnings(open_directory())[0]
 
 
 def test_a_socket_that_we_may_not_open_asks_for_root(machine, open_directory, monkeypatch):

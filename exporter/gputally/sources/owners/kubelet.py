@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from gputally.common.errors import Failure, reason
+from gputally.common.errors import Failure, extra_advice, reason
 from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.sources.owners.assignments import SchedulerState
@@ -112,6 +112,4 @@ def _import_extra() -> None:
         import google.protobuf  # noqa: F401
         import grpc  # noqa: F401
     except ImportError:
-        raise Failure(
-            "reading its socket needs grpcio and protobuf", "install gputally[kubernetes]"
-        ) from None
+        raise Failure("reading its socket needs the kubernetes extra", extra_advice("kubernetes")) from None
