@@ -108,16 +108,22 @@ class ExporterApp:
 
 @contextmanager
 def running_exporter(
-    config: Config, reports: Reports | None = None, collectors: Iterable[tuple[str, Create]] | None = None
+    config: Config,
+    reports: Reports | None = None,
+    collectors: Iterable[tuple[str, Create]] | None = None,
+    extra: Iterable[tuple[str, Create]] = (),
 ) -> Iterator[ExporterApp]:
-    """Run the exporter for the length of a `with` block. `collectors` replaces those in the plugin table."""
+    """Run the exporter for the length of a `with` block.
+
+    `collectors` replaces those in the plugin table, and `extra` adds to them.
+    """
     busy = LockBusy(
         f"Another gputally is using {config.state_dir}", "stop it, or give this one another state_dir"
     )
     with ExitStack() as stack:
         stack.enter_context(exclusive(config.state_dir / "lock", busy=busy))
         table = ((name, plugin.create) for name, plugin in wanted_plugins(config))
-        exporter = ExporterApp(config, collectors or table, reports)
+        exporter = ExporterApp(config, [*(collectors or table), *extra], reports)
         exporter.start()
         stack.callback(exporter.stop)
         if collectors is None:

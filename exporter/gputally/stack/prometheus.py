@@ -1,9 +1,8 @@
-"""Configures and supervises the local Prometheus."""
+"""Starts and supervises the local Prometheus."""
 
 import http.client
 import logging
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -20,11 +19,9 @@ from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import Address, format_duration
 from gputally.config.up import UpConfig
 from gputally.expose.web.server import address_family, busy_port
-from gputally.rule_files import OWN_SOURCE, rule_files
 
 log = logging.getLogger(__name__)
 
-JOB = "gputally"
 STOP_SECONDS = 20
 LONGEST_PAUSE_SECONDS = 60
 
@@ -53,28 +50,6 @@ def claim_address(address: Address, flag: str) -> Address:
         raise busy_port(address, error, flag) from None
 
 
-def scrape_settings(
-    config: UpConfig, target: Address, token: str | None, labels: Mapping[str, str]
-) -> dict[str, object]:
-    """The content of its prometheus.yml."""
-    interval = format_duration(config.scrape_interval)
-    job: dict[str, object] = {
-        "job_name": JOB,
-        # The host's name, so that the series go on when the exporter's address changes.
-        "static_configs": [
-            {"targets": [str(target)], "labels": {"instance": socket.gethostname(), **labels}}
-        ],
-    }
-    if token:
-        job["authorization"] = {"credentials": token}
-    return {
-        "global": {"scrape_interval": interval, "scrape_timeout": interval, "evaluation_interval": interval},
-        # It scrapes no other source. The paths are globs to it, so they are escaped.
-        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(path)) for path in rule_files(OWN_SOURCE)],
-        "scrape_configs": [job],
-    }
-
-
 class LocalPrometheus:
     """The Prometheus child process.
 
@@ -92,6 +67,8 @@ class LocalPrometheus:
         self._started_at = 0.0
         self._pause = 0.0
         self._restart_at: float | None = None
+        self.started = False
+        self.trouble: Failure | None = None  # why it is not running now, once it has been
 
     @property
     def address(self) -> Address:
@@ -109,17 +86,25 @@ class LocalPrometheus:
         while not self._ready() and not stop.wait(0.1):
             if process.poll() is not None:
                 raise Failure(f"Prometheus did not start ({self._exit_reason()})", f"see {self._log_file}")
+        self.started = True
 
     def keep_running(self) -> None:
         """Restart it if it has exited, after a pause that grows while it keeps crashing."""
-        if self._process is None or self._process.poll() is None:
+        if self._process is None:
+            return
+        if self._process.poll() is None:
+            if self.trouble and self._ready():
+                self.trouble = None
             return
         now = time.monotonic()
         if self._restart_at is None:
             crashing = now - self._started_at < LONGEST_PAUSE_SECONDS
             self._pause = min(2 * self._pause + 1, LONGEST_PAUSE_SECONDS) if crashing else 1
             self._restart_at = now + self._pause
-            log.error("prometheus: it ended (%s), and starts again in %d s", self._exit_reason(), self._pause)
+            self.trouble = Failure(
+                f"it ended ({self._exit_reason()}), so no history is being stored",
+                f"it is started again within a minute; if that fails too, see {self._log_file}",
+            )
         elif now >= self._restart_at:
             self._restart_at = None
             try:

@@ -1,4 +1,4 @@
-"""`up`: the exporter, a local Prometheus and the daily export, in one foreground process."""
+"""`up`: the exporter, a Prometheus, the pages and the daily export, under one foreground process."""
 
 import hmac
 import logging
@@ -7,20 +7,24 @@ import shlex
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from gputally.common.monotonic_event import MonotonicEvent
-from gputally.common.values import Address
+from gputally.common.values import Address, redact_url
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.config.load import FILE_VARIABLE, find_file
+from gputally.config.prometheus import PrometheusConfig
 from gputally.expose.exporter import ExporterApp, running_exporter
 from gputally.expose.plugins import Create
 from gputally.expose.web.routes import NOT_FOUND
 from gputally.expose.web.server import HttpRequest, HttpResponse, WebServer
 from gputally.stack.daily import DailyExport
-from gputally.stack.prometheus import LocalPrometheus, scrape_settings
+from gputally.stack.prometheus import LocalPrometheus
+from gputally.stack.prometheus_health import PrometheusHealth
 from gputally.stack.reports import TODAY, Periods, ReportPages
+from gputally.stack.scrape_config import other_boxes, scrape_settings
 
 log = logging.getLogger(__name__)
 
@@ -39,23 +43,41 @@ def run_up(
 
     Reports and exports are children, which read `config_file` and our environment.
     """
-    prometheus = LocalPrometheus(config.up, config.state_dir, prometheus_flags)
-    environment = {**os.environ, "GPUTALLY_PROMETHEUS_URL": prometheus.url}
+    local = (
+        LocalPrometheus(config.up, config.state_dir, prometheus_flags) if config.up.start_prometheus else None
+    )
+    in_use = replace(config, prometheus=PrometheusConfig(url=local.url)) if local else config
+    environment = {**os.environ, "GPUTALLY_PROMETHEUS_URL": in_use.prometheus.url}
     if config_file:
         environment[FILE_VARIABLE] = str(config_file)
     export = DailyExport(config.report.timezone, WAIT_AFTER_MIDNIGHT, environment)
     with ExitStack() as stack:
         pages = ReportPages(config.archive.directory, environment, periods)
-        exporter = stack.enter_context(running_exporter(config, pages, collectors))
-        target, token = stack.enter_context(_scrape_target(exporter))
-        stack.callback(prometheus.stop)
-        prometheus.start(scrape_settings(config.up, target, token, target_labels or {}), stop)
-        _announce(config, config_file, exporter, prometheus.url, periods)
+        extra = _own_collectors(in_use, local).items()
+        exporter = stack.enter_context(running_exporter(config, pages, collectors, extra))
+        if local:
+            own, token = stack.enter_context(_scrape_target(exporter))
+            listening = Address(config.web.listen_address.host, exporter.address.port)
+            others = list(other_boxes(config.up.targets, listening))
+            stack.callback(local.stop)
+            local.start(scrape_settings(config.up, own, token, others, target_labels or {}), stop)
+        _announce(config, config_file, exporter, local, periods)
         stack.callback(export.stop)
         while not stop.is_set():
-            prometheus.keep_running()
+            if local:
+                local.keep_running()
             export.tick(time.time())
             stop.wait(1)
+
+
+def _own_collectors(config: Config, local: LocalPrometheus | None) -> dict[str, Create]:
+    """The collectors that only `up` has. `config.prometheus` is the server in use.
+
+    `local` is that server if it is ours. They start before it does, so they wait for `local.started`.
+    """
+    return {
+        "prometheus": lambda context: PrometheusHealth(config.prometheus, local),
+    }
 
 
 @contextmanager
@@ -82,15 +104,24 @@ def _scrape_target(exporter: ExporterApp) -> Iterator[tuple[Address, str | None]
 
 
 def _announce(
-    config: Config, config_file: Path | None, exporter: ExporterApp, prometheus_url: str, periods: Periods
+    config: Config,
+    config_file: Path | None,
+    exporter: ExporterApp,
+    local: LocalPrometheus | None,
+    periods: Periods,
 ) -> None:
-    log.info("prometheus: %s, with its data in %s", prometheus_url, config.state_dir / "prometheus")
+    if local:
+        log.info("prometheus: %s, with its data in %s", local.url, config.state_dir / "prometheus")
+    elif unused := [key for key in ("targets", "rules_dir", "alertmanager") if getattr(config.up, key)]:
+        names = ", ".join(f"up.{key}" for key in unused)
+        log.warning("prometheus: it is not ours, so set the like of %s in its own configuration", names)
     pushed = f", and is pushed to the dataset {config.archive.repo}" if config.archive.repo else ""
     log.info("export: each finished day goes to %s%s", config.archive.directory, pushed)
     page, (_, arguments) = next(iter(periods.items()))
     command = ["gputally", *arguments()]
     command += [] if config_file in (None, find_file(None)) else ["--config", str(config_file)]
-    command += [] if prometheus_url == config.prometheus.url else ["--prometheus", prometheus_url]
+    if not local or local.url != config.prometheus.url:
+        command += ["--prometheus", local.url if local else redact_url(config.prometheus.url)]
     log.info("report: %s/reports/%s, or `%s`", exporter.url, page, shlex.join(command))
-    if not exporter.watches_anything():
+    if local and not config.up.targets and not exporter.watches_anything():
         log.info("There is no GPU, LLM server or log here yet. `gputally demo` shows a simulated fleet.")

@@ -22,7 +22,8 @@ from gputally.stack.demo import remote_write
 from gputally.stack.demo.remote_write import STALE, Points
 from gputally.stack.demo.simulation import LONGEST_STEP, Simulation
 from gputally.stack.demo.story import DAY
-from gputally.stack.prometheus import JOB, LocalPrometheus
+from gputally.stack.prometheus import LocalPrometheus
+from gputally.stack.scrape_config import JOB
 
 DAYS = 7
 COUNTER_STEP = 60  # the rules take rates over three minutes, so a counter needs samples between the steps

@@ -1,0 +1,134 @@
+"""Works out the local Prometheus' prometheus.yml: what it scrapes, its rules, and where alerts go."""
+
+import logging
+import os
+import re
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from gputally.common.errors import UsageFailure
+from gputally.common.values import Address, format_duration
+from gputally.config.up import Alertmanager, Target, UpConfig
+from gputally.rule_files import OWN_SOURCE, rule_files
+
+log = logging.getLogger(__name__)
+
+JOB = "gputally"
+MAX_SCRAPE_SIZE = "64MB"
+
+
+def scrape_settings(
+    config: UpConfig, own: Address, token: str | None, others: Sequence[Target], labels: Mapping[str, str]
+) -> dict[str, object]:
+    """The content of prometheus.yml. `own` is this box's exporter, which may ask for `token`."""
+    interval = format_duration(config.scrape_interval)
+    # The host's name, so that the series go on when the exporter's address changes.
+    own_labels = {"instance": socket.gethostname(), **labels}
+    job: dict[str, object] = {
+        "job_name": JOB,
+        "static_configs": [{"targets": [str(own)], "labels": own_labels}],
+    }
+    if token:
+        job["authorization"] = {"credentials": token}
+    return {
+        "global": {"scrape_interval": interval, "scrape_timeout": interval, "evaluation_interval": interval},
+        # The paths are globs to it, so they are escaped.
+        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(path)) for path in _rules(config.rules_dir)],
+        "scrape_configs": [job, *map(_scrape_job, others)],
+        "alerting": {"alertmanagers": [_alertmanager(server) for server in config.alertmanager]},
+    }
+
+
+def other_boxes(targets: Sequence[Target], own: Address) -> Iterator[Target]:
+    """The targets, less any that is this box's exporter or an earlier target by another name.
+
+    So one file can list every box, and no request or token is counted twice.
+    """
+    seen: dict[tuple[str, int | None, str], str] = {}
+    for target in targets:
+        parts = urlsplit(target.url)
+        places = [(ip, parts.port, parts.path) for ip in _resolved(parts.hostname or "")]
+        if any(port == own.port and _reaches_us(ip, own) for ip, port, _ in places):
+            log.info("up.targets: %s is this box, which is scraped already", target.address)
+        # With no port it is behind a proxy, which may serve many boxes at one address.
+        elif parts.port and (same := next((seen[place] for place in places if place in seen), None)):
+            log.warning("up.targets: %s is %s by another name, and is left out", target.address, same)
+        else:
+            seen |= dict.fromkeys(places, target.address)
+            yield target
+
+
+def _resolved(host: str) -> set[str]:
+    try:
+        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)}
+    except (OSError, UnicodeError):  # Prometheus tries again at each scrape
+        return set()
+
+
+def _reaches_us(ip: str, own: Address) -> bool:
+    if own.host not in ("", "0.0.0.0", "::"):
+        return ip in _resolved(own.host)
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as probe:
+            probe.bind((ip, 0))  # only an address of this host can be bound
+    except OSError:
+        return False
+    return True
+
+
+def _rules(folder: Path | None) -> list[Path]:
+    if folder is None:
+        return rule_files(OWN_SOURCE)  # it scrapes no other source
+    if files := sorted(path for path in folder.glob("*") if path.suffix in (".yml", ".yaml")):
+        return files
+    raise UsageFailure(
+        f"up.rules_dir: {folder} has no .yml file",
+        "name the rules folder that `gputally bundle --source gputally` writes, or remove the key",
+    )
+
+
+def _scrape_job(target: Target) -> dict[str, object]:
+    """Each target is a job of its own, for its own password, and they all share one `job` label."""
+    parts = urlsplit(target.url)
+    return {
+        "job_name": f"{JOB} {target.address}",
+        "metrics_path": f"{parts.path}/metrics",
+        "body_size_limit": MAX_SCRAPE_SIZE,
+        "static_configs": [{"targets": [parts.netloc], "labels": {"job": JOB, "instance": target.address}}],
+        **_connection(target),
+    }
+
+
+def _alertmanager(server: Alertmanager) -> dict[str, object]:
+    parts = urlsplit(server.url)
+    return {"path_prefix": parts.path, "static_configs": [{"targets": [parts.netloc]}], **_connection(server)}
+
+
+def _connection(server: Target | Alertmanager) -> dict[str, Any]:
+    """Prometheus is given the secrets' files, and reads them itself."""
+
+    def readable(path: Path) -> str:
+        if not os.access(path, os.R_OK) or path.is_dir():
+            raise UsageFailure(f"Cannot read {path}, for {server.url}", "check its path and permissions")
+        return str(path)
+
+    tls = {
+        "ca_file": server.ca_file,
+        "cert_file": server.cert_file,
+        "key_file": server.key_file or server.cert_file,
+    }
+    settings: dict[str, Any] = {
+        "scheme": urlsplit(server.url).scheme,
+        "tls_config": {key: readable(path) for key, path in tls.items() if path},
+    }
+    if server.password_file:
+        settings["basic_auth"] = {
+            "username": server.username,
+            "password_file": readable(server.password_file),
+        }
+    if server.bearer_token_file:
+        settings["authorization"] = {"credentials_file": readable(server.bearer_token_file)}
+    return settings
