@@ -22,6 +22,7 @@ from tests.rigs.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, HeadOnlyPrometheus, Job, Node, Prometheus, scrapes, stored, write
 from tests.rigs.programs import Program, free_port, require
 from tests.rigs.scrapes import Scrape
+from tests.rigs.user import http
 
 approx = pytest.approx
 
@@ -288,6 +289,19 @@ def test_a_refused_token_is_one_sentence_with_the_day_safe_on_disk_and_shows_in_
         assert scrape.value("export_last_success_timestamp_seconds") > NOW
     assert "gputally.common.export_journal" in exporter.output
     assert "huggingface_hub" not in exporter.output
+
+
+def test_a_failure_after_a_success_is_on_the_status_page_with_its_fix_and_no_token(user, hub, repo):
+    user.succeeds("export", "--date", WHOLE)
+    user.fails("export", "--date", WHOLE, env={"HF_TOKEN": "hf_revoked"})
+    assert "hf_revoked" not in (user.archive / ".export.json").read_text()
+    exporter = user.serve()
+    scrape = exporter.scrape_until(lambda scrape: scrape.samples("export_up"))
+    # The export has an alert of its own, which is more patient than that of a collector.
+    assert (scrape.value("export_up"), scrape.value("collector_up", collector="archive")) == (0, 1)
+    top = http.get(exporter.url, timeout=30).text.partition('id="figures"')[0]
+    for text in (">failed<", f"Cannot read {repo} on the Hub (it refused the token)", "set HF_TOKEN"):
+        assert text in top
 
 
 def test_a_day_without_data_and_an_unwritable_archive_are_one_sentence(user):

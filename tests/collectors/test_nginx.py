@@ -1,5 +1,6 @@
 """A real nginx under traffic, read by the real exporter."""
 
+import errno
 import http.client
 import os
 import shutil
@@ -14,6 +15,7 @@ import pytest
 
 from gputally.config.nginx import LogConfig, parse_format
 from gputally.series import http as series
+from gputally.sources.nginx.findings import _unreadable
 from tests.rigs.logs import Watcher, append, lines
 from tests.rigs.nginx import FORMATS, Nginx
 from tests.rigs.programs import free_port, missing, wait_until
@@ -234,3 +236,10 @@ def test_an_unreadable_log_costs_only_its_own_series_and_check_says_how_to_fix_i
     append(locked, lines(2))
     scrape = exporter.scrape_until(lambda scrape: scrape.total("http_requests_total", pool="locked"))
     assert scrape.total("http_requests_total", pool="locked") == 2
+
+
+def test_the_fix_for_a_log_that_may_not_be_read_names_the_user_and_the_restart():
+    fix = _unreadable("access.log", PermissionError(errno.EACCES, "Permission denied")).fix
+    name = subprocess.run(["id", "-un"], capture_output=True, text=True, check=True).stdout.strip()
+    assert f"give the user {name} read access" in fix
+    assert "restart gputally" in fix

@@ -106,9 +106,8 @@ class _Export:
         if not self._request.dry_run:
             with self._noting_failure():
                 held = self._own(days_on_disk(self._store.root) | self._on_hub)
-                record_outcome(
-                    self._config, self._store, held, self._request.now, failed=bool(self._failures)
-                )
+                first = next(iter(self._failures), None)
+                record_outcome(self._config, self._store, held, self._request.now, first)
         return self._failures
 
     @contextmanager

@@ -12,10 +12,11 @@ from gputally.query.period import ONE_DAY, midnight
 
 
 def record_outcome(
-    config: Config, store: Store, held: set[datetime.date], now: float, *, failed: bool
+    config: Config, store: Store, held: set[datetime.date], now: float, failure: Failure | None
 ) -> None:
-    journal = store.journal
+    journal, failed = store.journal, failure is not None
     journal.succeeded = not failed
+    journal.cause, journal.fix = (failure.cause, failure.fix) if failure else ("", "")
     if not failed:
         journal.last_success = now
     if held:

@@ -49,6 +49,7 @@ class Context:
     # The collectors created so far, by name, for an output that needs more than the store holds.
     collectors: dict[str, Collector] = field(default_factory=dict)
     # "gpu" and "llm", once each has its first readings. Outputs wait for that, or they would report nothing.
+    # "nginx", once it has caught up with what was logged before the start.
     warmed_up: set[str] = field(default_factory=set)
     # Saves the store now. Call it before publishing a counter anywhere.
     save: Callable[[], None] = lambda: None

@@ -1,14 +1,19 @@
 """Shows the daily export's status as series, from the journal that the export keeps in the archive."""
 
+import datetime
 import time
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from gputally.collectors import Context
 from gputally.common.errors import Failure, reason
 from gputally.common.export_journal import Journal, journal_path, read_journal
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.config import Config
+
+OVERDUE_SECONDS = 50 * 3600  # as in the alert GputallyExportFailing
+_MAX_TEXT = 1000
 
 
 class ArchiveCollector:
@@ -18,6 +23,7 @@ class ArchiveCollector:
     def __init__(self, context: Context) -> None:
         self._store = context.store
         self._path = journal_path(context.config.archive)
+        self._zone = ZoneInfo(context.config.report.timezone)
 
     def collect(self) -> Sequence[Finding]:
         journal = Journal()
@@ -27,26 +33,31 @@ class ArchiveCollector:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, ValueError, Failure) as error:
-            fix = "set archive.directory to the export's folder, and let this user read it"
+            fix = (
+                f"let {this_user()} read it,"
+                " or set archive.directory to the export's folder and restart gputally"
+            )
             finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", fix)
         if journal.succeeded is not None:
-            finding = Finding(Level.OK, "export", _last_run(journal, self._path.parent))
+            finding = self._last_run(journal)
         self._store.set_gauges("archive", journal.samples(), seconds=self.interval + self.deadline)
         return [finding]
 
     def close(self) -> None:
         pass
 
-
-def _last_run(journal: Journal, folder: Path) -> str:
-    if not journal.succeeded:
-        return f"the last export to {folder} failed"
-    day = (
-        f" on {time.strftime('%Y-%m-%d', time.localtime(journal.last_success))}"
-        if journal.last_success
-        else ""
-    )
-    return f"the last export to {folder} succeeded{day}"
+    def _last_run(self, journal: Journal) -> Finding:
+        last, see_why = f"the last export to {self._path.parent}", "run `gputally export` to see why"
+        if not journal.succeeded:
+            text = f"{last} failed" + (f". {journal.cause[:_MAX_TEXT]}" if journal.cause else "")
+            return Finding(Level.FAILED, "export", text, journal.fix[:_MAX_TEXT] or see_why, relayed=True)
+        if not journal.last_success:
+            return Finding(Level.OK, "export", f"{last} succeeded")
+        day = datetime.datetime.fromtimestamp(journal.last_success, self._zone).date()
+        if time.time() - journal.last_success > OVERDUE_SECONDS:
+            fix = "see that `gputally up` or cron runs `gputally export` each day, and what it prints"
+            return Finding(Level.WARNING, "export", f"{last} that came to its end was on {day}", fix)
+        return Finding(Level.OK, "export", f"{last} succeeded on {day}")
 
 
 def create(context: Context) -> ArchiveCollector:

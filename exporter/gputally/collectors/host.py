@@ -62,7 +62,9 @@ def _gauges(reading: HostReading) -> Iterator[Sample]:
 def _finding(reading: HostReading, config: Config) -> Finding:
     if not (reading.cpu and reading.memory):
         text = f"{config.host.procfs} does not show CPUs and memory"
-        return Finding(Level.FAILED, "host", text, "set host.procfs to where /proc is mounted")
+        return Finding(
+            Level.FAILED, "host", text, "set host.procfs to where /proc is mounted, then restart gputally"
+        )
     memory = f"{reading.memory.capacity_bytes / 2**30:.1f} GiB"
     return Finding(Level.OK, "host", f"{reading.cpu.cores:g} CPUs and {memory} of memory")
 

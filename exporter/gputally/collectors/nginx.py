@@ -35,7 +35,7 @@ class NginxCollector:
             path: RequestLedger(log.pool, log.routes, self._client_ledger(log))
             for path, log in self._reader.logs.items()
         }
-        self._passes = 0
+        self._passes, self._warmed_up = 0, context.warmed_up
 
     @property
     def interval(self) -> float:
@@ -62,6 +62,8 @@ class NginxCollector:
                 transaction.set_cursor(_CURSOR, cursor)
             self._cursor = cursor
         self._passes += 1
+        if not self._reader.behind:
+            self._warmed_up.add("nginx")
         return [*self._reader.findings(), *problems]
 
     def close(self) -> None:

@@ -27,6 +27,8 @@ class Journal(msgspec.Struct, kw_only=True):
 
     format: int = FORMAT
     succeeded: bool | None = None
+    cause: str = ""  # of the last run's failure, as its log has it
+    fix: str = ""
     last_success: float | None = None
     newest_day_end: float | None = None
     # Days of a run that was cut short: their files may be of two different runs.

@@ -23,6 +23,7 @@ class Finding(NamedTuple):
     subject: str
     text: str
     fix: str = ""
+    relayed: bool = False  # it tells of another program's failure, so the collector itself has worked
 
     @classmethod
     def from_failure(cls, level: Level, subject: str, failure: Failure) -> "Finding":

@@ -134,6 +134,12 @@ def parse_timezone(text: str) -> str:
     return name
 
 
+def plain_uuid(uuid: str) -> str:
+    """A GPU's uuid without the case and prefix in which exporters differ. One of zeros is none."""
+    plain = re.sub(r"^(?:gpu|amd|intel)-", "", uuid.lower())
+    return "" if re.fullmatch("[0-]{4,}", plain) else plain
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word most like `word`, for a "did you mean", or None."""
     import difflib

@@ -1,9 +1,12 @@
 """Assembles the exporter from its store, collectors, saver and web server, and starts and stops it."""
 
+import json
 import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+
+import msgspec
 
 from gputally import __version__
 from gputally.collectors import Context
@@ -15,6 +18,9 @@ from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
 from gputally.expose.runner import Runner, log_findings
 from gputally.expose.saver import StateSaver
 from gputally.expose.state import StateFile
+from gputally.expose.status.recent_requests import RecentRequests
+from gputally.expose.status.this_box import this_box
+from gputally.expose.status.view import BoxView
 from gputally.expose.web.routes import NOT_FOUND, Reports, exposure_warnings, secure
 from gputally.expose.web.server import HttpRequest, HttpResponse, WebServer
 from gputally.ledger.store import Families, MetricStore
@@ -49,6 +55,7 @@ class ExporterApp:
             self.context.collectors[name] = create(self.context)
         self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]
         self._healths = [*(runner.health for runner in self._runners), self._saver.health]
+        self._requests = RecentRequests(self.context)
 
     def start(self) -> None:
         for runner in self._runners:
@@ -57,6 +64,8 @@ class ExporterApp:
         until = time.monotonic() + FIRST_PASS_SECONDS
         for runner in self._runners:
             runner.first_pass_done.wait(max(0.0, until - time.monotonic()))
+        self._runners.append(Runner("requests", self._requests))  # after the logs' first pass
+        self._runners[-1].start()
         self._saver.start()
         self._server.start()
 
@@ -85,6 +94,9 @@ class ExporterApp:
         self._store.set_gauges("health", (sample for health in self._healths for sample in health.samples()))
         return counters | self._store.gauges()
 
+    def _box(self) -> BoxView:
+        return this_box(self.context, self._healths, self._requests)
+
     def _healthy(self) -> HttpResponse:
         """It fails only for what a restart puts right. A broken source shows in `collector_up` instead."""
         workers: list[Runner | StateSaver] = [*self._runners, self._saver]
@@ -98,9 +110,12 @@ class ExporterApp:
         if request.path == "/-/healthy":
             return self._healthy()
         if request.path == "/":
-            from gputally.expose.status import status_page  # imported late: it loads Jinja2
+            from gputally.expose.status.page import status_page  # imported late: it loads Jinja2
 
-            return status_page(self.context, self._healths, self._reports.links() if self._reports else [])
+            links = self._reports.links() if self._reports else None
+            return status_page(self.context, self._box(), self._healths, links, request.query)
+        if request.path == "/status.json":
+            return HttpResponse(json.dumps(msgspec.to_builtins(self._box())).encode(), "application/json")
         if self._reports and request.path.startswith("/reports/"):
             return self._reports.answer(request.path.removeprefix("/reports/"))
         return NOT_FOUND

@@ -38,7 +38,7 @@ class Health:
         with self._lock:
             self._due = None
             self._update(findings)
-            if all(finding.level is not Level.FAILED for finding in findings):
+            if _has_worked(findings):
                 self._last_success = time.time()
 
     def findings(self) -> Sequence[Finding]:
@@ -50,9 +50,9 @@ class Health:
 
     def samples(self) -> Iterator[Sample]:
         """The `collector_up` and last-success gauges. There are none for a source that this host lacks."""
-        levels = {finding.level for finding in self.findings()} - {Level.ABSENT}
-        if levels:
-            yield COLLECTOR_UP, (self.name,), float(Level.FAILED not in levels)
+        findings = self.findings()
+        if any(finding.level is not Level.ABSENT for finding in findings):
+            yield COLLECTOR_UP, (self.name,), float(_has_worked(findings))
             if self._last_success is not None:
                 yield COLLECTOR_LAST_SUCCESS, (self.name,), self._last_success
 
@@ -61,6 +61,10 @@ class Health:
             known = set(self._findings)
             log_findings(finding for finding in findings if finding not in known)
             self._findings = list(findings)
+
+
+def _has_worked(findings: Sequence[Finding]) -> bool:
+    return all(finding.level is not Level.FAILED or finding.relayed for finding in findings)
 
 
 def log_findings(findings: Iterable[Finding]) -> None:

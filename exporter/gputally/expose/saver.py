@@ -12,6 +12,7 @@ from functools import partial
 from gputally.common.blocking import BlockingCall, run_together
 from gputally.common.errors import as_failure, reason
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.expose.first_scrape import FirstScrapeZeros
 from gputally.expose.runner import Health
 from gputally.expose.state import StateFile
@@ -116,6 +117,6 @@ def _explain(error: Exception | None) -> tuple[str, str]:
     if error is None:
         return "its disk does not answer", "look for a hung disk or mount"
     if isinstance(error, OSError):
-        return reason(error), "free some space or correct its permissions"
+        return reason(error), f"free some space, or let {this_user()} write there"
     failure = as_failure("saving the state", error)
     return failure.cause, failure.fix

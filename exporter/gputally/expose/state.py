@@ -10,6 +10,7 @@ import msgspec
 
 from gputally.common.errors import Failure, reason
 from gputally.common.files import remove_partials, write_whole
+from gputally.common.this_user import this_user
 from gputally.ledger.store import SavedState
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class StateFile:
             return SavedState()
         except OSError as error:
             raise Failure(
-                f"Cannot read {self.path} ({reason(error)})", "give this user read access to it"
+                f"Cannot read {self.path} ({reason(error)})", f"give {this_user()} read access to it"
             ) from error
         try:
             return self._decode(data)

@@ -137,15 +137,25 @@ def _subject(settings: RedisConfig) -> str:
 
 def _failure(settings: RedisConfig, error: Exception) -> Finding:
     if isinstance(error, redis.AuthenticationError):
-        text, fix = "the password is missing or wrong", "put it in the url: redis://:PASSWORD@HOST"
+        text, fix = (
+            "the password is missing or wrong",
+            "put it in the url: redis://:PASSWORD@HOST, then restart gputally",
+        )
     elif isinstance(error, redis.ConnectionError | redis.TimeoutError | OSError):
-        text, fix = f"cannot be reached ({reason(error)[:200]})", "start it, or correct the url"
+        text = f"cannot be reached ({reason(error)[:200]})"
+        fix = "start it, or correct the url and restart gputally"
     elif isinstance(error, redis.RedisError):
         # Drop the start of the client's message: it quotes the command, so each would be logged as new.
         cause = reason(error).rpartition("caused error: ")[2][:200]
-        text, fix = f"refused ({cause})", "check that it is Redis 5 or newer, and that this user may write"
+        text, fix = (
+            f"refused ({cause})",
+            "check that it is Redis 5 or newer, and that the url's user may write",
+        )
     else:
-        text, fix = "the url has an option that the client does not take", "correct what follows its ?"
+        text, fix = (
+            "the url has an option that the client does not take",
+            "correct what follows its ?, then restart gputally",
+        )
     return Finding(Level.FAILED, _subject(settings), text, fix)
 
 

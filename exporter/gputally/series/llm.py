@@ -25,6 +25,9 @@ STATE = gauge(
     (*BACKEND, "state"),
 )
 GPU_INFO = gauge("llm_gpu_info", "Always 1, for each GPU that the server holds.", (*BACKEND, "gpu", "uuid"))
+MODEL_GPU_INFO = gauge(
+    "llm_model_gpu_info", "Always 1, for each GPU that the model's processes hold.", (*MODEL, "gpu", "uuid")
+)
 PROCESS_INFO = gauge(
     "llm_process_info",
     "Always 1. `started` is the engine's own mark of its start, which shows a server that is counted twice.",

@@ -3,7 +3,6 @@
 Amounts are GPUs, so 0.5 is half a card for a whole cell, or a whole card for half of it.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputally.common.values import plain_uuid
 from gputally.query.replies import Labels
 from gputally.usage.feed import Feed, Field, Function, Where
 from gputally.usage.grid import NEGLIGIBLE, Array, Grid, Mask, ratio
@@ -50,12 +50,6 @@ class Target(NamedTuple):
     cluster: str
     job: str
     instance: str
-
-
-def plain_uuid(uuid: str) -> str:
-    """Without the case and prefix in which exporters differ. One of zeros is none."""
-    plain = re.sub(r"^(?:gpu|amd|intel)-", "", uuid.lower())
-    return "" if re.fullmatch("[0-]{4,}", plain) else plain
 
 
 class Identity(NamedTuple):

@@ -69,6 +69,7 @@ def test_two_servers_on_one_gpu_give_the_joules_and_cost_per_token_worked_out_by
     assert -0.001 < scrape.value("gpu_allocated_seconds_total") - seconds < 5  # the join is a poll behind
     for name, server in servers.items():
         assert scrape.value("llm_gpu_info", backend=server.address, gpu=0, uuid=nvml.uuid(0)) == 1
+        assert scrape.value("llm_model_gpu_info", backend=server.address, model=name, gpu=0) == 1
         for series, rate in (
             ("llm_gpu_allocated_seconds_total", held[name]),
             ("llm_gpu_used_seconds_total", used[name]),

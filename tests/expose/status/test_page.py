@@ -1,8 +1,11 @@
+import datetime
 import os
+import re
+import time
 
 import pytest
 
-from tests.rigs import nvml
+from tests.rigs import logs, nvml
 from tests.rigs.browser import PHONE, Browser
 from tests.rigs.llama import LlamaServer
 from tests.rigs.programs import Program, wait_until
@@ -50,23 +53,35 @@ def test_it_shows_gpus_servers_and_fixes_as_text_and_refreshes_itself(user, brow
             lambda: rows(visit, "backends")[0] == f"{server.address} llama.cpp chat up {HOSTILE} 0 0 0"
         )
         assert "unauthorized" in rows(visit, "backends")[1]
-        assert "api_key_file" in visit.page.inner_text("#collectors")
+        assert "api_key_file, then restart gputally" in visit.page.inner_text("#problems")
 
         driver.set(faults="lost 2")
         wait_until(lambda: rows(visit, "gpus")[2] == f"2 {nvml.MODEL} does not answer")
+        assert visit.page.inner_text("#held") == "2 of 2, and 1 unknown"
         wait_until(lambda: server.complete(100) and not rows(visit, "backends")[0].endswith(" 0"), every=0.5)
         assert visit.problems == []
 
         exporter.kill()
-        visit.page.wait_for_selector("text=These figures are old", state="visible")
+        visit.page.wait_for_selector("text=The exporter does not answer", state="visible")
 
 
-def test_64_gpus_fit_a_phone_and_unknown_readings_are_not_zero(user, browser):
-    exporter = user.serve(env=nvml.simulated(gpus=64, unsupported="power,energy"))
+def test_64_gpus_fit_a_phone_unknown_is_not_zero_and_a_failure_is_on_the_first_screen(user, browser):
+    driver = nvml.Control(user.home, gpus=64, util=50, unsupported="power,energy")
+    exporter = user.serve(env=driver.env)
     exporter.scrape_until(lambda scrape: scrape.total("gpu_up") == 64)
     with browser.visit(exporter.url, viewport=PHONE, dark=True) as visit:
         assert [row.split()[0] for row in rows(visit, "gpus")] == [str(index) for index in range(64)]
         assert visit.page.inner_text("#power") == "\N{EN DASH}"
+        assert visit.page.inner_text("#problems") == "Nothing is wrong."
+        assert visit.page.inner_text("#held") == "64 of 64"
+        assert rows(visit, "gpus")[0].endswith(" \N{EN DASH} unknown")  # a holder with no name is one word
+
+        driver.set(faults=" ".join(f"lost {gpu}" for gpu in range(64)))
+        wait_until(lambda: visit.page.inner_text("#held") == "unknown of 64")
+        assert visit.page.inner_text("#idle") == "\N{EN DASH}"
+        failure = visit.page.locator("#problems .failed").first
+        assert failure.bounding_box()["y"] < PHONE["height"] / 2
+        assert "then reset it or reboot" in visit.page.inner_text("#problems")
         assert not visit.scrolls_sideways
         assert visit.problems == []
 
@@ -76,3 +91,58 @@ def test_a_card_that_shows_nothing_of_its_use_is_not_called_free(user):
     exporter.scrape_until(lambda scrape: scrape.total("gpu_up") == 1)
     page = http.get(exporter.url, timeout=30).text
     assert (">cannot be seen<" in page, ">nobody<" in page) == (True, False)
+
+
+def test_a_refresh_keeps_the_focus_and_a_selection_pauses_it_but_not_the_watch_on_the_exporter(user, browser):
+    user.configure(report={"timezone": "Pacific/Kiritimati"})
+    driver = nvml.Control(user.home, gpus=2)
+    exporter = user.serve(env=driver.env)
+    exporter.scrape_until(lambda scrape: scrape.total("gpu_up") == 2)
+    with browser.visit(exporter.url) as visit:
+        page = visit.page
+        shown = datetime.datetime.strptime(page.inner_text("#clock") + "00", "%Y-%m-%d %H:%M:%S %z")
+        assert shown.utcoffset() == datetime.timedelta(hours=14)
+        assert abs(shown.timestamp() - time.time()) < 600
+
+        page.focus("a[href=metrics]")
+        driver.set(faults="lost 1")
+        page.wait_for_selector("#problems section")
+        assert page.evaluate("document.activeElement.textContent") == "metrics"
+
+        page.evaluate("getSelection().selectAllChildren(document.querySelector('#collectors section'))")
+        page.wait_for_selector("#banner:has-text('Paused while text is selected')")
+        clock, selected = page.inner_text("#clock"), page.evaluate("String(getSelection())")
+        driver.set(faults="")
+        exporter.scrape_until(lambda scrape: scrape.total("gpu_up") == 2)
+        for _ in range(2):  # by the second request, the first one's answer has been dealt with
+            page.wait_for_event("requestfinished")
+        assert (page.inner_text("#clock"), page.evaluate("String(getSelection())")) == (clock, selected)
+
+        exporter.kill()
+        page.wait_for_selector("#banner:has-text('does not answer')")
+        assert re.search(rf"are from {re.escape(clock)}, \d+ seconds ago", page.inner_text("#banner"))
+
+        user.serve(env=driver.env)
+        page.evaluate("getSelection().removeAllRanges()")
+        page.wait_for_selector("text=Nothing is wrong")
+        assert not page.is_visible("#banner")
+
+
+def test_it_counts_the_requests_and_errors_since_it_started_and_not_those_of_an_earlier_run(user):
+    log = user.home / "access.log"
+    log.touch()
+    user.configure(nginx=[{"path": log, "pool": "chat"}])
+
+    def counted(exporter, total):
+        exporter.scrape_until(lambda scrape: scrape.total("http_requests_total") == total)
+        text = re.sub("<.*?>", " ", http.get(exporter.url, timeout=30).text.partition('id="requests"')[2])
+        return re.search(r"chat in the last \d+ s (.*?) Collectors", " ".join(text.split()))[1]
+
+    first = user.serve()
+    logs.append(log, logs.lines(50))
+    assert counted(first, 50) == "50 0 0"
+    first.stop()
+    logs.append(log, logs.lines(30))
+    second = user.serve()
+    logs.append(log, logs.lines(15) + logs.lines(3, status=429) + logs.lines(2, status=502))
+    assert counted(second, 100) == "20 3 2 (10.0%)"

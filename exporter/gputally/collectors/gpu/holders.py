@@ -14,7 +14,11 @@ SETTLED_SECONDS = 5.0
 
 # By the kind of owner: the scheduler, what it runs, and the usual reason for running on another card.
 _UNBOOKED = {
-    "slurm": ("Slurm", "job", "set owners.slurm_gpu_devices to the `File=` list of gres.conf"),
+    "slurm": (
+        "Slurm",
+        "job",
+        "set owners.slurm_gpu_devices to the `File=` list of gres.conf, then restart gputally",
+    ),
     "kubernetes": ("kubelet", "pod", "under HAMi, turn on its `enablegetpreferredallocation`"),
 }
 

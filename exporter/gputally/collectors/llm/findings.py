@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.config.llm import LlmConfig
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import clean_label
@@ -32,7 +33,8 @@ def findings(
     for backend in config.backends:
         if closed.issuperset(backend.url):
             name = f"backends {backend.url[0].address}-{backend.url[-1].address.port}"
-            yield Finding(Level.WARNING, name, "no server answers yet", "start one, or correct the range")
+            fix = "start one, or correct the range and restart gputally"
+            yield Finding(Level.WARNING, name, "no server answers yet", fix)
     for name in plan.repeats:
         yield Finding(Level.OK, f"backend {name}", "it is counted under another name, or through its router")
     for server in plan.out_of_reach:
@@ -41,7 +43,7 @@ def findings(
             Level.WARNING,
             f"{server.engine} (pid {server.root})",
             f"it listens in another network namespace{where}, so it is not polled",
-            "add an address that reaches it to llm.backends",
+            "add an address that reaches it to llm.backends, then restart gputally",
         )
     if not backends and not plan.out_of_reach and not config.backends:
         text = "no LLM server is running here" if config.discover else "no LLM server is configured"
@@ -59,7 +61,8 @@ def hidden_servers(backends: Sequence[tuple[PollTarget, BackendStatus]], plan: P
             yield Finding(
                 Level.WARNING,
                 f"{server.engine} (pid {server.root})",
-                f"it does not listen on port {server.command.port}, and this user may not see its sockets",
+                f"it does not listen on port {server.command.port},"
+                f" and {this_user()} may not see its sockets",
                 "unless it is still starting, add its address to llm.backends, or run as root",
             )
 

@@ -125,6 +125,7 @@ class BackendPoller:
         )
         problem = f"the same server answers at {min(rivals.values())}, and its tokens are counted there"
         fix = "give the server's own address in llm.backends, or set llm.discover to false"
+        fix += ", then restart gputally"
         growth = {model: amounts for model, amounts in result.growth.items() if model not in rivals}
         return replace(reading, problem=problem, fix=fix, models=models), result._replace(growth=growth)
 

@@ -38,6 +38,7 @@ class HttpRequest(NamedTuple):
     authorization: str
     prometheus: str | None  # the client's address, if it sends Prometheus' scrape-timeout header
     accept: str = ""
+    query: str = ""  # what follows the ?, not decoded
 
 
 App = Callable[[HttpRequest], HttpResponse]
@@ -164,10 +165,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._lines.left = MAX_HEADER_BYTES
         self.server.mark(self.connection, _Stage.WORKING)
         try:
-            path = unquote(self.path.partition("?")[0])
+            path, _, query = self.path.partition("?")
             server = self.client_address[0] if "X-Prometheus-Scrape-Timeout-Seconds" in self.headers else None
             authorization, accept = self.headers.get("Authorization", ""), self.headers.get("Accept", "")
-            response = self.server.app(HttpRequest(path, authorization, server, accept))
+            response = self.server.app(HttpRequest(unquote(path), authorization, server, accept, query))
         finally:
             # Marked before the answer is sent, so that a client that never reads it can be dropped.
             self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)

@@ -94,10 +94,13 @@ class ModelGpuTime:
         return growth
 
     def held_gpus(self) -> Iterator[Sample]:
-        """An `llm_gpu_info` gauge for each GPU that a backend holds."""
+        """A gauge for each GPU that a backend holds, and one for its model there, once that is known."""
         for share in self._last_round:
-            if backend := self._processes[share.pid].backend:
+            process = self._processes[share.pid]
+            if backend := process.backend:
                 yield llm.GPU_INFO, (*backend, share.gpu, share.uuid), 1
+                if process.model:
+                    yield llm.MODEL_GPU_INFO, (*backend, process.model, share.gpu, share.uuid), 1
 
     def _find_model(self, pid: int, process: _PendingTime, serving: Mapping[int, PolledServer]) -> None:
         process.lineage = process.lineage or self._lineage_of(pid)

@@ -12,6 +12,7 @@ from gputally.collectors.llm import LlmCollector
 from gputally.common.errors import reason
 from gputally.common.files import PARTIAL_SUFFIX, can_write_in, write_whole
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.config import Config
 from gputally.config.outputs import FilesConfig
 from gputally.ledger.gpu.current import current_gpus
@@ -30,7 +31,13 @@ CHECK_SECONDS = 30.0
 
 _WARM_UP_STEP = 0.25
 _LOG_CURSOR, _COUNTS_CURSOR = "files/logs", "files/requests"
-_FIX = "free some space, or set outputs.files.directory to a folder that this user can write"
+
+
+def _fix() -> str:
+    return (
+        f"free some space, or set outputs.files.directory to a folder that {this_user()} can write"
+        " and restart gputally"
+    )
 
 
 class LiveFiles:
@@ -77,7 +84,7 @@ class LiveFiles:
         self.interval = max(0.0, min(self._due.values()) - start)
         subject = f"live files in {self._settings.directory}"
         failures = [
-            Finding(Level.FAILED, subject, f"cannot be written ({cause})", _FIX)
+            Finding(Level.FAILED, subject, f"cannot be written ({cause})", _fix())
             for cause in sorted(set(self._errors.values()))
         ]
         own = failures or [Finding(Level.OK, subject, "being written")]
@@ -169,7 +176,7 @@ def check(config: Config) -> Iterable[Finding]:
     assert settings
     subject = f"live files in {settings.directory}"
     if not can_write_in(settings.directory):
-        yield Finding(Level.FAILED, subject, "cannot be written", _FIX)
+        yield Finding(Level.FAILED, subject, "cannot be written", _fix())
     elif not config.nginx:
         yield Finding(Level.WARNING, subject, f"{ANALYTICS_FILE} has no log to count", "name one under nginx")
     else:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from gputally.common.errors import Failure
+from gputally.common.this_user import this_user
 from gputally.config import Config
 from gputally.sources.gpu.nvidia_kernel import KernelCard, device_files, identify, kernel_cards
 from gputally.sources.gpu.nvml import NvmlReader
@@ -19,10 +20,9 @@ from gputally.sources.gpu.readings import (
 WSL_FOLDER = "/usr/lib/wsl/lib"
 _BUS_SCAN_SECONDS = 60.0
 
-_NO_DRIVER = ("no driver has taken it", "install or load NVIDIA's driver, or leave it out with gpus.ignore")
-_NOT_LISTED = (
-    "NVIDIA's library does not list it",
-    "see `dmesg`, and let this user or container read and write /dev/nvidia*",
+_NO_DRIVER = (
+    "no driver has taken it",
+    "install or load NVIDIA's driver, or leave it out with gpus.ignore and restart gputally",
 )
 _NO_LIBRARY_FIX = (
     "install NVIDIA's driver; a container needs NVIDIA's runtime or CDI, and the `utility` driver capability"
@@ -59,7 +59,13 @@ class NvidiaReader:
             raise
         unread = []
         for card in self._missing(devices):
-            cause, fix = _NOT_LISTED if card.driver else _NO_DRIVER
+            cause, fix = _NO_DRIVER
+            if card.driver:
+                cause = "NVIDIA's library does not list it"
+                fix = (
+                    f"see `dmesg`, and let {this_user()} or the container read and write /dev/nvidia*,"
+                    " then restart gputally"
+                )
             unread.append(Failure(f"the kernel shows an NVIDIA card at {card.address}, but {cause}", fix))
         if unread and not devices:
             raise NoCardReadable(unread[0].cause, unread[0].fix)

@@ -15,6 +15,7 @@ import msgspec
 
 from gputally.common.child_process import dying_with_us
 from gputally.common.errors import Failure, reason
+from gputally.common.this_user import this_user
 
 TIMEOUT_SECONDS = 15.0
 MAX_OUTPUT_BYTES = 4 << 20
@@ -24,7 +25,7 @@ _QUANTITY = re.compile(r"\(?([0-9]{1,20}(?:\.[0-9]{1,20})?) ?[A-Za-z%]{0,3}\)?")
 
 class ToolFailed(Failure):
     def __init__(self, tool: str, cause: str) -> None:
-        super().__init__(cause, f"run {tool} as this user to see why")
+        super().__init__(cause, f"run {tool} as {this_user()} to see why")
 
 
 class ToolExited(ToolFailed):

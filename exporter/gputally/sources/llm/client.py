@@ -37,7 +37,7 @@ class BackendClient:
             return self._exchange(path, post, time.monotonic() + seconds)
         except ConnectionRefusedError:
             raise BackendFailure(
-                "nothing listens there", "start it, or correct its url", stopped=True
+                "nothing listens there", "start it, or correct its url and restart gputally", stopped=True
             ) from None
         except TimeoutError:
             fix = "see whether it is frozen or a firewall is in the way"

@@ -203,7 +203,7 @@ class LlamaReader:
             problem, fix = "its tokens are unknown", "start it with --metrics"
         elif any(model.guard.guessing for model in self._models.values()):
             problem = "it sleeps after a limit that is unknown, so its tokens are counted late"
-            fix = "set sleep_idle_seconds in its entry in llm.backends"
+            fix = "set sleep_idle_seconds in its entry in llm.backends, then restart gputally"
         return BackendReading(state, problem, fix, models, look_again=look_again)
 
     def _model(self, name: str, *, routed: bool) -> _Model:

@@ -28,7 +28,10 @@ class Planner:
         try:
             servers = self._discovery.servers() if self._discover or self.configured else []
         except OSError as error:
-            raise Failure(f"{self._procfs} cannot be read ({reason(error)})", "correct host.procfs") from None
+            raise Failure(
+                f"{self._procfs} cannot be read ({reason(error)})",
+                "correct host.procfs, then restart gputally",
+            ) from None
         hidden = self._discovery.hidden
         changed = (servers, hidden) != (list(self._plan.servers), list(self._plan.hidden))
         if changed or (servers and time.monotonic() > self._resolve_at):

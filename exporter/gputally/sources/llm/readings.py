@@ -112,7 +112,7 @@ class HttpReply(NamedTuple):
         if self.status == 200:
             return self
         if self.status in (401, 403):
-            fix = "give it an entry in llm.backends with the right key in api_key_file"
+            fix = "give it an entry in llm.backends with the right key in api_key_file, then restart gputally"
             raise BackendFailure(f"its key is missing or wrong ({self.status})", fix, State.UNAUTHORIZED)
         if 300 <= self.status < 400:
             raise BackendFailure(

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from gputally.common.errors import reason
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.config.nginx import LogConfig, variables_of
 from gputally.series.http import AUXILIARY_ROUTES, INFERENCE_ROUTES
 from gputally.sources.nginx.clients import ClientNames, NamesFile, may_be_secret
@@ -25,10 +26,9 @@ _HARMLESS = re.compile(
 )
 _USUAL_VARIABLES = variables_of("combined") | variables_of("pipe")  # `_SECRET` covers these
 _FIXES = {
-    errno.EACCES: "give this user read access to it and its folder (on Debian, the group adm has it)",
-    errno.ESPIPE: "have nginx write a file too, and name that file",
+    errno.ESPIPE: "have nginx write a file too, name that file, and restart gputally",
     errno.EILSEQ: "rename it",
-    errno.E2BIG: "narrow the glob",
+    errno.E2BIG: "narrow the glob, then restart gputally",
 }
 _OWN_FORMAT = "paste its log_format from nginx's configuration as `format`"
 _LOOKS = (
@@ -54,7 +54,7 @@ def findings(
         errors = {path: error for (owner, path), error in listing.errors.items() if owner == pattern}
         if pattern in seen or pattern in listing.shadowed:
             text = f"is already read for the entry {listing.shadowed.get(pattern, pattern)}"
-            yield Finding(Level.WARNING, subject, text, "remove one of the two")
+            yield Finding(Level.WARNING, subject, text, "remove one of the two, then restart gputally")
         elif errors:
             yield from (_unreadable(path, error) for path, error in errors.items())
         elif pattern in listing.empty:
@@ -86,6 +86,11 @@ def examine(logs: Sequence[LogConfig]) -> Iterator[Finding]:
 
 def _unreadable(path: str, error: OSError) -> Finding:
     fix = _FIXES.get(error.errno or 0, "check its path and its disk")
+    if error.errno == errno.EACCES:
+        fix = (
+            f"give {this_user()} read access to it and its folder"
+            " (on Debian, add it to the group adm, then restart gputally from a new login or as a service)"
+        )
     return Finding(Level.FAILED, f"log {path}", f"cannot be read ({reason(error)})", fix)
 
 

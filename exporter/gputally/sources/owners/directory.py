@@ -29,7 +29,7 @@ _FIXES = {
     _HIDDEN: "in a container, share the host's PID namespace; under hidepid, run as root",
     _NO_POD: "run as root, with the host's folder mounted at owners.pod_logs",
     _NO_CONTAINER: "run as root or with CAP_DAC_READ_SEARCH, and check owners.docker_data or podman_data",
-    _NO_USER: "in a container, mount the host's /etc/passwd and set owners.passwd_file",
+    _NO_USER: "in a container, mount the host's /etc/passwd, set owners.passwd_file and restart gputally",
 }
 
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from gputally.common.errors import Failure, extra_advice, reason
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.config import Config
 from gputally.sources.owners.assignments import SchedulerState
 from gputally.sources.owners.model import Holder
@@ -80,7 +81,7 @@ class Kubelet:
         return True
 
     def _forbidden(self) -> Failure:
-        return Failure(f"this user may not open {self._socket}", "run as root to see pods' reservations")
+        return Failure(f"{this_user()} may not open {self._socket}", "run as root to see pods' reservations")
 
     def _list(self) -> bytes:
         """Call the kubelet's List method, and return its encoded reply."""

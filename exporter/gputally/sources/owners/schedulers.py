@@ -121,5 +121,8 @@ class Schedulers:
         reordered = any(card.vendor == "nvidia" and card.minor not in (None, card.index) for card, _ in cards)
         if name == Slurm.name and reordered and self._order is None and not self._minors:
             text = "GPU indexes differ from /dev/nvidiaN numbers here, so the wrong GPU may count as reserved"
-            fix = "set owners.slurm_gpu_order to index if gres.conf has AutoDetect=nvml, else to minor"
+            fix = (
+                "set owners.slurm_gpu_order to index if gres.conf has AutoDetect=nvml, else to minor,"
+                " then restart gputally"
+            )
             self._mismatches.append(Finding(Level.WARNING, name, text, fix))

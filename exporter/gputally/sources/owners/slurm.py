@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gputally.common.errors import reason
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.config import Config
 from gputally.series import clean_label
 from gputally.sources.owners.assignments import Assignment, SchedulerState, slurm_file
@@ -25,7 +26,8 @@ _UNREAD = Finding(
     Level.WARNING,
     "Slurm",
     "jobs' environments cannot be read, so a reserved GPU with no process counts as free",
-    "run as root or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, or set owners.slurm_prolog_dirs",
+    "run as root or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, or set owners.slurm_prolog_dirs"
+    " and restart gputally",
 )
 
 
@@ -106,7 +108,7 @@ def _read_folder(folder: Path, findings: list[Finding]) -> Iterator[tuple[Path, 
     def cannot_read(path: Path, error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):  # an epilog has just removed it
             text = f"cannot read {path} ({reason(error)})"
-            findings.append(Finding(Level.WARNING, Slurm.name, text, "let this user read it"))
+            findings.append(Finding(Level.WARNING, Slurm.name, text, f"let {this_user()} read it"))
 
     try:
         names = sorted(filter(FILE_NAME.fullmatch, list_folder(folder)))

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from gputally.common.values import plain_uuid
 from gputally.query.replies import Labels
 from gputally.usage.adapters.devices import MAX_MEMORY_BYTES, Cells, Identify, Key, by_card, key_on_host
 from gputally.usage.feed import Feed, Field, Function
 from gputally.usage.grid import HOUR, MINUTE, Array, Mask, grouped
-from gputally.usage.model import MAX_WATTS, Card, Holder, Holding, largest, plain_uuid
+from gputally.usage.model import MAX_WATTS, Card, Holder, Holding, largest
 from gputally.usage.tracks import LONGEST_INTERVAL
 
 _NONE: Field = {}

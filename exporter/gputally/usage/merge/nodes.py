@@ -6,8 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
+from gputally.common.values import plain_uuid
 from gputally.usage.grid import grouped
-from gputally.usage.model import JOB, POD, Booking, Card, Holding, Machine, Node, Schedule, plain_uuid
+from gputally.usage.model import JOB, POD, Booking, Card, Holding, Machine, Node, Schedule
 from gputally.usage.sources import NAMES
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import pynvml
 
 from gputally.common.errors import Failure
+from gputally.common.this_user import this_user
 from gputally.sources.gpu.readings import LibraryMismatch
 
 T = TypeVar("T")
@@ -41,7 +42,8 @@ _FATAL = {
 def unavailable(error: Any) -> Failure:
     """Turn an NVMLError into a cause and a fix."""
     if error.value == pynvml.NVML_ERROR_NO_PERMISSION:
-        return Failure("NVML may not open it", "let this user read and write /dev/nvidia*")
+        fix = f"let {this_user()} read and write /dev/nvidia*; if that takes a new group, restart gputally"
+        return Failure("NVML may not open it", fix)
     if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
         # Retrying cannot help here, since a process keeps the library that it loaded.
         return LibraryMismatch(*_FATAL[error.value])

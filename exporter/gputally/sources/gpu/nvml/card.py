@@ -9,6 +9,7 @@ import msgspec
 import pynvml
 
 from gputally.common.errors import Failure
+from gputally.common.this_user import this_user
 from gputally.sources.gpu.nvml.calls import Caller, Handle, scaled, unavailable
 from gputally.sources.gpu.nvml.gpm import Monitor, has_gpm
 from gputally.sources.gpu.nvml.health import read_condition, read_health
@@ -179,7 +180,7 @@ class _Probe:
                 "root, or a privileged container, would add every MIG instance and its processes"
             )
         elif call.denied:
-            self.hints.append("root would add the readings that the driver refuses this user")
+            self.hints.append(f"root would add the readings that the driver refuses {this_user()}")
 
 
 def _weighted(instances: Sequence[GpuInstance]) -> float | None:

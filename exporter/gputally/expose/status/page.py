@@ -1,0 +1,137 @@
+"""The status page: what is wrong, then each box's GPUs, servers and requests."""
+
+import base64
+import datetime
+import functools
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+from zoneinfo import ZoneInfo
+
+import jinja2
+
+from gputally import __version__
+from gputally.collectors import Context
+from gputally.common import palette
+from gputally.common.this_user import this_user
+from gputally.expose.runner import Health
+from gputally.expose.status import figures
+from gputally.expose.status.view import BoxView, OtherBoxes, Totals, each_gpu_once
+from gputally.expose.web.routes import Link
+from gputally.expose.web.server import HttpResponse
+
+# These bound the page's size. What is past one is counted, and boxes are a link away.
+MAX_GPU_ROWS = 256  # a larger fleet has a row for each box instead
+MAX_BOX_ROWS = 200  # on one page
+MAX_HOLDER_LINES = 1024  # shared evenly by the GPUs on a page
+MAX_ROWS = 200  # of servers, of pools, and of one collector's findings
+MAX_PROBLEMS = 100
+MAX_TEXT = 500  # characters of a name or a finding
+MAX_LINKS = 6
+
+_FOLDER = Path(__file__).parent
+_SCRIPT = (_FOLDER / "refresh.js").read_text()
+_SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+_POLICY = (
+    f"default-src 'none'; script-src 'sha256-{_SCRIPT_HASH}'; style-src 'unsafe-inline'; "
+    "connect-src 'self'; img-src data:"
+)
+
+
+class _Choice(NamedTuple):
+    """The boxes that one request is shown."""
+
+    boxes: Sequence[BoxView]
+    briefly: bool = False
+    page: int = 1
+    pages: int = 1
+
+
+def status_page(
+    context: Context,
+    own: BoxView,
+    healths: Sequence[Health],
+    reports: Sequence[Link] | None,
+    query: str,
+) -> HttpResponse:
+    """`reports` is None where there is no /reports/. The `query` may have `box` and `page`."""
+    others: OtherBoxes = getattr(context.collectors.get("boxes"), "others", OtherBoxes)()
+    boxes = each_gpu_once([own, *others.boxes])
+    if len(boxes) > 1 and not (own.gpus or own.servers or own.requests):
+        del boxes[0]  # this host only serves the page
+    parameters = dict(parse_qsl(query))
+    name = parameters.get("box")
+    counted = [box for box in boxes if name in (None, box.name)]
+    choice = _choose(counted, parameters.get("page", ""))
+    rows = sum(len(box.gpus) + bool(box.holders) for box in choice.boxes)
+    now = datetime.datetime.now(ZoneInfo(context.config.report.timezone))
+    page = _template().render(
+        own=own,
+        user=this_user(),
+        version=__version__,
+        clock=f"{now:%Y-%m-%d %H:%M:%S %Z}",
+        notice=context.config.report.notice,
+        narrowed_to=name,
+        totals=Totals.of([gpu for box in counted for gpu in box.gpus]),
+        counted=counted,
+        several=any(box.name != own.name for box in boxes) or len(boxes) > 1,
+        choice=choice,
+        holders_each=MAX_HOLDER_LINES // max(1, rows),
+        reading=others.reading,
+        age=others.at and max(0.0, time.time() - others.at),
+        collectors=[(health.name, health.findings()) for health in healths],
+        reports=reports,
+    )
+    status = 200 if counted or others.reading else 404
+    headers = {"Content-Security-Policy": _POLICY}
+    return HttpResponse(page.encode(errors="replace"), "text/html; charset=utf-8", status, headers)
+
+
+def _choose(boxes: Sequence[BoxView], page: str) -> _Choice:
+    if len(boxes) == 1 or (len(boxes) <= MAX_BOX_ROWS and sum(len(b.gpus) for b in boxes) <= MAX_GPU_ROWS):
+        return _Choice(boxes)
+    pages = -(-len(boxes) // MAX_BOX_ROWS)
+    number = min(max(int(page), 1), pages) if page.isdecimal() and len(page) < 9 else 1
+    troubled_first = sorted(boxes, key=lambda box: box.up and all(gpu.up for gpu in box.gpus))
+    shown = troubled_first[(number - 1) * MAX_BOX_ROWS : number * MAX_BOX_ROWS]
+    return _Choice(shown, briefly=True, page=number, pages=pages)
+
+
+def _owners(box: BoxView) -> list[tuple[str, float]]:
+    """The box's owners and how many GPUs each holds or has a part of, the most first."""
+    held = Counter[str]()
+    for gpu in box.gpus:
+        held.update({holder.owner for holder in gpu.holders})
+    amounts: dict[str, float] = dict(held)
+    for holder in box.holders:
+        amounts[holder.owner] = amounts.get(holder.owner, 0) + (holder.gpus or 0)
+    return sorted(amounts.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def _shortened(value: object) -> object:
+    is_long = type(value) is str and len(value) > MAX_TEXT  # markup is of a subclass
+    return f"{str(value)[:MAX_TEXT]}\N{HORIZONTAL ELLIPSIS}" if is_long else value
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_shortened,
+    )
+    environment.filters |= {name: getattr(figures, name) for name in ("figure", "gib", "amount", "span")}
+    environment.filters |= {"owners": _owners, "totals": Totals.of}
+    environment.globals |= {
+        "palette": palette,
+        "script": _SCRIPT,
+        "most": {"gpus": MAX_GPU_ROWS, "rows": MAX_ROWS, "problems": MAX_PROBLEMS, "links": MAX_LINKS},
+    }
+    return environment.get_template("page.html")
