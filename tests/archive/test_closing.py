@@ -12,6 +12,7 @@ from gputally.archive.closing import Closer
 from gputally.archive.read import ArchivedDays
 from gputally.archive.store import opened
 from gputally.common.errors import Failure, UsageFailure
+from gputally.config.rates import Rate
 from gputally.query.period import Period, midnight
 from gputally.reports.bill import tables
 from gputally.reports.narrow import Scope
@@ -115,6 +116,18 @@ def test_a_month_under_way_shows_the_share_of_its_budget_beside_all_of_the_month
         ("new", 0, 0, None, 5, 0),
     ]
     assert made.warnings == ["The previous amounts leave out 2026-02-01 to 2026-02-26, with no data."]
+
+
+def test_there_is_no_change_from_a_period_that_lacks_days_whether_or_not_it_was_closed(site):
+    site.fill(march(4), march(31), workbook=False)
+    for month in None, FEBRUARY:
+        close(site, APRIL, month=month)
+        made = bill(site)
+        assert [tables.teams(made).rows[0][key] for key in ("previous_amount", "change")] == [96, None]
+        assert made.warnings == ["The previous amounts leave out 2026-02-01 to 2026-02-26, with no data."]
+    site.set_report(rates=(Rate(price=2), Rate(price=3, from_=march(3))))
+    [row] = tables.teams(bill(site, days("2026-03-03"))).rows
+    assert (row["amount"], row["previous_amount"], row["change"]) == (72, 48, 24)
 
 
 def test_a_budget_is_for_whole_months_and_a_mistyped_team_is_refused(site):

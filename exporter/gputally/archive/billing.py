@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Protocol
 
-from gputally.archive.closed_bills import ClosedBills
+from gputally.archive.closed_bills import ClosedBills, Owed
 from gputally.common.errors import Failure
 from gputally.config import Config
 from gputally.query.period import Period
@@ -59,18 +59,19 @@ def make_bill(
     site = next(iter(bill.sites)) or config.archive.site or ""
     closed = ClosedBills(config.archive.directory, site, bill) if compare and len(bill.sites) == 1 else None
     before = period_before(planned)
-    previous, doubts = _closed_amounts(closed, before), []
+    previous = _as_closed(closed, before)
     if previous is None and (earlier := _bill_of(config, before, read, scope, accounts)):
-        previous = earlier.amounts() if earlier.currency == bill.currency else None
-        if earlier.empty_days:
-            doubts = [f"The previous amounts leave out {day_ranges(earlier.empty_days)}, with no data."]
+        previous = Owed(earlier.amounts(), earlier.empty_days) if earlier.currency == bill.currency else None
+    lacked = previous.empty_days if previous else []
+    doubts = [f"The previous amounts leave out {day_ranges(lacked)}, with no data."] if lacked else []
     bill = replace(
         bill,
         warnings=[*(closed.warnings() if closed and not closing else ()), *bill.warnings, *doubts],
         under_way=planned if period.end < planned.end else None,
         budgets=_budgets(config, bill, planned),
         previous_period=before,
-        previous_amounts=previous,
+        previous_amounts=previous.amounts if previous else None,
+        previous_empty_days=lacked,
         savings=savings,
     )
     _refuse_a_stranger(config, bill)
@@ -94,10 +95,14 @@ def _savings(
     return report.table("savings").only("owner", "workload", "kind", "advice", "gpu_hours", "saving")
 
 
-def _closed_amounts(closed: ClosedBills | None, period: Period) -> dict[str, Decimal] | None:
-    months = [closed.amounts(month) for month in exact_months(period)] if closed else []
-    known = [amounts for amounts in months if amounts is not None]
-    return by_team(pair for own in known for pair in own.items()) if months and known == months else None
+def _as_closed(closed: ClosedBills | None, period: Period) -> Owed | None:
+    """None unless the period is whole months, and all of them are closed."""
+    months = [closed.owed(month) for month in exact_months(period)] if closed else []
+    known = list(filter(None, months))
+    if not known or known != months:
+        return None
+    amounts = by_team(pair for month in known for pair in month.amounts.items())
+    return Owed(amounts, [day for month in known for day in month.empty_days])
 
 
 def _bill_of(

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,6 +25,12 @@ class _Closed(msgspec.Struct):
     timezone: str
     currency: str
     lines: list[_Line]
+    days_without_data: list[datetime.date] = []
+
+
+class Owed(NamedTuple):
+    amounts: dict[str, Decimal]  # by team
+    empty_days: list[datetime.date]
 
 
 def bill_path(month: datetime.date, site: str, ending: str = "json") -> str:
@@ -38,8 +45,8 @@ class ClosedBills:
         self._root, self._site, self._bill = root, site, bill
         self._doubts: list[str] = []
 
-    def amounts(self, month: datetime.date) -> dict[str, Decimal] | None:
-        """By team, within the bill's scope. None for a month that is not closed, or cannot be compared."""
+    def owed(self, month: datetime.date) -> Owed | None:
+        """Within the bill's scope. None for a month that is not closed, or cannot be compared."""
         bill, path = self._bill, bill_path(month, self._site)
         try:
             with (self._root / path).open("rb") as file:
@@ -61,12 +68,12 @@ class ClosedBills:
             )
             return None
         own = (line for line in closed.lines if bill.scope.holds(line.owner, line.team))
-        return by_team((line.team, line.amount) for line in own)
+        return Owed(by_team((line.team, line.amount) for line in own), closed.days_without_data)
 
     def warnings(self) -> Iterator[str]:
         for month in whole_months(self._bill.period):
-            if (closed := self.amounts(month)) is not None:
-                yield from self._difference(month, closed)
+            if closed := self.owed(month):
+                yield from self._difference(month, closed.amounts)
         yield from self._doubts
 
     def _difference(self, month: datetime.date, closed: Mapping[str, Decimal]) -> Iterator[str]:

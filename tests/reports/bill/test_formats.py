@@ -1,13 +1,19 @@
 import csv
+import datetime
 import html
+import io
 import json
 import zipfile
 
 import openpyxl
 import pytest
+from rich.console import Console
 
 from gputally.common.errors import UsageFailure
+from gputally.config.rates import Rate
+from gputally.reports.bill import tables
 from gputally.reports.bill.formats import write_bill
+from gputally.reports.bill.terminal import print_bill
 from gputally.reports.narrow import Scope
 from tests.reports.bill.fleets import bill_for
 from tests.rigs.usage import Card, days
@@ -83,6 +89,33 @@ def test_the_workbook_opens_on_the_teams_and_has_each_by_month(tmp_path):
     )
     assert [row[:2] for row in book["Teams"].values][-3:] == [("b", 288), ("a", 144), ("Total", 432)]
     assert list(book["Months"].values)[1:] == [("b", 96, 192, 288), ("a", 48, 96, 144)]
+    total = tables.by_month(bill, with_total=True).rows[-1]
+    assert [total[key] for key in ("2025-10", "2025-11", "amount")] == [144, 288, 432]
+
+
+def test_a_lead_can_tell_when_a_price_held_and_what_share_of_free_time_is_theirs(tmp_path):
+    bill = bill_for(
+        [Card("alice"), *[Card("bob")] * 3, Card()],
+        days("2025-11-03", "2025-11-05"),
+        Scope("ours"),
+        prices={"default": 2},
+        rates=(Rate(price=1, from_=datetime.date(2025, 11, 5)),),
+        teams={"ours": ("alice",)},
+        spread_free_cost=True,
+    )
+    paths = written(bill, tmp_path)
+    keys = ("first_day", "last_day", "share", "amount")
+    assert [[row[key] for key in keys] for row in rows_of(paths["csv"], "utf-8-sig")] == [
+        ["2025-11-03", "2025-11-04", "", "96.00"],
+        ["2025-11-05", "2025-11-05", "", "24.00"],
+        ["2025-11-03", "2025-11-04", "0.25", "24.00"],
+        ["2025-11-05", "2025-11-05", "0.25", "6.00"],
+    ]
+    print_bill(bill, console := Console(file=io.StringIO(), width=80))
+    terminal = console.file.getvalue()
+    assert max(map(len, terminal.splitlines())) <= 80
+    for text in terminal, paths["html"].read_text():
+        assert all(words in text for words in ("3\N{EN DASH}4 Nov 2025", "Share of free time (25.0%)"))
 
 
 def test_a_teams_bill_holds_nothing_of_anyone_else(tmp_path):

@@ -102,9 +102,8 @@ def test_half_a_cent_rounds_up():
 
 def test_hours_that_no_team_pays_are_stated_with_their_size():
     period = days("2025-11-03", "2025-11-04")
-    usages = days_of(
-        period, [Card("alice"), Card("bob", model="L4"), Card()], down=lambda at: at >= period.end - 86400
-    )
+    cards = [Card("alice"), Card("bob", model="L4"), Card()]
+    usages = list(days_of(period, cards, down=lambda at: at >= period.end - 86400))
     bill = bill_of(usages, period, prices={"H100": 2}, teams={"x": ("bob",)})
     assert list(tables.facts(bill).values())[1:] == ["72.00 GPU-hours", *["24.00 GPU-hours"] * 2, "48.00 USD"]
     assert [warning[:24] for warning in bill.warnings] == [
@@ -112,8 +111,22 @@ def test_hours_that_no_team_pays_are_stated_with_their_size():
         "There is no price for L4",
         "24.00 allocated GPU-hour",
     ]
+    own = bill_of(usages, period, Scope("x"), prices={"H100": 2}, teams={"x": ("bob",)})
+    assert tables.facts(own)["Missing"] == "50.00% of the fleet's time"
     with pytest.raises(NoPrices, match="A bill needs prices"):
         bill_for([Card("alice")])
+
+
+def test_electricity_that_no_owner_has_a_reading_of_is_spread_and_the_bill_says_so():
+    period = days("2025-11-03")
+    [usage] = days_of(period, [Card("alice", watts=500)])
+    for row in (*usage.owners, *usage.workloads):
+        row.energy_kwh = None
+    bill = bill_of([usage], period, electricity_price=1, spread_free_cost=True, teams={"a": ("alice",)})
+    assert [(line.charge.team, line.charge.owner, line.amount) for line in bill.lines] == [("a", "", 12)]
+    assert [("24.00" in each, "counts as that of free time" in each) for each in bill.warnings] == [
+        (True, True)
+    ]
 
 
 def test_past_the_limit_small_workloads_fold_and_their_line_stays_whole(monkeypatch):

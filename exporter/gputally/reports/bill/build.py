@@ -85,6 +85,7 @@ class BillMaker:
             max(0.0, self._coverage.expected(day, part.seconds / 3600) - self._observed.get(day, 0.0))
             for day, part in days.items()
         )
+        expected = missing + sum(self._observed.values())
         free_cost = self._charges.free_cost(currency) if not config.spread_free_cost else Decimal()
         return Bill(
             period=self._period,
@@ -95,6 +96,7 @@ class BillMaker:
             sites=frozenset(self._sites),
             empty_days=empty,
             warnings=at_most([*further_warnings, *self._own_warnings(empty)]),
+            missing_share=round(missing / expected, 6) if expected else 0.0,
             missing_gpu_hours=quantity_of(missing) if is_whole else None,
             unpriced_gpu_hours=quantity_of(self._unpriced),
             no_team_gpu_hours=quantity_of(sum(self._teamless.values())),
@@ -113,8 +115,9 @@ class BillMaker:
             )
         if self._config.electricity_price is not None and self._unmetered >= _LEAST:
             yield (
-                f"{self._unmetered:,.2f} allocated GPU-hours have no reading of power, so their electricity "
-                "is not billed."
+                f"{self._unmetered:,.2f} allocated GPU-hours have no reading of power of their own, so "
+                "their owners pay no electricity for them. Whatever their cards drew counts as that of "
+                "free time."
             )
         if not self._scope:
             yield from (*self._data_warnings(), *self._attribution.warnings())

@@ -64,8 +64,8 @@ class Charges:
         work = defaultdict[Charge, list[Work]](list)
         for charge, one in (*((key[0], one) for key, one in self._work.items()), *self._folded.items()):
             work[charge].append(one)
-        charges = [*self._held.items(), *(self._shares() if spread else ())]
-        lines = [_line(charge, days, work.get(charge, []), currency) for charge, days in charges]
+        lines = [_line(charge, days, work.get(charge, []), currency) for charge, days in self._held.items()]
+        lines += self._shares(currency) if spread else ()
         owed = by_team((line.charge.team, line.amount) for line in lines)
 
         def place(line: Line) -> tuple[object, ...]:
@@ -88,14 +88,15 @@ class Charges:
             if drawn > 1e-6 and self._per_kwh is not None:
                 self._free[Charge(month, "", ELECTRICITY, "", "", gpu_model, self._per_kwh)][day.day] += drawn
 
-    def _shares(self) -> Iterator[tuple[Charge, dict[datetime.date, float]]]:
+    def _shares(self, currency: Currency) -> Iterator[Line]:
         for charge, days in self._free.items():
             hours = {team: own for team, own in self._hours[charge.month, charge.gpu_model].items() if own}
             whole = sum(hours.values())
             shares = {team: own / whole for team, own in hours.items()} or {NO_TEAM: 1.0}
             for team, share in shares.items():
                 if self._scope.owner is None and self._scope.holds("", team):
-                    yield charge._replace(team=team), {day: share * free for day, free in days.items()}
+                    own = {day: share * free for day, free in days.items()}
+                    yield _line(charge._replace(team=team), own, [], currency)._replace(share=round(share, 6))
 
     def _add_work(self, month: str, day: DayUsage) -> None:
         for row in workloads_of(day):

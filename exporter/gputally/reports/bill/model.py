@@ -45,6 +45,7 @@ class Line(NamedTuple):
     amount: Decimal
     days: Mapping[datetime.date, float]  # its quantity on each
     workloads: Sequence[Work]
+    share: float | None = None  # for free time: the team's part of the hours held on that GPU model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,7 @@ class Bill:
     sites: frozenset[str]  # whose days it holds
     empty_days: list[datetime.date]
     warnings: list[str]
+    missing_share: float  # of the fleet's expected hours
     # What no line holds, or no team pays. The fleet's figures are None in a narrowed bill.
     missing_gpu_hours: Decimal | None
     unpriced_gpu_hours: Decimal
@@ -66,6 +68,7 @@ class Bill:
     budgets: Mapping[str, Decimal] = field(default_factory=dict)  # for this period
     previous_period: Period | None = None
     previous_amounts: Mapping[str, Decimal] | None = None  # by team; None where that period has no data
+    previous_empty_days: Sequence[datetime.date] = ()
     savings: Table | None = None
 
     @property

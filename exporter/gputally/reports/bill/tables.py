@@ -1,8 +1,10 @@
 """What every format of a bill says. Keys and titles are public: add, but rename nothing."""
 
+import datetime
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 from gputally.reports.bill.calendar import month_name
 from gputally.reports.bill.model import ELECTRICITY, FREE, GPU, UNITS, Bill, Charge
@@ -19,10 +21,11 @@ NOTES = {
     "GPU time": "Hours in which the owner held a GPU, used or not. A part of a card counts as its share.",
     "Free time": (
         "Hours in which nobody held a GPU. Where it is billed, a month's free time on a GPU model goes to "
-        "the teams by their hours on that model."
+        "the teams by their hours on that model. A line's percentage is the team's part of those hours."
     ),
     "Electricity": "What the GPUs themselves drew, without the rest of the server or its cooling.",
     "Workloads": "They add up to their line. The largest takes what rounding leaves over.",
+    "Savings": "What following the advice would have saved. It is not taken off the bill.",
     "Missing": "Hours in which a GPU should have answered and did not. They are on no line.",
     "Unpriced": "Held hours with no price. They are on no line.",
 }
@@ -42,6 +45,8 @@ def facts(bill: Bill) -> dict[str, str]:
         found["Under way"] = (
             f"{int(100 * bill.period.seconds / whole.seconds)}% of {period_text(whole)} has passed"
         )
+    if bill.missing_gpu_hours is None:
+        found["Missing"] = f"{bill.missing_share:.2%} of the fleet's time"
     hours = {
         "Missing": bill.missing_gpu_hours,
         "Unpriced": bill.unpriced_gpu_hours,
@@ -92,6 +97,9 @@ def lines(bill: Bill) -> Table:
             "line": number,
             **{key: value for key, value in line.charge._asdict().items() if key != "price"},
             "description": description(line.charge),
+            "first_day": min(line.days),
+            "last_day": max(line.days),
+            "share": line.share,
             "quantity": line.quantity,
             "unit": UNITS[line.charge.kind],
             "unit_price": line.unit_price,
@@ -109,6 +117,9 @@ def lines(bill: Bill) -> Table:
         Column("owner_kind", "Owner's kind"),
         Column("owner", "Owner"),
         Column("gpu_model", "GPU model"),
+        Column("first_day", "First day", Kind.DATE),
+        Column("last_day", "Last day", Kind.DATE),
+        Column("share", "Team's share", Kind.RATIO, optional=True),
         Column("quantity", "Quantity", Kind.AMOUNT, places=QUANTITY_PLACES),
         Column("unit", "Unit"),
         _price(bill),
@@ -116,6 +127,20 @@ def lines(bill: Bill) -> Table:
         Column("currency", "Currency"),
     )
     return Table("Lines", columns, rows, bill.notice)
+
+
+def statement(bill: Bill) -> Table:
+    """The lines for people. Their days tell a price that changed from two that held side by side."""
+    table = lines(bill).only("description", "owner", "gpu_model", "quantity", "unit", "unit_price", "amount")
+    rows = [
+        {
+            **row,
+            "days": _days_text(row["first_day"], row["last_day"]),
+            "description": row["description"] + (f" ({row['share']:.1%})" if row["share"] else ""),
+        }
+        for row in table.rows
+    ]
+    return replace(table, columns=(Column("days", "Days"), *table.columns), rows=rows)
 
 
 def months_of(bill: Bill) -> list[str]:
@@ -133,18 +158,24 @@ def month_rows(bill: Bill) -> Iterator[Row]:
             yield {"month": month, "team": team, "amount": owed.get(team, zero) if month in known else None}
 
 
-def by_month(bill: Bill) -> Table | None:
+def by_month(bill: Bill, *, with_total: bool = False) -> Table | None:
     """A row for each team and a column for each month, where there are several."""
     if len(months := months_of(bill)) < 2:
         return None
-    rows = {team: {"team": team, "amount": amount} for team, amount in bill.amounts().items()}
+    rows: dict[str, dict[str, Any]] = {
+        team: {"team": team, "amount": amount} for team, amount in bill.amounts().items()
+    }
     for row in month_rows(bill):
         rows[row["team"]][row["month"]] = row["amount"]
+    total: dict[str, object] = {"team": "Total", "amount": bill.total, "is_sum": True}
+    for month in months:
+        known = [row[month] for row in rows.values() if row[month] is not None]
+        total[month] = bill.currency.total(known) if known else None
     columns = (Column(month, month, Kind.MONEY, places=bill.currency.places) for month in months)
     return Table(
         "Months",
         (Column("team", "Team"), *columns, _money(bill, "amount", "Amount")),
-        list(rows.values()),
+        [*rows.values(), total] if with_total and len(rows) > 1 else list(rows.values()),
         bill.notice,
     )
 
@@ -197,14 +228,21 @@ def description(charge: Charge) -> str:
     return {GPU: "GPU time", FREE: "Share of free time"}[charge.kind]
 
 
+def _days_text(first: datetime.date, last: datetime.date) -> str:
+    """Both are in one month."""
+    start = f"{first.day}\N{EN DASH}" if first < last else ""
+    return f"{start}{last.day} {last:%b %Y}"
+
+
 def _team_row(team: str, amount: Decimal, before: Decimal | None, bill: Bill) -> Row:
+    is_partial = bill.under_way or bill.empty_days or bill.previous_empty_days
     budget = bill.budgets.get(team)
     return {
         "team": team,
         "amount": amount,
         "previous_amount": before,
-        # Part of a month beside a whole one is no change.
-        "change": None if before is None or bill.under_way else amount - before,
+        # Part of a period beside a whole one is no change.
+        "change": None if before is None or is_partial else amount - before,
         "budget": budget,
         "budget_spent": round(float(amount / budget), 6) if budget else None,
     }

@@ -1,10 +1,13 @@
 """A bill in a terminal: the teams, or with a scope its lines and savings."""
 
+from dataclasses import replace
+
 from rich.console import Console
 from rich.text import Text
 
 from gputally.reports.bill import tables
 from gputally.reports.bill.model import Bill
+from gputally.reports.table import Table
 from gputally.reports.terminal import print_heading, print_table, print_warnings
 from gputally.reports.wording import printable
 
@@ -19,8 +22,13 @@ def print_bill(bill: Bill, console: Console) -> None:
     if (teams := tables.teams_with_total(bill)).rows:
         print_table(teams, console, _MOST_ROWS)
     if bill.scope and bill.lines:
-        month = ("month",) if len(tables.months_of(bill)) > 1 else ()
-        keys = (*month, "description", "owner", "gpu_model", "quantity", "unit_price", "amount")
-        print_table(tables.lines(bill).only(*keys), console, _MOST_ROWS)
+        print_table(_narrow(tables.statement(bill)), console, _MOST_ROWS)
     if bill.savings and bill.savings.rows:
         print_table(bill.savings.only("advice", "saving"), console, _MOST_SAVINGS)
+
+
+def _narrow(lines: Table) -> Table:
+    """A line's names in one column, which folds, so that its figures fit in 80."""
+    names = ("description", "owner", "gpu_model", "days")
+    rows = [{**row, "description": ", ".join(filter(None, map(row.get, names)))} for row in lines.rows]
+    return replace(lines, rows=rows).only("description", "quantity", "unit", "unit_price", "amount")

@@ -14,11 +14,7 @@ _MAX_WORKLOADS = 50
 
 
 def write_bill(bill: Bill, file: BinaryIO) -> None:
-    months, owed = tables.by_month(bill), bill.amounts()
-    lines = tables.lines(bill).only(
-        *(("month",) if months else ()),
-        *("description", "owner", "gpu_model", "quantity", "unit", "unit_price", "amount"),
-    )
+    months, owed, lines = tables.by_month(bill, with_total=True), bill.amounts(), tables.statement(bill)
     teams = list(grouped(lines.rows, lambda row: row["team"]).items())
     most = MAX_PAGE_ROWS // max(1, min(len(teams), 10))
     page = render(

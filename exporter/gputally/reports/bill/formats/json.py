@@ -19,6 +19,8 @@ def write_bill(bill: Bill, file: BinaryIO) -> None:
         "owner": bill.scope.owner,
         "notice": bill.notice or None,
         "warnings": bill.warnings,
+        "days_without_data": bill.empty_days,
+        "missing_share": bill.missing_share,
         "missing_gpu_hours": bill.missing_gpu_hours,
         "unpriced_gpu_hours": bill.unpriced_gpu_hours,
         "no_team_gpu_hours": bill.no_team_gpu_hours,

@@ -18,7 +18,7 @@ _WIDTHS = (30, 20, 20, 18, 18, 16)
 def write_bill(bill: Bill, file: BinaryIO) -> None:
     title = tables.title(bill)
     notes = [{"term": term, "meaning": meaning} for term, meaning in tables.NOTES.items()]
-    lines = tables.lines(bill)
+    lines = tables.lines(bill).without_unused()
     with new_workbook(file) as book:
         # Dated by its period, so that the same data gives the same bytes.
         made = datetime.datetime.fromtimestamp(bill.period.end, datetime.UTC)
