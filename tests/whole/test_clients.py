@@ -104,7 +104,7 @@ def test_each_clients_requests_errors_and_cost_are_exact_and_no_key_gets_out(use
 
 
 def test_the_manuals_log_format_names_clients_and_logs_no_key(user, tmp_path):
-    manual = (ROOT / "docs/reference/nginx.md").read_text()
+    manual = (ROOT / "docs/guides/cost-a-token.md").read_text()
     names, log_format = re.search(
         r"(map_hash.*?)log_format clients (.*?);\naccess_log", manual, re.DOTALL
     ).groups()

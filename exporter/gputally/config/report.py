@@ -25,7 +25,7 @@ class ReportConfig:
         "Per GPU-hour. The longest key whose words are in `gpu_model` wins, then `default`.", factory=dict
     )
     rates: tuple[Rate, ...] = setting(
-        "Prices by date, GPU model, host and node label, which beat `prices`. See [bills](bills.md#rates).",
+        "Prices by date, GPU model, host and node label, which beat `prices`. See [bills](bills.md#prices).",
         default=(),
     )
     electricity_price: Amount | None = setting("Per kWh that the GPUs draw.", default=None)
