@@ -12,6 +12,8 @@ import gputally.series
 from gputally.common.values import format_duration, parse_duration
 from gputally.config import Config
 from gputally.config.convert import without_none
+from gputally.config.credentials import Credentials
+from gputally.config.prometheus import PrometheusConfig
 from gputally.config.schema import key_of
 
 DOCS = Path(__file__).parents[1] / "docs/reference"
@@ -53,12 +55,19 @@ def _section(field: Any) -> Any:
 
 
 def _setting_list(section: Any, prefix: str, indent: str) -> Iterator[str]:
+    # The keys for signing in are the same everywhere, so they are listed once.
+    signs_in = issubclass(section, Credentials) and section is not PrometheusConfig
+    shared = [field.name for field in dataclasses.fields(Credentials)] if signs_in else []
     for field in dataclasses.fields(section):
+        if field.name in shared:
+            continue
         key, kind, inner = key_of(field), without_none(field.type), _section(field)
         note = "list" if inner and get_origin(kind) is tuple else _default(prefix + key, field, kind)
         yield f"{indent}- `{key}`{f' ({note})' if note else ''}: {field.metadata['doc']}"
         if inner:
             yield from _setting_list(inner, f"{prefix}{key}.", indent + "  ")
+    if shared:
+        yield f"{indent}- {', '.join(f'`{name}`' for name in shared)}: As under `prometheus`."
 
 
 def _default(key: str, field: Any, kind: Any) -> str:

@@ -1,10 +1,12 @@
 import os
 import re
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from gputally.cli import COMMANDS
+from gputally.cli import COMMANDS, _gputally
 from gputally.config import Config
 from gputally.config.convert import convert_section
 from gputally.config.document import parse_document
@@ -60,3 +62,37 @@ def test_the_configurations_in_the_docs_are_valid():
     assert len(blocks) > 3
     for page, block in blocks:
         convert_section(parse_document(block, page.name, Path()), Config)
+
+
+def test_the_commands_in_the_docs_have_only_flags_that_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    found = re.findall(r"^(?:gputally|\./scripts/run) +([a-z][^#\n]*)", blocks, re.MULTILINE)
+    found += re.findall(r"`gputally ([a-z][^`]*)`", text)
+    assert len(found) > 40
+    for line in found:
+        name, *words = shlex.split(line)
+        assert name in COMMANDS, line
+        flags = {flag for option in _gputally.get_command(None, name).params for flag in option.opts}
+        assert {word for word in words if re.match("--?[a-z]", word)} <= {*flags, "--help"}, line
+
+
+def test_the_pages_that_other_files_name_exist():
+    search = [
+        "grep",
+        "-rhoIE",
+        r"\bdocs/[a-z/-]+\.md",
+        "exporter",
+        "rules",
+        "grafana",
+        "deploy",
+        "docker-compose.yml",
+    ]
+    named = set(subprocess.check_output(search, cwd=ROOT, text=True).split())
+    assert "docs/runbook.md" in named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/guides/*.md")), ids=lambda page: page.name)
+def test_a_guide_starts_with_its_commands(page):
+    assert "```sh" in page.read_text().splitlines()[:6]
