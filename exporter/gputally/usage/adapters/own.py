@@ -44,10 +44,8 @@ ANCHORS = (gpus.GPU_OBSERVED.name, llm.GENERATED_TOKENS.name, http.REQUESTS.name
 # In the order of a holding's rows.
 _OF_GPUS = (gpus.GPU_ALLOCATED.name, gpus.GPU_USED.name, gpus.GPU_UNMEASURED.name)
 _OF_OWNERS = (gpus.OWNER_ALLOCATED.name, gpus.OWNER_USED.name, gpus.OWNER_UNMEASURED.name)
-_OF_WORKLOADS = tuple(
-    f"gputally_workload_{part}_seconds_total" for part in ("allocated", "used", "unmeasured")
-)
-_LAST_ACTIVE = "gputally_gpu_holder_last_active_timestamp_seconds"
+_OF_WORKLOADS = (gpus.WORKLOAD_ALLOCATED.name, gpus.WORKLOAD_USED.name, gpus.WORKLOAD_UNMEASURED.name)
+_LAST_ACTIVE = gpus.HOLDER_LAST_ACTIVE.name
 _STEP = 300  # seconds, at which that gauge is read
 # A served model's columns: the counter, how much of it is 1, and the most that a GPU adds in a second.
 _OF_MODELS = {
