@@ -7,14 +7,15 @@ import zipfile
 import pytest
 from rich.console import Console
 
+from gputally.archive.layout import Day
 from gputally.common.errors import Failure
 from gputally.config.report import ReportConfig
-from gputally.reports.build import build_report
+from gputally.reports.build import FLEET_DOUBTS, build_report
 from gputally.reports.narrow import Scope
 from gputally.reports.output import REPORT_FORMATS, write_report
 from gputally.reports.terminal import print_report
 from gputally.usage.tables import ModelRow
-from tests.archive.sites import Site, march
+from tests.archive.sites import Site, march, on_host
 from tests.rigs.usage import Card, days, days_of
 
 WEEK = days("2025-11-03", "2025-11-09")
@@ -97,3 +98,16 @@ def test_an_archived_timeline_is_by_day_and_days_without_workloads_count_too(tmp
     report = site.report(march(1), march(2), scope=Scope(team="research"))
 
     assert [(row["allocated_gpus"], row["used_gpus"]) for row in report.timeline] == [(2, 0.5), (1, 0.5)]
+
+
+def test_a_teams_warnings_from_the_archive_name_no_other_site(tmp_path):
+    ours, theirs = Site(tmp_path, site="ours"), Site(tmp_path, site="sales")
+    ours.fill(march(1), march(3), cards=OURS)
+    theirs.fill(march(1), march(2), cards=[Card("web")], edit=on_host("theirs"))
+    theirs.write(Day(march(2), "sales").usage, b"damaged")
+    ours.set_report(**CONFIG)
+
+    whole, narrowed = (ours.report(march(1), march(3), scope=each) for each in (Scope(), Scope("research")))
+
+    assert ["sales" in warning for warning in whole.warnings[:2]] == [True, True]
+    assert narrowed.warnings == ["The archive lacks 2026-03-03 of one or more sites.", FLEET_DOUBTS]

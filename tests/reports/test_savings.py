@@ -169,6 +169,16 @@ def test_no_hour_is_in_two_savings_and_folding_keeps_every_total(monkeypatch, se
     assert hours == pytest.approx(totals["dormant_gpu_hours"])
 
 
+def test_waste_that_is_all_in_small_jobs_is_not_called_nothing():
+    actions = actions_of(report_with([workload(f"job {n}", 0.9, dormant=0.5) for n in range(100)]), 5)
+
+    assert actions.title == "No one workload has much to save"
+    assert actions.note == (
+        "100 smaller findings are left out, worth 200 USD. Most of the waste is in small jobs: the owners' "
+        "dormant hours show whose."
+    )
+
+
 def test_a_long_workload_keeps_its_row_among_many_that_are_larger_than_its_first_day(monkeypatch):
     monkeypatch.setattr(workloads, "MAX_WORKLOADS", 11)
     period = days("2025-11-01", "2025-11-30")
@@ -188,11 +198,13 @@ def test_a_year_gives_each_fact_one_warning():
     def warnings(day):
         return [
             f"On {day} pods requested 1,000.5 GPU-hours on nodes such as n{day.day}, too many.",
+            f"On {day} {day.day % 2 + 1:.2f} slot-hours are left out.",
             "Steady.",
         ]
 
     assert report_with([workload()], days("2025-01-01", "2025-12-31"), warnings=warnings).warnings == [
         "On 2025-01-01 to 2025-12-31 pods requested 365,182.50 GPU-hours on nodes such as n1, too many.",
+        "On 2025-01-01 to 2025-12-31 551.00 slot-hours are left out.",  # 186 odd days and 179 even
         "Steady.",
     ]
 

@@ -5,6 +5,10 @@ import os
 import numpy as np
 import pytest
 
+from gputally.config import ReportConfig
+from gputally.query.period import Period
+from gputally.reports.build import build_report
+from gputally.usage.grid import grouped
 from tests.rigs.feed import usage_of
 from tests.rigs.fleets import END, MIDNIGHT, START, Fleet
 from tests.rigs.history import HOUR
@@ -53,6 +57,7 @@ def test_a_random_fleet_has_its_true_hours_from_any_mix_of_exporters(seed):
             fleet.dormant(START, END), abs=slack
         )
     assert_tables_agree(whole)
+    assert_no_hour_is_in_two_savings(whole)
 
     if seed % 4 < 2:
         (first, ones), (second, others) = (
@@ -73,9 +78,24 @@ def assert_tables_agree(usage):
     assert allocated <= observed + 0.02
     for table in (usage.owners, usage.workloads):
         assert (summed(table, "allocated_gpu_hours") or 0) == pytest.approx(allocated, abs=2 / HOUR)
+    workloads = grouped(usage.workloads, lambda row: (row.cluster, row.gpu_model, row.owner_kind, row.owner))
+    for row in usage.owners:
+        own = workloads.pop((row.cluster, row.gpu_model, row.owner_kind, row.owner))
+        for column in (f"{part}_gpu_hours" for part in ("allocated", "used", "unmeasured", "dormant")):
+            assert summed(own, column) == pytest.approx(getattr(row, column))
+    assert not workloads
     assert (summed(usage.timeline, "observed_gpu_seconds") or 0) / HOUR == pytest.approx(observed, abs=1e-5)
     for row in (*usage.totals, *usage.owners, *usage.workloads):
         idle = (row.allocated_gpu_hours or 0) - (row.used_gpu_hours or 0) - (row.unmeasured_gpu_hours or 0)
         assert 0 <= (row.unused_gpu_hours or 0) <= (row.dormant_gpu_hours or 0) <= max(idle, 0) + 0.001
     assert sum(usage.sources.values()) == pytest.approx(observed)
     assert all(row.observed_gpu_hours <= (END - START) / HOUR + 1e-6 for row in usage.gpus)
+
+
+def assert_no_hour_is_in_two_savings(usage):
+    if usage.has_data:
+        report = build_report([usage], Period(START, END), 3600, ReportConfig(prices={"default": 2}))
+        findings = (*report.rows["savings"], report.small_savings)
+        dormant = summed(usage.totals, "dormant_gpu_hours") or 0
+        assert sum(row["gpu_hours"] for row in findings) == pytest.approx(dormant, abs=1e-4)
+        assert sum(row["saving"] or 0 for row in findings) == pytest.approx(2 * dormant, abs=1e-4)

@@ -15,7 +15,7 @@ from gputally.common.errors import UsageFailure
 from gputally.common.values import format_duration
 from gputally.config import Config
 from gputally.query.period import ONE_DAY, Period, midnight
-from gputally.reports.build import EmptyPeriod, build_report
+from gputally.reports.build import FLEET_DOUBTS, EmptyPeriod, build_report
 from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.report import Report
 from gputally.reports.timeline import DAY
@@ -35,7 +35,7 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
     if scope and step % DAY:  # owners' hours are archived by the day
         step = DAY
     whole = whole_days(period)
-    reader = ArchivedDays(config.archive.directory, whole)
+    reader = ArchivedDays(config.archive.directory, whole, narrowed=bool(scope))
     cut = [f"The archive holds whole days, so this report covers {day_ranges(reader.dates)}."]
     warnings = itertools.chain(cut if period != whole else (), reader.warnings())
     return build_report(
@@ -55,9 +55,13 @@ def whole_days(period: Period) -> Period:
 class ArchivedDays:
     """A period of whole days, of every site or of one."""
 
-    def __init__(self, root: Path, period: Period, *, site: str | None = None) -> None:
+    def __init__(
+        self, root: Path, period: Period, *, site: str | None = None, narrowed: bool = False
+    ) -> None:
+        """With `narrowed` the warnings name no site, since its name may be another team's."""
         read_card(root / CARD, root / CARD)  # refuses a newer format
         self._root, self._period, self._site = root, period, site
+        self._narrowed, self._hides_sites = narrowed, False
         self.dates = [date for date, _ in period.days()]
         self.damage: list[str] = []
         self.lacked: set[datetime.date] = set()  # the days that the warnings name as missing
@@ -83,6 +87,7 @@ class ArchivedDays:
         for day in sorted(day for day in days_on_disk(self._root) if day.date in dates):
             if self._site in (None, day.site):
                 held[day.site].append(day.date)
+        self._hides_sites = self._narrowed and any(held)
         for date, part in self._period.days():
             usages, absent = [], []
             for site in sorted(held):
@@ -107,8 +112,17 @@ class ArchivedDays:
 
     def warnings(self) -> Iterator[str]:
         """The warnings, lazily, since they are known only once the days have been read."""
+        if self._hides_sites:
+            if self.lacked:
+                yield f"The archive lacks {day_ranges(sorted(self.lacked))} of one or more sites."
+            if any(self._troubles()):
+                yield FLEET_DOUBTS
+            return
         for site, dates in self._missing.items():
             yield f"The archive lacks {day_ranges(dates)}" + (f" of the site {site}." if site else ".")
+        yield from self._troubles()
+
+    def _troubles(self) -> Iterator[str]:
         yield from (sentence.format(day_ranges(dates)) for sentence, dates in self._doubts.items())
         yield from (f"{damage}, and is left out." for damage in self.damage)
         yield from self._details.warnings()

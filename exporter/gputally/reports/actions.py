@@ -8,6 +8,7 @@ from gputally.reports.table import Kind, Row
 from gputally.reports.wording import cell_text, printable, short_number, shortened
 
 _HOURS = "GPU-hours"
+_MANY_HOURS = 24
 
 
 class Action(NamedTuple):
@@ -33,7 +34,11 @@ def actions_of(report: Report, most: int) -> Actions | None:
     rows = report.rows["savings"]
     if report.totals["dormant_gpu_hours"] is None:
         return None
-    title = f"What to do: {_worth(rows, report)} could have been saved" if rows else "Nothing large to save"
+    title = (
+        f"What to do: {_worth(rows, report)} could have been saved"
+        if rows
+        else "No one workload has much to save"
+    )
     places = 0 if any(_amount(row) >= 100 for row in rows[:most]) else 2
     listed = [
         Action(
@@ -72,6 +77,10 @@ def _notes(report: Report, further: Sequence[Row]) -> Iterator[str]:
     if count := report.small_savings["findings"]:
         findings = "1 smaller finding is" if count == 1 else f"{count:,} smaller findings are"
         yield f"{findings} left out, worth {_worth([report.small_savings], report)}."
+        if report.small_savings["gpu_hours"] > max(
+            sum(row["gpu_hours"] for row in report.rows["savings"]), _MANY_HOURS
+        ):
+            yield "Most of the waste is in small jobs: the owners' dormant hours show whose."
     if report.unjudged_gpu_hours >= 1:
         hours = short_number(report.unjudged_gpu_hours)
         yield f"For {hours} idle {_HOURS} the data cannot show what was dormant."

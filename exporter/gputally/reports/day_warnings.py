@@ -9,7 +9,7 @@ from gputally.reports.wording import day_ranges
 from gputally.usage.tables import DayUsage
 
 # They are compared as text, since that is how the archive keeps them.
-_HOURS = re.compile(r"(?<= )\d[\d,]*(?:\.\d+)?(?= (?:GPU-)?hours)")
+_HOURS = re.compile(r"(?<!\S)\d[\d,]*(?:\.\d+)?(?= (?:\w+-)?hours)")
 _EXAMPLE = re.compile(r"such as \S+")
 
 
