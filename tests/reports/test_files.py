@@ -160,6 +160,43 @@ def test_the_charts_are_native_and_carry_their_data(files):
     assert "<c:v>=1+1</c:v>" in owners
 
 
+def test_the_summary_has_teams_before_owners_and_the_whole_fleets_cost(files):
+    rows = [[cell for cell in row if cell is not None] for row in sheets_of(files["xlsx"])["Summary"]]
+    cells = [cell for row in rows for cell in row]
+
+    assert cells.index("=team") < cells.index("=1+1")
+    assert ["Total", 470, 0.25, 470 * 200_000, 352.5 * 200_000] in rows
+    assert {"Cost of allocated time (IDR)", "Whole fleet: 112,800,000"} <= set(cells)
+
+
+def test_nothing_prints_before_the_summary_and_the_timeline_stays_in_sight(files):
+    timeline, summary, *_ = openpyxl.load_workbook(files["xlsx"])
+
+    assert (timeline.title, timeline.sheet_state) == ("Sheet 1", "visible")
+    assert timeline[timeline.print_area.partition("!")[2].replace("$", "")].value is None
+    assert (summary.title, summary.print_area) == ("Summary", "")
+
+
+@pytest.mark.parametrize(
+    ("period", "late_hours", "dates"),
+    [
+        (days("2025-11-03", "2025-11-07"), 0, ["Nov 03", "Nov 04", "Nov 05", "Nov 06", "Nov 07"]),
+        (days("2025-11-03", "2025-11-07"), 19, ["Nov 04", "Nov 05", "Nov 06", "Nov 07"]),
+        (days("2025-10-24", "2025-10-28", "Europe/Berlin"), 0, [f"Oct {day}" for day in range(24, 29)]),
+        (days("2025-11-01", "2025-11-30"), 0, [f"Nov {day:02}" for day in range(1, 31, 4)]),
+    ],
+)
+def test_the_charts_axis_has_each_date_once(tmp_path, period, late_hours, dates):
+    period = Period(period.start + late_hours * 3600, period.end, period.timezone)
+    write_report(report_of([Card("ann")], period, step=3600), tmp_path / "r.xlsx")
+
+    chart = zipfile.ZipFile(tmp_path / "r.xlsx").read("xl/charts/chart1.xml").decode()
+    labels = re.findall(r'<c:pt idx="(\d+)"><c:v>([^<]+)', re.search("<c:cat>.*?</c:cat>", chart)[0])
+    interval = int(re.search(r'tickLblSkip val="(\d+)"', chart)[1])
+
+    assert [text for place, text in labels if int(place) % interval == 0] == dates
+
+
 def test_a_fleet_that_nobody_held_gets_no_empty_chart(tmp_path):
     write_report(report_of([Card()]), tmp_path / "free.xlsx")
 

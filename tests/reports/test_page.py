@@ -1,13 +1,17 @@
 """The HTML report, in a real Chromium."""
 
+import re
+
 import pytest
 
 from gputally.common.palette import STATES, STATES_ON_DARK
+from gputally.config.report import ReportConfig
+from gputally.reports.build import build_report
 from gputally.reports.output import write_report
 from gputally.reports.page import grid
 from gputally.usage.tables import ModelRow
 from tests.rigs.browser import PHONE, WIDE, Browser
-from tests.rigs.usage import Card, days, report_of
+from tests.rigs.usage import Card, days, days_of, report_of
 
 SCRIPT = "<script>alert(1)</script>"
 IMAGE = '"><img src=x onerror=alert(2)>'
@@ -37,10 +41,24 @@ def pages(tmp_path_factory):
     return {gpus: (folder / f"{gpus}.html").as_uri() for gpus in (1, 64)}
 
 
-def rows(visit, title):
+@pytest.fixture(scope="module")
+def company(tmp_path_factory):
+    """Twelve teams' owners hold a card each for five days, at 25% use, and four cards are free."""
+    period, path = days("2025-11-03", "2025-11-07"), tmp_path_factory.mktemp("company") / "report.html"
+    cards = [Card(f"owner{n}", 0.25, workload=f"job{n}") for n in range(12)] + [Card(model="NVIDIA L4")] * 4
+    usage = list(days_of(period, cards))
+    for day in usage:
+        for row in (*day.totals, *day.gpus, *day.owners, *day.workloads):
+            row.cluster = "lab"
+    config = ReportConfig(prices={"H100": 2, "L4": 1}, teams={f"team{n}": (f"owner{n}",) for n in range(12)})
+    write_report(build_report(usage, period, 3600, config), path)
+    return path.as_uri()
+
+
+def rows(visit, title, part="tbody"):
     table = visit.page.get_by_role("region", name=title, exact=True)
     return [
-        [cell for cell in line.split("\t") if cell] for line in table.locator("tbody tr").all_inner_texts()
+        [cell for cell in line.split("\t") if cell] for line in table.locator(f"{part} tr").all_inner_texts()
     ]
 
 
@@ -84,6 +102,54 @@ def test_the_page_fits_the_screen_and_follows_its_colours(browser, pages, gpus, 
         assert visit.problems == []
 
 
+def test_on_a_phone_the_name_of_each_row_stays_in_view(browser, company):
+    with browser.visit(company, viewport=PHONE) as visit:
+        firsts = {
+            "Owners": "owner0",
+            "Workloads": "job0",
+            "GPUs": "node1 #0",
+            "GPU models": "NVIDIA H100 80GB HBM3",
+        }
+        for title, first in firsts.items():
+            table = visit.page.get_by_role("region", name=title, exact=True)
+            assert table.evaluate("table => (table.scrollLeft = 9999, table.scrollLeft)") > 100
+            names = table.locator("tbody th")
+
+            assert names.first.inner_text() == first
+            assert len(set(names.all_inner_texts())) == names.count()
+            for pinned in names.first, table.locator("th[scope=col]").first:
+                assert pinned.bounding_box()["x"] == pytest.approx(table.bounding_box()["x"], abs=1)
+
+
+def test_detail_tables_have_totals_and_say_why_owners_have_less_energy(browser, company):
+    held = ["1,440.0", "360.0", "1,080.0", "0.0"]
+    with browser.visit(company) as visit:
+        for title in "Teams", "Owners":
+            assert rows(visit, title, "tfoot") == [
+                ["Total", *held, "25.0%", "432.00", "2,880.00", "2,160.00"]
+            ]
+        fleet = ["1,920.0", *held, "480.0", "25.0%", "576.0", "2,880.00", "2,160.00", "480.00"]
+        assert rows(visit, "GPU models", "tfoot") == [["Total", *fleet]]
+        assert rows(visit, "Days", "tfoot") == [["Total", "100.0%", *fleet]]
+        assert visit.text.count("The fleet's 576.0 kWh also has what GPUs drew while they were free") == 2
+
+
+def test_teams_come_before_owners_and_the_cost_says_whose_it_is(browser, company):
+    with browser.visit(company) as visit:
+        titles = visit.page.locator("h2").all_inner_texts()
+        wanted = ["What each team held", "Who left the most idle", "Teams", "Owners"]
+
+        assert [title for title in titles if title in wanted] == wanted
+        assert rows(visit, wanted[0])[-2:] == [
+            ["2 more teams", "240.0", "25.0%", "480.00", "360.00"],
+            ["Total", "1,440.0", "25.0%", "2,880.00", "2,160.00"],
+        ]
+        assert "Cost of allocated time (USD)\n2,880.00\nWhole fleet: 3,360.00" in visit.page.inner_text(
+            ".figures"
+        )
+        assert visit.page.locator(".time").all_inner_texts() == [f"Nov 0{day}" for day in range(3, 8)]
+
+
 def test_in_print_no_table_runs_off_the_paper(browser, pages):
     with browser.visit(pages[64], viewport={"width": 710, "height": 1000}, dark=True) as visit:
         visit.page.emulate_media(media="print")
@@ -98,4 +164,6 @@ def test_a_very_long_table_is_cut_and_says_where_the_rest_is(tmp_path, monkeypat
 
     write_report(report_of([Card()] * 11), tmp_path / "r.html")
 
-    assert "3 more rows are in the workbook" in (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text()
+    assert "3 more rows are in the workbook" in page
+    assert re.search(r"<tfoot>.*?>Total<.*?>264\.00<", page)  # of all 11

@@ -15,3 +15,4 @@ STATES = {"used": USED, "idle": IDLE, "unmeasured": UNMEASURED, "free": FREE}
 STATES_ON_DARK = {"used": "#22A392", "idle": IDLE, "unmeasured": UNMEASURED, "free": "#46515F"}
 # Five shades of allocation, from the least.
 HEAT = ("#EAF2FA", "#C3DAF0", "#8DB9E2", "#3F7FBF", "#1D4E89")
+HEAT_ON_DARK = ("#222F3E", "#28496E", "#3570AB", "#62A0DC", "#B5D6F5")

@@ -40,12 +40,12 @@ class Report:
         shown = tuple(map(self.with_currency, declared.columns))
         return Table(declared.title, shown, self.rows[name], self.notice)
 
-    def tables(self, *, later: bool | None = None) -> list[Table]:
+    def tables(self, *, later: bool) -> list[Table]:
         """The tables that have rows. `later` picks those that came after the first release, or the rest."""
-        names = (name for name, table in columns.TABLES.items() if later in (None, table.later))
-        return [self.table(name) for name in names if self._says_something(name)]
+        names = (name for name, table in columns.TABLES.items() if table.later == later)
+        return [self.table(name) for name in names if self.says_something(name)]
 
-    def _says_something(self, name: str) -> bool:
+    def says_something(self, name: str) -> bool:
         """Workloads with no names are the owners again."""
         return any(name != "workloads" or row["workload"] for row in self.rows[name])
 

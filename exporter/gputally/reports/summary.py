@@ -1,6 +1,7 @@
 """The summary that the workbook, the page and the terminal all show."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
@@ -9,6 +10,9 @@ from gputally.reports.tally import ratio, tidy
 from gputally.reports.wording import cell_text, decimals, period_text, printable, short_number, shortened
 
 TOP_OWNERS = 10
+TOP_TEAMS = 10
+# Beside money, tokens and GPU-hours.
+_ADDS_UP = ("energy_kwh", "requests", "client_errors", "server_errors", "seconds")
 
 DEFINITIONS = {
     "GPU-hour": "One GPU for one hour. A MIG instance or a fraction counts as its share of the card.",
@@ -35,7 +39,8 @@ DEFINITIONS = {
     ),
     "Cost": (
         "Allocated hours times the price per GPU-hour. Idle cost is the part of it that was idle. Free cost "
-        "prices the hours that nobody held. Hours with no price are left out, and shown as unpriced."
+        "prices the hours that nobody held, and the whole fleet's cost has both. Hours with no price are "
+        "left out, and shown as unpriced."
     ),
     "Per token": "A model's energy or cost, idle time included, over the tokens that it generated.",
     "Prompt tokens": "The engine's own count. Only llama.cpp's leaves out the cached ones.",
@@ -62,6 +67,10 @@ DEFINITIONS = {
         "the difference to a cheaper GPU model. No hour is in two savings."
     ),
     "Queued": "GPU-hours that pods asked for while they waited for a node.",
+    "Energy": (
+        "What the GPUs drew. An owner's, a team's or a model's is that of the time that it held, so they add "
+        "up to less than the fleet's, which has free time too. Its cost is no part of any other cost."
+    ),
 }
 
 
@@ -69,6 +78,7 @@ class KeyFigure(NamedTuple):
     label: str
     value: float | None
     kind: Kind
+    beside: "KeyFigure | None" = None  # a figure to compare it with
 
     @property
     def places(self) -> int:
@@ -113,10 +123,11 @@ def _sources_text(report: Report) -> str:
 def key_figures(report: Report) -> list[KeyFigure]:
     """The five most important figures among those that are known."""
     totals, currency = report.totals, report.currency
+    fleet = None if (whole := _fleet_cost(totals)) is None else KeyFigure("Whole fleet", whole, Kind.MONEY)
     figures = [
         KeyFigure("Allocated GPU-hours", totals["allocated_gpu_hours"], Kind.AMOUNT),
         KeyFigure("Use of allocation", totals["used_ratio"], Kind.RATIO),
-        KeyFigure(f"Cost ({currency})", totals["cost"], Kind.MONEY),
+        KeyFigure(f"Cost of allocated time ({currency})", totals["cost"], Kind.MONEY, fleet),
         KeyFigure(f"Idle cost ({currency})", totals["idle_cost"], Kind.MONEY),
     ]
     if totals["idle_cost"] is None:
@@ -126,13 +137,37 @@ def key_figures(report: Report) -> list[KeyFigure]:
     return [figure for figure in figures if figure.value is not None][:5]
 
 
+def _fleet_cost(totals: Row) -> float | None:
+    parts = (totals["cost"], totals["free_cost"])
+    return None if None in parts else tidy(sum(parts))
+
+
+def total_of(table: Table) -> dict[str, Any]:
+    """A row with the sum of each column that adds up, over the rows in which it is known."""
+    sums: dict[str, float | None] = {}
+    for column in table.columns:
+        is_tokens = column.kind is Kind.COUNT and column.key.endswith("tokens")
+        if (
+            column.kind is Kind.MONEY
+            or is_tokens
+            or column.key.endswith("gpu_hours")
+            or column.key in _ADDS_UP
+        ):
+            known = [row[column.key] for row in table.rows if row[column.key] is not None]
+            sums[column.key] = tidy(sum(known)) if known else None
+    if any(column.key == "used_ratio" for column in table.columns):
+        used, idle = (
+            sum(row[f"{state}_gpu_hours"] or 0.0 for row in table.rows) for state in ("used", "idle")
+        )
+        sums["used_ratio"] = ratio(used, used + idle)
+    return {table.columns[0].key: "Total", **sums}
+
+
 def states(report: Report) -> Table:
     """A table of observed time by state. `allocated` and `observed` are sums; `dormant` is part of idle."""
     totals, whole = report.totals, "allocated" if report.scope else "observed"
     costs = {name: totals[f"{name}_cost"] for name in LAYERS}
-    costs["allocated"] = totals["cost"]
-    parts = (costs["allocated"], costs["free"])
-    costs["observed"] = None if None in parts else tidy(sum(parts))
+    costs |= {"allocated": totals["cost"], "observed": _fleet_cost(totals)}
     rows = [
         {
             "state": name,
@@ -156,6 +191,16 @@ def states(report: Report) -> Table:
     return Table("Where the time went", tuple(columns), rows)
 
 
+def teams(report: Report) -> Table:
+    """The largest teams and the total of all. It has no rows for a single team, which is the total."""
+    table = report.table("teams").only("team", "allocated_gpu_hours", "used_ratio", "cost", "idle_cost")
+    rows = list(table.rows)
+    if len(rest := rows[TOP_TEAMS:]) > 1:
+        rows[TOP_TEAMS:] = [total_of(replace(table, rows=rest)) | {"team": f"{len(rest):,} more teams"}]
+    rows = [*rows, total_of(table) | {"is_sum": True}] if rows[1:] else []
+    return Table("What each team held", table.columns, rows).without_blank()
+
+
 def wasters(report: Report) -> Table:
     """A table of the owners with the most idle time, by cost if all of it is priced.
 
@@ -168,7 +213,8 @@ def wasters(report: Report) -> Table:
         return Table("Who held the most", columns, largest_owners(report)).without_blank()
     priced = report.currency and not any(row["unpriced_gpu_hours"] for row in idle)
     idle.sort(key=lambda row: (-row["idle_cost"] if priced else 0, -row["idle_gpu_hours"]))
-    columns = owners.only("owner", "allocated_gpu_hours", "idle_gpu_hours", "used_ratio", "idle_cost").columns
+    hours = (f"{state}_gpu_hours" for state in ("allocated", "idle", "dormant"))
+    columns = owners.only("owner", *hours, "used_ratio", "idle_cost").columns
     return Table("Who left the most idle", columns, _named(idle[:TOP_OWNERS], report)).without_blank()
 
 

@@ -29,6 +29,7 @@ class Column:
     kind: Kind = Kind.TEXT
     optional: bool = False  # a sheet leaves it out when no row has it
     places: int | None = None  # its decimals, where they do not depend on the figures
+    group: str = ""  # a page's heading over it and its neighbours
 
     @property
     def numeric(self) -> bool:

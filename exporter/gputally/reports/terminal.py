@@ -54,8 +54,8 @@ def print_report(report: Report, console: Console) -> None:
         hours.append("unmeasured_gpu_hours")
     held = (*hours, "used_ratio", "cost", "idle_cost")
     for table in (
-        report.table("owners").only("owner", "owner_kind", *held),
         report.table("teams").only("team", *held),
+        report.table("owners").only("owner", "owner_kind", *held),
         report.table("months").only("month", *held),
         summary.demand(report),
     ):

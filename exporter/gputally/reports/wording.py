@@ -132,6 +132,11 @@ def clock_format(period: Period, step: float) -> str:
     return "%a %H:%M" if period.seconds <= 4 * 86400 and step < 86400 else "%b %d"
 
 
-def label_interval(bars: int) -> int:
-    """The number of bars between an axis' labels, for up to eight labels that tend to be round."""
-    return next(interval for interval in (1, 2, 3, 4, 8, 12, 16, 24, bars) if bars <= 8 * interval)
+def axis_labels(starts: Sequence[datetime.datetime], clock: str) -> dict[int, str]:
+    """Up to eight labels that tend to be round, by their bar's place. A date is only at its first bar."""
+    texts = [f"{start:{clock}}" for start in starts]
+    firsts = [index for index, text in enumerate(texts) if not index or text != texts[index - 1]]
+    if firsts[2:] and firsts[1] < 0.75 * (firsts[2] - firsts[1]):
+        del firsts[0]  # a day that began before the period has no room for its label
+    every = next(each for each in (1, 2, 3, 4, 8, 12, 16, 24, len(firsts)) if len(firsts) <= 8 * each)
+    return {index: texts[index] for index in firsts[::every]}

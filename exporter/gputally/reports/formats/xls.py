@@ -93,6 +93,9 @@ class _XlsSheet:
         line = self._worksheet.row(row)
         line.height, line.height_mismatch = round(points * 20), True
 
+    def break_page(self, row: int) -> None:
+        self._worksheet.horz_page_breaks = [*self._worksheet.horz_page_breaks, (row, 0, 255)]
+
     def make_table(self, rows: int, columns: int, frozen_columns: int) -> None:
         """Freeze the header. xlwt has no filters."""
         sheet = self._worksheet

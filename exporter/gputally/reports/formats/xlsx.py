@@ -29,9 +29,11 @@ def write_report(report: Report, file: BinaryIO) -> None:
         chart_row = lay_out(book, report, charts=True)
         _add_charts(book, report, chart_row)
         add_later_sheets(book, report)
-        front = book.sheets[SUMMARY].worksheet
-        front.activate()
-        front.fit_to_pages(1, 1 if len(report.warnings) < 10 else 0)
+        # The timeline must stay the first sheet. With an empty print area, printing starts at Summary.
+        timeline = report.timeline_table()
+        empty = (1, len(timeline.columns) + 1)
+        book.sheets[timeline.title].worksheet.print_area(*empty, *empty)
+        book.sheets[SUMMARY].worksheet.activate()
 
 
 def write_table(table: Table, file: BinaryIO) -> None:
@@ -45,8 +47,9 @@ def _add_charts(book: "_XlsxBook", report: Report, first_row: int) -> None:
         return
     data = book.add_sheet(charts.DATA_SHEET, header="", landscape=False)
     data.worksheet.hide()
-    room = sum(points for row, points in front.heights.items() if row >= first_row) * 4 / 3
-    height = int(min(max(room, 560), 900) - _CHART_GAP) // 2
+    on_first_page = range(first_row, min(front.page_breaks, default=len(front.heights)))
+    room = sum(front.heights[row] for row in on_first_page) * 4 / 3
+    height = int(min(max(room, 560), 780) - _CHART_GAP) // 2
     header_row = 0
     for place, plot in enumerate(plots):
         lines = zip(plot.labels, *plot.series.values(), strict=True)
@@ -122,6 +125,7 @@ class _XlsxSheet:
     def __init__(self, worksheet: Any, formats: Any) -> None:
         self.worksheet, self._formats = worksheet, formats
         self.heights: dict[int, float] = {}
+        self.page_breaks: list[int] = []
 
     def write(self, row: int, column: int, value: Value, style: Style, span: int = 1) -> None:
         worksheet, look = self.worksheet, self._formats(style)
@@ -147,6 +151,10 @@ class _XlsxSheet:
         self.worksheet.set_row(row, points)
         # A row with no cell would be left out, and lose its height.
         self.worksheet.write_blank(row, 0, None, self._formats(Style()))
+
+    def break_page(self, row: int) -> None:
+        self.page_breaks.append(row)
+        self.worksheet.set_h_pagebreaks(self.page_breaks)
 
     def make_table(self, rows: int, columns: int, frozen_columns: int) -> None:
         self.worksheet.freeze_panes(1, frozen_columns)

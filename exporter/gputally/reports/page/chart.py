@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gputally.reports.layers import LAYERS, label, stack
 from gputally.reports.report import Report
 from gputally.reports.table import Row
-from gputally.reports.wording import clock_format, label_interval, short_number
+from gputally.reports.wording import axis_labels, clock_format, short_number
 
 
 class Mark(NamedTuple):
@@ -34,17 +34,14 @@ def chart_of(report: Report) -> Chart | None:
     if not outlines:
         return None
     levels = _levels(max(heights))
-    clock = clock_format(report.period, report.step)
+    labels = axis_labels([bar["start"] for bar in bars], clock_format(report.period, report.step))
     return Chart(
         bars=len(bars),
         # Each is filled down to the floor and drawn over the one before, so no seam shows between them.
         paths={state: _path(outlines[state], levels[-1]) for state in reversed(outlines)},
         tips=[_tip(bar) for bar in bars],
         gaps=[index for index, bar in enumerate(bars) if not bar["share_with_data"]],
-        times=[
-            Mark(100 * index / len(bars), f"{bars[index]['start']:{clock}}")
-            for index in range(0, len(bars), label_interval(len(bars)))
-        ],
+        times=[Mark(100 * index / len(bars), text) for index, text in labels.items()],
         levels=[Mark(100 * level / levels[-1], short_number(level)) for level in levels],
     )
 

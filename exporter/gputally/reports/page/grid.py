@@ -9,7 +9,6 @@ from gputally.reports.wording import cell_text, column_decimals
 
 MAX_PAGE_ROWS = 1000
 _LONG_TEXT = 24
-_HOURS = " GPU-hours"
 
 
 class Cell(NamedTuple):
@@ -29,30 +28,34 @@ class PageTable(NamedTuple):
     heads: list[Cell]
     lines: list[Line]
     left_out: int
+    total: list[Cell]  # empty where it has none
 
 
-def page_table(table: Table, most: int = MAX_PAGE_ROWS) -> PageTable:
+def page_table(table: Table, most: int | None = None, *, total: Row | None = None) -> PageTable:
+    """`total` has the columns that add up. The others' cells stay empty, since a dash means unknown."""
     rows, columns = list(table.rows), table.columns
-    shown, places = rows[:most], column_decimals(columns, rows)
-    runs = itertools.groupby(columns, lambda column: column.title.endswith(_HOURS) and not column.optional)
-    hours = next((list(run) for is_hours, run in runs if is_hours), [])
-    grouped = hours if len(hours) > 1 else []
-    groups = itertools.groupby(_HOURS.strip() if column in grouped else "" for column in columns)
-    titles = [column.title.removesuffix(_HOURS) if column in grouped else column.title for column in columns]
+    shown, places = rows[: MAX_PAGE_ROWS if most is None else most], column_decimals(columns, rows)
+    groups = [(name, len(list(run))) for name, run in itertools.groupby(column.group for column in columns)]
     splits = [{state: part or 0.0 for state, part in stack(row, "_gpu_hours").items()} for row in shown]
     longest = max((sum(split.values()) for split in splits), default=0.0)
 
+    def cells(row: Row) -> list[Cell]:
+        texts = (
+            cell_text(row[each.key], each.kind, places.get(each.key, 0)) if each.key in row else ""
+            for each in columns
+        )
+        return list(map(_cell, texts, columns))
+
     def line(row: Row, split: dict[str, float]) -> Line:
-        texts = (cell_text(row[column.key], column.kind, places.get(column.key, 0)) for column in columns)
-        widths = {state: 100 * part / longest for state, part in split.items() if part}
-        return Line(row, list(map(_cell, texts, columns)), widths)
+        return Line(row, cells(row), {state: 100 * part / longest for state, part in split.items() if part})
 
     return PageTable(
         title=table.title,
-        groups=[(name, len(list(members))) for name, members in groups] if grouped else [],
-        heads=list(map(_cell, titles, columns)),
+        groups=groups if any(name for name, _ in groups) else [],
+        heads=[_cell(column.title, column) for column in columns],
         lines=list(map(line, shown, splits)),
         left_out=len(rows) - len(shown),
+        total=cells(total) if total else [],
     )
 
 

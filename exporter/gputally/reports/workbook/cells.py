@@ -42,6 +42,9 @@ class SheetWriter(Protocol):
 
     def set_height(self, row: int, points: float) -> None: ...
 
+    def break_page(self, row: int) -> None:
+        """Start a printed page at that row."""
+
     def make_table(self, rows: int, columns: int, frozen_columns: int) -> None:
         """Freeze, filter and repeat the header in the first row."""
 

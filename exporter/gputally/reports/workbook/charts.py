@@ -1,11 +1,12 @@
 """The native charts of an .xlsx file. They draw from a hidden sheet: a long timeline is too fine to plot."""
 
+import math
 from typing import Any, NamedTuple
 
 from gputally.reports import summary
 from gputally.reports.layers import LAYERS, label, stack
 from gputally.reports.report import Report
-from gputally.reports.wording import clock_format, label_interval, printable, shortened
+from gputally.reports.wording import axis_labels, clock_format, printable, shortened
 from gputally.reports.workbook.cells import INK, MUTED, RULE, WHITE
 
 DATA_SHEET = "Chart data"
@@ -23,12 +24,13 @@ class Plot(NamedTuple):
 def plots(report: Report) -> list[Plot]:
     """The charts that have something to show."""
     bars, owners = report.timeline.bars(), summary.largest_owners(report)
-    clock = clock_format(report.period, report.step)
+    labels = axis_labels([bar["start"] for bar in bars], clock_format(report.period, report.step))
     both = (
         Plot(
             f"GPUs over time ({report.period.timezone})",
             "column",
-            [f"  {bar['start']:{clock}}  " for bar in bars],  # LibreOffice packs in all labels that fit
+            # LibreOffice takes no interval, and shows every label that it can fit.
+            [labels.get(index, "") for index in range(len(bars))],
             {state: [stack(bar)[state] for bar in bars] for state in LAYERS},
         ),
         Plot(
@@ -67,7 +69,9 @@ def draw(workbook: Any, plot: Plot, header_row: int, size: dict[str, int]) -> An
     amounts["num_format"] = "#,##0" if _highest(plot) >= 10 else "General"
     names = {"num_font": _FONT, "line": {"color": RULE}, "major_tick_mark": "none", "text_axis": True}
     if plot.kind == "column":
-        chart.set_x_axis(names | {"interval_unit": label_interval(len(plot.labels))})
+        interval = math.gcd(*(index for index, text in enumerate(plot.labels) if text)) or len(plot.labels)
+        upright = _FONT | {"rotation": 360}  # XlsxWriter's way to fix it at 0
+        chart.set_x_axis(names | {"interval_unit": interval, "num_font": upright})
         chart.set_y_axis(amounts)
     else:
         chart.set_y_axis(names | {"reverse": True, "interval_unit": 1})

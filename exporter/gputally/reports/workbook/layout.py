@@ -1,5 +1,7 @@
 """The report's sheets, in order."""
 
+from collections.abc import Sequence
+
 from gputally import __version__
 from gputally.reports import summary
 from gputally.reports.actions import Actions, actions_of
@@ -17,6 +19,7 @@ from gputally.reports.workbook.cells import (
     WARNING_PAPER,
     SheetWriter,
     Style,
+    Value,
     WorkbookWriter,
     page_header,
     style_of,
@@ -32,6 +35,8 @@ LINE = 20  # points
 _STRIP, _NAME, CHART_COLUMN = 1, 2, 8
 _WIDTHS = (1.5, 1, 26, 21, 21, 21, 21, 2)
 CHART_WIDTH = 84
+# Points of rows: what an A4 page holds once the columns fit its width, and the least that the charts take.
+_WIDE_PAGE, _TALL_PAGE, _BESIDE_CHARTS = 670, 850, 500
 _MOST_ACTIONS = 5
 _MUTED = Style(colour=MUTED)
 
@@ -63,6 +68,7 @@ def add_later_sheets(book: WorkbookWriter, report: Report) -> None:
 class _Summary:
     def __init__(self, sheet: SheetWriter, *, charts: bool) -> None:
         self._sheet, self._row = sheet, -1
+        self._page, self._filled = _WIDE_PAGE if charts else _TALL_PAGE, 0.0
         self._widths = (*_WIDTHS, CHART_WIDTH) if charts else _WIDTHS[:-1]
         for column, width in enumerate(self._widths):
             sheet.set_width(column, width)
@@ -84,13 +90,16 @@ class _Summary:
             for warning in report.warnings:
                 self._warning(printable(warning))
         self._table(summary.states(report))
-        for table in summary.wasters(report), summary.demand(report):
+        wasters = summary.wasters(report)
+        fitting = (column.key for column in wasters.columns if column.key != "dormant_gpu_hours")
+        for table in summary.teams(report), wasters.only(*fitting), summary.demand(report):
             if table.rows:
                 self._table(table)
         return first_row
 
     def _next(self, height: float = LINE) -> None:
         self._row += 1
+        self._filled += height
         self._sheet.set_height(self._row, height)
 
     def _across(self, text: str, style: Style, height: float) -> None:
@@ -114,19 +123,27 @@ class _Summary:
         self._next(10)
 
     def _key_figures(self, figures: list[summary.KeyFigure]) -> None:
-        label, figure = _MUTED._replace(size=10, fill=PAPER, valign="bottom"), Style(18, True, fill=PAPER)
+        label = _MUTED._replace(size=10, fill=PAPER, valign="bottom", wrap=True)
+        large = Style(18, True, fill=PAPER)
         labels = [(each.label, label) for each in figures]
         values = [
-            (each.value, style_of(each.kind, each.places, figure)._replace(align="left", indent=1))
+            (each.value, style_of(each.kind, each.places, large)._replace(align="left", indent=1))
             for each in figures
         ]
-        for height, cells in ((22, labels), (34, values)) if figures else ():
-            self._next(height)
-            self._sheet.write(self._row, _STRIP, None, label)
-            for index in range(5):
-                self._sheet.write(
-                    self._row, _NAME + index, *(cells[index] if cells[index:] else (None, label))
-                )
+        if figures:
+            self._figure_line(30, labels)
+            self._figure_line(32, values)
+        if any(besides := [each.beside for each in figures]):
+            below = label._replace(valign="top", wrap=False)
+            self._figure_line(
+                20, [(f"{each.label}: {each.text}" if each else None, below) for each in besides]
+            )
+
+    def _figure_line(self, height: float, cells: Sequence[tuple[Value, Style]]) -> None:
+        self._next(height)
+        blank = (None, Style(fill=PAPER))
+        for column, cell in enumerate([blank, *cells, *[blank] * (5 - len(cells))], _STRIP):
+            self._sheet.write(self._row, column, *cell)
 
     def _provenance(self, report: Report) -> None:
         for label, text in summary.provenance(report).items():
@@ -147,6 +164,9 @@ class _Summary:
         """Write a small table. Its first column takes the room that the figures leave."""
         rows, (name, *figures) = list(table.rows), table.columns
         places, span = column_decimals(figures, rows), 5 - len(figures)
+        if self._filled > max(self._page - LINE * (len(rows) + 3.5), _BESIDE_CHARTS):
+            self._sheet.break_page(self._row + 1)
+            self._filled = 0.0
         self._next(10)
         self._next(24)
         self._sheet.write(self._row, _STRIP, table.title, Style(size=13, bold=True, indent=0), span=6)

@@ -30,7 +30,8 @@ def add_table(book: WorkbookWriter, table: Table, heading: str) -> None:
     """
     columns, limit = table.columns, FORMATS[book.format].max_rows
     header = page_header(heading, table.notice)
-    sheet = book.add_sheet(table.title, header=header, landscape=len(columns) > 8)
+    is_wide = len(columns) > 8 or any(column.key == "advice" for column in columns)
+    sheet = book.add_sheet(table.title, header=header, landscape=is_wide)
     places = column_decimals(columns, table.rows if isinstance(table.rows, list) else [])
     styles = [style_of(column.kind, places.get(column.key, 0), Style(ruled=True)) for column in columns]
 
