@@ -78,7 +78,8 @@ def _from_archive(config: "Config", asked: options.Asked, scope: "Scope") -> "Bi
     from gputally.archive.billing import make_bill
     from gputally.archive.read import ArchivedDays, whole_days
 
-    period, read = whole_days(asked.period), partial(ArchivedDays, config.archive.directory)
+    period = whole_days(asked.period)
+    read = partial(ArchivedDays, config.archive.directory, narrowed=bool(scope))
     planned = asked.planned if asked.planned.start == period.start and asked.unfinished else period
     bill = make_bill(config, period, read, planned=planned, scope=scope)
     if (period.start, planned.end) != (asked.planned.start, asked.planned.end):
