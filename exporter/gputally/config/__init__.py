@@ -8,6 +8,7 @@ from gputally.config.host import HostConfig
 from gputally.config.jobs import JobsConfig
 from gputally.config.llm import LlmConfig
 from gputally.config.nginx import LogConfig
+from gputally.config.notify import NotifyConfig
 from gputally.config.outputs import OutputsConfig
 from gputally.config.owners import OwnersConfig
 from gputally.config.prometheus import PrometheusConfig
@@ -35,3 +36,8 @@ class Config:
     report: ReportConfig = setting("Days, prices and teams.", factory=ReportConfig)
     archive: ArchiveConfig = setting("The daily files and their copy on the Hub.", factory=ArchiveConfig)
     up: UpConfig = setting("The local Prometheus of `up`.", factory=UpConfig)
+    notify: tuple[NotifyConfig, ...] = setting("Who gets alerts and summaries, and how.", default=())
+
+    def __post_init__(self) -> None:
+        for entry in self.notify:
+            entry.refuse_unknown_team(self.report)

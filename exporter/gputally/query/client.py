@@ -10,7 +10,16 @@ from typing import Self, TypeVar
 from gputally.common.errors import Failure
 from gputally.config.prometheus import PrometheusConfig
 from gputally.query.connection import BadQuery, Connection, Parameters, TooMuch, Transient
-from gputally.query.replies import Labels, Reply, Series, read_label_sets, read_label_values, read_series
+from gputally.query.replies import (
+    Labels,
+    Reply,
+    RuleGroup,
+    Series,
+    read_label_sets,
+    read_label_values,
+    read_rule_groups,
+    read_series,
+)
 
 __all__ = ["BadQuery", "Client", "Series", "TooMuch", "joined", "points_for"]
 
@@ -39,6 +48,9 @@ class Client:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._connection.close()
 
     def another(self) -> "Client":
@@ -108,6 +120,10 @@ class Client:
         """From the index alone too. With no selector, they are of all series."""
         matches = [("match[]", selector) for selector in selectors]
         return self._ask(f"label/{label}/values", matches + _span(start, end), read_label_values)
+
+    def alerting_rules(self) -> list[RuleGroup]:
+        """With the alerts that each has now. Not every server takes this."""
+        return self._ask("rules", [("type", "alert")], read_rule_groups)
 
     @contextmanager
     def unless_refused(self) -> Iterator[None]:

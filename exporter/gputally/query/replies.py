@@ -50,6 +50,29 @@ class _RawSeries(msgspec.Struct):
     value: msgspec.Raw = _NOTHING
 
 
+class RuleAlert(msgspec.Struct, rename="camel"):
+    labels: Labels
+    state: str
+    annotations: Labels | None = None
+    active_at: str | None = None
+
+
+class Rule(msgspec.Struct):
+    name: str
+    type: str = "alerting"
+    health: str = "ok"  # `unknown` until it has first run
+    alerts: list[RuleAlert] | None = None
+
+
+class RuleGroup(msgspec.Struct):
+    interval: float = 0.0
+    rules: list[Rule] | None = None
+
+
+class _RuleGroups(msgspec.Struct):
+    groups: list[RuleGroup] | None
+
+
 def read_reply(body: bytes | bytearray) -> Reply:
     reply: Reply = _decode(body, Reply)
     if reply.status not in ("success", "error"):
@@ -73,6 +96,10 @@ def read_label_sets(reply: Reply) -> list[Labels]:
 
 def read_label_values(reply: Reply) -> list[str]:
     return _decode(reply.data, list[str] | None) or []
+
+
+def read_rule_groups(reply: Reply) -> list[RuleGroup]:
+    return _decode(reply.data, _RuleGroups).groups or []
 
 
 def _decode(text: bytes | bytearray | msgspec.Raw, kind: Any) -> Any:

@@ -30,4 +30,4 @@ class PrometheusHealth:
         return [Finding(Level.OK, "prometheus", f"{self._client.address} answers queries")]
 
     def close(self) -> None:
-        self._client.__exit__()
+        self._client.close()

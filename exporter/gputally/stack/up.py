@@ -21,6 +21,7 @@ from gputally.expose.plugins import Create
 from gputally.expose.web.routes import NOT_FOUND
 from gputally.expose.web.server import HttpRequest, HttpResponse, WebServer
 from gputally.stack.daily import DailyExport
+from gputally.stack.notify.alerts import AlertsCollector
 from gputally.stack.prometheus import LocalPrometheus
 from gputally.stack.prometheus_health import PrometheusHealth
 from gputally.stack.reports import TODAY, Periods, ReportPages
@@ -77,6 +78,7 @@ def _own_collectors(config: Config, local: LocalPrometheus | None) -> dict[str, 
     """
     return {
         "prometheus": lambda context: PrometheusHealth(config.prometheus, local),
+        "alerts": lambda context: AlertsCollector(config, context.store, local),
     }
 
 

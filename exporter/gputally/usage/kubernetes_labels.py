@@ -40,12 +40,12 @@ def series_label(key: str) -> str:
 def add_labels(feed: Feed, keys: LabelKeys, fleet: Fleet, usage: DayUsage) -> None:
     """Where a label changes during the day, the value that it had for longest counts."""
     if keys.team and (pods := [row for row in usage.workloads if row.owner_kind == POD]):
-        _label_workloads(feed, keys.team, pods)
+        label_workloads(feed, keys.team, pods)
     if keys.nodes and usage.totals:
         _label_hosts(feed, keys.nodes, fleet, usage)
 
 
-def _label_workloads(feed: Feed, key: str, rows: Sequence[WorkloadRow]) -> None:
+def label_workloads(feed: Feed, key: str, rows: Sequence[WorkloadRow]) -> None:
     namespaces = frozenset(name for row in rows for name in _namespaces(row))
     # Most of a cluster's pods hold no GPU. Unless a scrape honours labels, it renames `namespace`.
     wheres: list[Where] = [

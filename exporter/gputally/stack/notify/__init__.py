@@ -1,0 +1,1 @@
+"""Messages to people, through Apprise: alerts from `up`, and summaries from `export`."""

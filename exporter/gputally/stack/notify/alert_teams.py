@@ -1,0 +1,90 @@
+"""Which team each alert's owner is in, by the same rules as a report.
+
+Labels and accounts are looked up in a child process, since that needs numpy and may read large files.
+"""
+
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from gputally.common.child_process import dying_with_us
+from gputally.common.errors import Failure
+from gputally.config import Config
+from gputally.query.replies import Labels
+
+LOOKUP_SECONDS = 30.0
+_LABEL_SECONDS = 3600  # how far back a pod's labels are read
+
+
+def team_by_name(config: Config, labels: Labels) -> tuple[str | None, bool]:
+    """The team, and whether that is final. An alert with no owner is nobody's."""
+    if (owner := labels.get("owner", "")) in ("", "unknown"):
+        return None, True
+    team = config.report.team_of(owner)
+    return team, bool(team) or not (config.report.team_label or config.report.slurm_jobs)
+
+
+def look_up_teams(config: Config, alerts: Sequence[Labels]) -> list[str | None]:
+    """Raises Failure."""
+    command = dying_with_us([sys.executable, "-P", "-m", __name__])
+    try:
+        child = subprocess.run(
+            command,
+            input=pickle.dumps((config, alerts)),
+            capture_output=True,
+            timeout=LOOKUP_SECONDS,
+            check=True,
+        )
+        answer = msgspec.json.decode(child.stdout, type=list[str | None] | dict[str, str])
+    except (OSError, subprocess.SubprocessError, msgspec.DecodeError):
+        answer = {"cause": "it did not finish", "fix": "try `gputally report --date today`"}
+    if isinstance(answer, dict):
+        raise Failure(
+            f"teams get no alerts until their owners can be looked up: {answer['cause']}", answer["fix"]
+        )
+    return list(answer)
+
+
+def _teams(config: Config, alerts: Sequence[Labels]) -> list[str | None]:
+    from gputally.query.client import Client
+    from gputally.reports.accounts import Accounts
+    from gputally.reports.teams import Teams
+    from gputally.usage.fetch import Fetcher, Index
+    from gputally.usage.grid import Grid
+    from gputally.usage.kubernetes_labels import label_workloads
+    from gputally.usage.model import POD
+    from gputally.usage.tables import WorkloadRow
+
+    rows = [
+        WorkloadRow(
+            cluster=labels.get("cluster", ""),
+            owner_kind=labels.get("owner_kind", ""),
+            owner=labels["owner"],
+            workload=labels.get("workload", ""),
+            host="",
+        )
+        for labels in alerts
+    ]
+    if config.report.team_label and (pods := [row for row in rows if row.owner_kind == POD]):
+        now = time.time()
+        with Client(config.prometheus) as client:
+            feed = Fetcher(client, Grid(now - _LABEL_SECONDS, now), "", Index())
+            label_workloads(feed, config.report.team_label, pods)
+    accounts, teams = Accounts(config.report.slurm_jobs), Teams(config.report)
+    return [teams.place(accounts.looked_up(row)) for row in rows]
+
+
+def main() -> None:
+    try:
+        answer: object = _teams(*pickle.load(sys.stdin.buffer))
+    except Failure as failure:
+        answer = {"cause": failure.cause, "fix": failure.fix}
+    sys.stdout.buffer.write(msgspec.json.encode(answer))
+
+
+if __name__ == "__main__":
+    main()
