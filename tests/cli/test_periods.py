@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputally.cli.dates import parse_step
-from gputally.cli.period import ask
 from gputally.common.errors import UsageFailure
+from gputally.query.asked import ask
+from gputally.query.dates import parse_step
 from gputally.reports.wording import period_text
 
 NOW = datetime.datetime.fromisoformat("2026-12-10T23:30:20.5Z").timestamp()

@@ -10,6 +10,7 @@ import click
 from gputally.cli import period as options
 from gputally.cli.options import config_option, examples
 from gputally.common.errors import UsageFailure
+from gputally.query.asked import PERIOD_FLAGS, Asked, ask
 
 if TYPE_CHECKING:
     from gputally.config import Config
@@ -56,25 +57,25 @@ def command(
         )
     settings = options.flag_settings(flags)
     config = load_config(config_file, settings)
-    if all(flags.get(name) is None for name in options.PERIOD_FLAGS):
+    if all(flags.get(name) is None for name in PERIOD_FLAGS):
         flags["month"] = "last"
-    asked = options.ask(flags, config.report.timezone, time.time())
+    asked = ask(flags, config.report.timezone, time.time())
     check_bill_outputs(outputs)
     if from_archive:
         bill = _from_archive(config, asked, Scope(team, owner))
     else:
+        from gputally.archive.live import Live
+
         settings.pop("prometheus.url", None)
-        of_export = load_config(config_file, settings)
-        bill = _from_prometheus(
-            config, of_export, asked, source or "auto", selector or "", Scope(team, owner)
-        )
+        live = Live(config, load_config(config_file, settings), source or "auto", selector or "")
+        bill = live.bill(asked, Scope(team, owner))
     write_bill(bill, *outputs)
     console = terminal.stdout_console()
     print_bill(bill, console)
     terminal.print_notes([f"Wrote {path}" for path in outputs], console)
 
 
-def _from_archive(config: "Config", asked: options.Asked, scope: "Scope") -> "Bill":
+def _from_archive(config: "Config", asked: Asked, scope: "Scope") -> "Bill":
     from gputally.archive.billing import make_bill
     from gputally.archive.read import ArchivedDays, whole_days
 
@@ -84,24 +85,4 @@ def _from_archive(config: "Config", asked: options.Asked, scope: "Scope") -> "Bi
     bill = make_bill(config, period, read, planned=planned, scope=scope)
     if (period.start, planned.end) != (asked.planned.start, asked.planned.end):
         bill.warnings.insert(0, "The archive holds whole days, so this bill covers only those of the period.")
-    return bill
-
-
-def _from_prometheus(
-    config: "Config", of_export: "Config", asked: options.Asked, source: str, selector: str, scope: "Scope"
-) -> "Bill":
-    from gputally.archive.billing import make_bill
-    from gputally.archive.retention import LongPeriod
-    from gputally.query.client import Client
-    from gputally.query.selectors import parse_selector
-
-    archive = config.archive
-    as_archived = (source, selector) == (archive.source, parse_selector(archive.selector))
-    with Client(config.prometheus) as client:
-        read = partial(
-            LongPeriod, of_export, client, step=options.DEFAULT_STEP, source=source, selector=selector
-        )
-        bill = make_bill(config, asked.period, read, planned=asked.planned, scope=scope, compare=as_archived)
-    if selector:
-        bill.warnings.insert(0, f"This bill holds only the series that match {selector}.")
     return bill

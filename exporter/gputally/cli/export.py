@@ -24,9 +24,9 @@ def command(
 ) -> None:
     """Archive each finished day that the archive lacks and Prometheus still has, then push to the Hub."""
     from gputally.archive.export import ExportRequest, export
-    from gputally.cli.dates import parse_day, parse_month
-    from gputally.cli.period import read
     from gputally.config.load import load_config
+    from gputally.query.asked import read
+    from gputally.query.dates import parse_day, parse_month
     from gputally.query.period import date_at
 
     if date is not None and month is not None:

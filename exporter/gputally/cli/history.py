@@ -6,17 +6,11 @@ from typing import Unpack
 import click
 
 from gputally.cli.options import config_option, examples
-from gputally.cli.period import (
-    PeriodFlags,
-    ask,
-    flag_settings,
-    output_option,
-    period_options,
-    selector_option,
-)
+from gputally.cli.period import PeriodFlags, flag_settings, output_option, period_options, selector_option
 from gputally.common.errors import Failure
 from gputally.common.values import quoted
 from gputally.history.metrics import METRIC_TYPES
+from gputally.query.asked import ask
 
 
 @click.command(

@@ -1,17 +1,12 @@
-import itertools
 import time
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import click
 
 from gputally.cli.options import config_option, examples
 from gputally.cli.period import (
-    DEFAULT_STEP,
-    Asked,
     PeriodFlags,
-    ask,
     flag_settings,
     output_option,
     owner_option,
@@ -21,11 +16,7 @@ from gputally.cli.period import (
     team_option,
 )
 from gputally.common.errors import UsageFailure
-
-if TYPE_CHECKING:
-    from gputally.config import Config
-    from gputally.reports.narrow import Scope
-    from gputally.reports.report import Report
+from gputally.query.asked import DEFAULT_STEP, ask
 
 
 @click.command(
@@ -79,39 +70,12 @@ def command(
 
         report = report_from_archive(config, asked.period, step, Scope(team, owner))
     else:
+        from gputally.archive.live import Live
+
         overrides.pop("prometheus.url", None)
-        of_export = load_config(config_file, overrides)
-        report = _from_prometheus(
-            config, of_export, asked, step, source or "auto", selector or "", Scope(team, owner)
-        )
+        live = Live(config, load_config(config_file, overrides), source or "auto", selector or "")
+        report = live.report(asked, step, Scope(team, owner))
     output.write_report(report, *outputs)
     console = terminal.stdout_console()
     terminal.print_report(report, console)
     terminal.print_notes([*asked.notes, *(f"Wrote {path}" for path in outputs)], console)
-
-
-def _from_prometheus(
-    config: "Config", of_export: "Config", asked: Asked, step: int, source: str, selector: str, scope: "Scope"
-) -> "Report":
-    from gputally.archive.retention import LongPeriod
-    from gputally.query.client import Client
-    from gputally.query.progress import shown
-    from gputally.reports.build import build_report
-    from gputally.usage.measure import NoData
-
-    period = asked.period
-    with Client(config.prometheus) as client:
-        reader = LongPeriod(of_export, client, period, step, source, selector)
-        days = shown(
-            reader.days(scope.picker(config.report) if scope else None),
-            total=sum(1 for _ in period.days()),
-            label="Reading days",
-        )
-        warnings = itertools.chain(asked.warnings, reader.warnings())
-        try:
-            report = build_report(
-                days, period, step, config.report, warnings=warnings, explained=reader.lacked, scope=scope
-            )
-        except NoData as error:
-            raise asked.with_hint(error) from None
-    return replace(report, selector=selector)

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gputally.cli.dates import parse_moment, parse_step
-from gputally.cli.period import PERIOD_FLAGS, Asked, PeriodFlags, asked_between, read
+from gputally.cli.period import PeriodFlags
 from gputally.config.load import Overrides, load_dotenv
+from gputally.query.asked import PERIOD_FLAGS, Asked, asked_between, read
+from gputally.query.dates import parse_moment, parse_step
 
 _URL = "PROMETHEUS_URL"
 _DAY = 86400

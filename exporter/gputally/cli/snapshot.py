@@ -8,9 +8,7 @@ import click
 
 from gputally.cli.options import ParsedValue, config_option, examples
 from gputally.cli.period import (
-    DEFAULT_STEP,
     PeriodFlags,
-    ask,
     flag_settings,
     output_option,
     period_options,
@@ -19,6 +17,7 @@ from gputally.cli.period import (
 )
 from gputally.common.errors import Failure, UsageFailure
 from gputally.common.values import format_duration, quoted
+from gputally.query.asked import DEFAULT_STEP, ask
 
 if TYPE_CHECKING:
     from gputally.query.client import Client
