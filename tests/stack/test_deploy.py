@@ -236,14 +236,25 @@ def test_the_kubernetes_resources_fit_together_and_the_daemon_runs(user):
 
 
 def test_systemd_accepts_the_units(tmp_path):
-    units = sorted((ROOT / "deploy/systemd").iterdir())
+    units = sorted((ROOT / "deploy/systemd").glob("*.*"))
     assert [unit.name for unit in units] == [
         "gputally-export.service",
         "gputally-export.timer",
+        "gputally-up.service",
         "gputally.service",
     ]
     for unit in units:
         (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/gputally", sys.prefix))
     verify = [require("systemd-analyze"), "verify", "--man=no", "--recursive-errors=no", *tmp_path.iterdir()]
     result = subprocess.run(verify, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_systemd_accepts_the_unit_for_a_user_without_root(tmp_path):
+    (tmp_path / ".local").mkdir()
+    (tmp_path / ".local/bin").symlink_to(f"{sys.prefix}/bin")
+    unit = ROOT / "deploy/systemd/user/gputally-up.service"
+    verify = [require("systemd-analyze"), "--user", "verify", "--man=no", "--recursive-errors=no", unit]
+    environment = os.environ | {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
+    result = subprocess.run(verify, capture_output=True, text=True, check=False, env=environment)
     assert (result.returncode, result.stderr) == (0, "")

@@ -119,7 +119,7 @@ def test_behind_a_password_its_own_prometheus_still_scrapes_and_reports_stay_in_
         "/reports/2026/..%2F..%2Fgpu-usage-2026-01-03.xlsx",
         f"/reports/{user.home}/web.yml",
         "/reports/2026/gpu-usage-2026-01-01.xlsx%00",
-        "/reports/",
+        "/reports/bills/2026/../../gpu-usage-2026-01-03.xlsx",
     ):
         assert get(path).startswith("HTTP/1.1 404"), path
     assert "Traceback" not in stack.output

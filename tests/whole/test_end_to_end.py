@@ -118,7 +118,7 @@ def test_from_traffic_and_gpus_to_a_workbook_on_the_hub(user, tmp_path):
     archived = sum(row["allocated_gpu_hours"] * 3600 for row in usage if row["table"] == "totals")
     assert before - 0.01 <= archived <= counted(user, "gputally_gpu_allocated_seconds_total") + 0.01
     assert http.get(f"{stack.url}/{workbook}", timeout=30).content == hub.files(REPO)[workbook]
-    assert workbook in http.get(stack.url, timeout=60).text
+    assert workbook.removeprefix("reports/") in http.get(f"{stack.url}/reports/", timeout=60).text
 
     assert stack.stop() == 0
     files = [path for path in user.home.rglob("*") if path.is_file() and path.name != "key"]

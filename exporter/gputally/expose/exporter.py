@@ -117,7 +117,9 @@ class ExporterApp:
         if request.path == "/status.json":
             return HttpResponse(json.dumps(msgspec.to_builtins(self._box())).encode(), "application/json")
         if self._reports and request.path.startswith("/reports/"):
-            return self._reports.answer(request.path.removeprefix("/reports/"))
+            return self._reports.answer(request)
+        if self._reports and request.path == "/reports":
+            return HttpResponse(b"", status=301, headers={"Location": "reports/"})
         return NOT_FOUND
 
 

@@ -6,7 +6,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +24,8 @@ from gputally.stack.daily import DailyExport
 from gputally.stack.notify.alerts import AlertsCollector
 from gputally.stack.prometheus import LocalPrometheus
 from gputally.stack.prometheus_health import PrometheusHealth
-from gputally.stack.reports import TODAY, Periods, ReportPages
+from gputally.stack.report_pages import ReportPages
+from gputally.stack.report_pages.order import TODAY, read_order
 from gputally.stack.scrape_config import other_boxes, scrape_settings
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def run_up(
     stop: MonotonicEvent,
     *,
     collectors: Iterable[tuple[str, Create]] | None = None,
-    periods: Periods = TODAY,
+    first_report: str = TODAY,
     target_labels: Mapping[str, str] | None = None,
     prometheus_flags: Sequence[str] = (),
 ) -> None:
@@ -53,7 +54,7 @@ def run_up(
         environment[FILE_VARIABLE] = str(config_file)
     export = DailyExport(config.report.timezone, WAIT_AFTER_MIDNIGHT, environment)
     with ExitStack() as stack:
-        pages = ReportPages(config.archive.directory, environment, periods)
+        pages = stack.enter_context(closing(ReportPages(config, environment)))
         extra = _own_collectors(in_use, local).items()
         exporter = stack.enter_context(running_exporter(config, pages, collectors, extra))
         if local:
@@ -62,7 +63,7 @@ def run_up(
             others = list(other_boxes(config.up.targets, listening))
             stack.callback(local.stop)
             local.start(scrape_settings(config.up, own, token, others, target_labels or {}), stop)
-        _announce(config, config_file, exporter, local, periods)
+        _announce(config, config_file, exporter, local, first_report)
         stack.callback(export.stop)
         while not stop.is_set():
             if local:
@@ -110,7 +111,7 @@ def _announce(
     config_file: Path | None,
     exporter: ExporterApp,
     local: LocalPrometheus | None,
-    periods: Periods,
+    first_report: str,
 ) -> None:
     if local:
         log.info("prometheus: %s, with its data in %s", local.url, config.state_dir / "prometheus")
@@ -119,11 +120,11 @@ def _announce(
         log.warning("prometheus: it is not ours, so set the like of %s in its own configuration", names)
     pushed = f", and is pushed to the dataset {config.archive.repo}" if config.archive.repo else ""
     log.info("export: each finished day goes to %s%s", config.archive.directory, pushed)
-    page, (_, arguments) = next(iter(periods.items()))
-    command = ["gputally", *arguments()]
+    period = read_order(first_report, "", config.report.timezone, time.time()).period
+    command = ["gputally", "report", *(word for key, value in period for word in (f"--{key}", value))]
     command += [] if config_file in (None, find_file(None)) else ["--config", str(config_file)]
     if not local or local.url != config.prometheus.url:
         command += ["--prometheus", local.url if local else redact_url(config.prometheus.url)]
-    log.info("report: %s/reports/%s, or `%s`", exporter.url, page, shlex.join(command))
+    log.info("report: %s/reports/%s, or `%s`", exporter.url, first_report, shlex.join(command))
     if local and not config.up.targets and not exporter.watches_anything():
         log.info("There is no GPU, LLM server or log here yet. `gputally demo` shows a simulated fleet.")

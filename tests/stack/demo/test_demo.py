@@ -207,7 +207,7 @@ def test_every_panel_and_variable_has_data(demo):
 
 
 def test_the_months_bill_has_the_teams_their_budgets_and_the_rate(demo):
-    page = http.get(f"{demo.running.url}/reports/bill.html", timeout=200).text
+    page = http.get(f"{demo.running.url}/reports/bill.html?month=this", timeout=200).text
     for text in (NOTICE, "research", "4,000.00", "Share of free time", "Electricity", ">0.80<"):
         assert text in page
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gputally.common.findings import Finding, Level
 from gputally.config.web import WebConfig
-from gputally.expose.web.server import App, HttpResponse
+from gputally.expose.web.server import App, HttpRequest, HttpResponse
 
 if TYPE_CHECKING:
     import ssl
@@ -24,7 +24,7 @@ class Reports(Protocol):
 
     def links(self) -> list[Link]: ...
 
-    def answer(self, name: str) -> HttpResponse: ...
+    def answer(self, request: HttpRequest) -> HttpResponse: ...
 
 
 class SecuredApp(NamedTuple):

@@ -2,6 +2,8 @@
 
 import errno
 import logging
+import os
+import shutil
 import socket
 import socketserver
 import ssl
@@ -9,11 +11,11 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from enum import IntEnum
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 from gputally.common.errors import Failure, reason
@@ -31,6 +33,7 @@ class HttpResponse(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
     status: int = 200
     headers: Mapping[str, str] = {}
+    file: BinaryIO | None = None  # sent in place of the body, a piece at a time, and then closed
 
 
 class HttpRequest(NamedTuple):
@@ -172,13 +175,14 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             # Marked before the answer is sent, so that a client that never reads it can be dropped.
             self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)
-        self._send(response)
+        with response.file or nullcontext():
+            self._send(response)
         self.server.mark(self.connection, _Stage.ANSWERED)
 
     do_HEAD = do_GET  # noqa: N815 - the library's name
 
     def _send(self, response: HttpResponse) -> None:
-        body, headers = response.body, dict(response.headers)
+        body, file, headers = response.body, response.file, dict(response.headers)
         if (
             len(body) > 1024
             and "gzip" in self.headers.get("Accept-Encoding", "")
@@ -188,7 +192,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers["Content-Encoding"] = "gzip"
         self.send_response_only(HTTPStatus(response.status))
         self.send_header("Content-Type", response.content_type)
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(os.fstat(file.fileno()).st_size if file else len(body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
         if self.close_connection:
@@ -196,7 +200,11 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command != "HEAD":
+        if self.command == "HEAD":
+            return
+        if file:
+            shutil.copyfileobj(file, self.wfile)
+        else:
             self.wfile.write(body)
 
     def version_string(self) -> str:

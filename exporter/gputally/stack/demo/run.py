@@ -28,7 +28,7 @@ from gputally.stack.demo import fleet, history
 from gputally.stack.demo.serving import BACKENDS
 from gputally.stack.demo.simulation import LONGEST_STEP, Simulation
 from gputally.stack.prometheus import claim_address, find_binary
-from gputally.stack.reports import TODAY, Periods
+from gputally.stack.report_pages.order import WEEK
 from gputally.stack.up import run_up
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def run_demo(users: Config, stop: MonotonicEvent) -> None:
                 config_file,
                 stop,
                 collectors=_collectors(epoch, since),
-                periods=_PAGES | TODAY,
+                first_report=WEEK,
                 target_labels=history.TARGET_LABELS,
                 prometheus_flags=history.PROMETHEUS_FLAGS,
             )
@@ -109,25 +109,6 @@ def _billing() -> dict[str, object]:
         "spread_free_cost": True,
         "budgets": {"research": 4000, "inference": 1000, "data": 800, "platform": 400},
     }
-
-
-def _last_week() -> list[str]:
-    today = datetime.datetime.now(datetime.UTC).date()
-    return [
-        "report",
-        "--start",
-        str(today - datetime.timedelta(history.DAYS)),
-        "--end",
-        str(today),
-        "--step",
-        "1h",
-    ]
-
-
-_PAGES: Periods = {
-    "week.html": (f"The last {history.DAYS} days", _last_week),
-    "bill.html": ("This month's bill", lambda: ["bill", "--month", "this"]),
-}
 
 
 class _SimulatedCollector:
