@@ -147,7 +147,7 @@ static void configure(void) {
         Gpu *g = &gpus[i];
         g->index = i, g->n_mig = 0, g->hidden_bytes = 0;
         set_load(g, wave);
-        snprintf(g->uuid, sizeof g->uuid, "GPU-fa4e%04x-0000-4000-8000-%012x", i & 0xff, i);
+        snprintf(g->uuid, sizeof g->uuid, "GPU-fa4e%04x-%04x-4000-8000-%012x", i & 0xff, (u32)number("box", 0, "0") & 0xffff, i);
         snprintf(g->bus_id, sizeof g->bus_id, "00000000:%02X:00.0", 0x10 + i);
     }
     n_procs = 0;

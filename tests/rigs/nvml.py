@@ -33,8 +33,8 @@ def simulated(**settings):
     return {"LD_LIBRARY_PATH": str(build()), **variables}
 
 
-def uuid(gpu):
-    return f"GPU-fa4e{gpu:04x}-0000-4000-8000-{gpu:012x}"
+def uuid(gpu, box=0):
+    return f"GPU-fa4e{gpu:04x}-{box:04x}-4000-8000-{gpu:012x}"
 
 
 def mig_uuid(gpu, instance, compute_instance=0):

@@ -13,6 +13,7 @@ COMMANDS = {
     "up": "Run the exporter, a local Prometheus and the daily export.",
     "serve": "Run the exporter alone.",
     "demo": "Run `up` on a simulated fleet with a week of history.",
+    "top": "Show GPUs, holders and servers in the terminal.",
     "report": "Report allocated versus used GPUs.",
     "bill": "Work out what each team owes.",
     "snapshot": "Write range queries to a file.",

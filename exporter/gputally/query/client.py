@@ -1,5 +1,6 @@
 """Queries of any length against Prometheus, or a server with its query API."""
 
+import re
 import time
 from array import array
 from bisect import bisect_right
@@ -18,6 +19,7 @@ from gputally.query.replies import (
     read_label_sets,
     read_label_values,
     read_rule_groups,
+    read_scrape_errors,
     read_series,
 )
 
@@ -124,6 +126,13 @@ class Client:
     def alerting_rules(self) -> list[RuleGroup]:
         """With the alerts that each has now. Not every server takes this."""
         return self._ask("rules", [("type", "alert")], read_rule_groups)
+
+    def scrape_errors(self, pool: str | None = None) -> dict[str, str]:
+        """Why the last scrape failed, for each such `instance` of one scrape pool or of all."""
+        parameters = [("state", "active"), *([("scrapePool", pool)] if pool else [])]
+        errors = self._ask("targets", parameters, read_scrape_errors)
+        # An error quotes the target's address, whose query may hold a token.
+        return {name: self._connection.quote(re.sub(r'\?[^"\s]*', "", text)) for name, text in errors.items()}
 
     @contextmanager
     def unless_refused(self) -> Iterator[None]:

@@ -1,25 +1,22 @@
 """One request to the query API: signing in, retries, and a sentence for each way that it can fail."""
 
-import base64
 import json
 import re
 import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from ipaddress import ip_address
-from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 from weakref import WeakValueDictionary
 
 import requests
 import urllib3
 
-from gputally import __version__
 from gputally.common.errors import Failure, UsageFailure, reason
-from gputally.common.files import read_secret
 from gputally.common.values import format_duration, redact_url
 from gputally.config.prometheus import PrometheusConfig
 from gputally.query.replies import Reply, read_reply
+from gputally.query.session import open_session
 
 MAX_REPLY_BYTES = 64 << 20
 MAX_QUOTED_LENGTH = 300
@@ -89,19 +86,10 @@ class Connection:
         self._timeout = config.timeout
         self._pause = pause
         self._server = _SERVERS.setdefault(self.address, _ServerTraits())
-        authorization, secrets = _sign_in(config)
+        self._session, self._verify, secrets = open_session(config, config.url, "prometheus.")
+        self._session.headers.update({name: value.encode() for name, value in config.headers.items()})
         secrets += [*config.headers.values(), *(value for _, value in parse_qsl(parts.query))]
         self._secrets = sorted((secret for secret in secrets if len(secret) > 3), key=len, reverse=True)
-        headers = {"User-Agent": f"gputally/{__version__}", **authorization, **config.headers}
-        self._session = requests.Session()
-        self._session.headers.update({name: value.encode() for name, value in headers.items()})
-        # Proxies and authorities come from the environment, but ~/.netrc must not replace our header.
-        self._session.auth = lambda request: request
-        if _is_loopback(parts.hostname or ""):
-            self._session.trust_env = False
-            self._session.headers["Accept-Encoding"] = "identity"  # packing would cost more than it saves
-        self._session.cert = _client_certificate(config)
-        self._verify = _authority(config)
 
     def close(self) -> None:
         self._session.close()
@@ -280,54 +268,3 @@ def _message(text: str) -> str:
         return str(json.loads(text)["error"]["message"])
     except (ValueError, LookupError, TypeError, RecursionError):
         return text
-
-
-def _sign_in(config: PrometheusConfig) -> tuple[dict[str, str], list[str]]:
-    """The header, and the secrets in it."""
-    parts = urlsplit(config.url)
-    if config.bearer_token_file:
-        token = read_secret(config.bearer_token_file)
-        return {"Authorization": f"Bearer {token}"}, [token]
-    if config.password_file:
-        user, password = config.username, read_secret(config.password_file)
-    elif parts.username is not None:
-        user, password = unquote(parts.username), unquote(parts.password or "")
-    else:
-        return {}, []
-    encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
-    return {"Authorization": f"Basic {encoded}"}, [encoded, password]
-
-
-def _authority(config: PrometheusConfig) -> str | bool:
-    if not config.ca_file:
-        return True
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(config.ca_file)
-    except OSError as error:
-        raise _unusable(config.ca_file, error, "prometheus.ca_file must name a PEM certificate") from None
-    return str(config.ca_file)
-
-
-def _client_certificate(config: PrometheusConfig) -> tuple[str, str] | None:
-    if not config.cert_file:
-        return None
-    files = str(config.cert_file), str(config.key_file or config.cert_file)
-    try:
-        # With no password given, OpenSSL would ask for one on the terminal.
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(*files, password="")
-    except OSError as error:
-        fix = "prometheus.cert_file and key_file must name a PEM certificate and its unencrypted key"
-        raise _unusable(" with ".join(dict.fromkeys(files)), error, fix) from None
-    return files
-
-
-def _unusable(files: object, error: OSError, fix: str) -> UsageFailure:
-    why = "wrong content" if isinstance(error, ssl.SSLError) else reason(error)
-    return UsageFailure(f"Cannot use {files} ({why})", fix)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -73,6 +73,15 @@ class _RuleGroups(msgspec.Struct):
     groups: list[RuleGroup] | None
 
 
+class _ActiveTarget(msgspec.Struct, rename="camel"):
+    labels: Labels = {}
+    last_error: str = ""
+
+
+class _Targets(msgspec.Struct, rename="camel"):
+    active_targets: list[_ActiveTarget] | None = None
+
+
 def read_reply(body: bytes | bytearray) -> Reply:
     reply: Reply = _decode(body, Reply)
     if reply.status not in ("success", "error"):
@@ -100,6 +109,11 @@ def read_label_values(reply: Reply) -> list[str]:
 
 def read_rule_groups(reply: Reply) -> list[RuleGroup]:
     return _decode(reply.data, _RuleGroups).groups or []
+
+
+def read_scrape_errors(reply: Reply) -> dict[str, str]:
+    found: list[_ActiveTarget] = _decode(reply.data, _Targets).active_targets or []
+    return {one.labels.get("instance", ""): one.last_error for one in found if one.last_error}
 
 
 def _decode(text: bytes | bytearray | msgspec.Raw, kind: Any) -> Any:

@@ -51,7 +51,7 @@ def other_boxes(targets: Sequence[Target], own: Address) -> Iterator[Target]:
     for target in targets:
         parts = urlsplit(target.url)
         places = [(ip, parts.port, parts.path) for ip in _resolved(parts.hostname or "")]
-        if any(port == own.port and _reaches_us(ip, own) for ip, port, _ in places):
+        if is_this_box(target, own):
             log.info("up.targets: %s is this box, which is scraped already", target.address)
         # With no port it is behind a proxy, which may serve many boxes at one address.
         elif parts.port and (same := next((seen[place] for place in places if place in seen), None)):
@@ -59,6 +59,12 @@ def other_boxes(targets: Sequence[Target], own: Address) -> Iterator[Target]:
         else:
             seen |= dict.fromkeys(places, target.address)
             yield target
+
+
+def is_this_box(target: Target, own: Address) -> bool:
+    """Whether a target is the exporter that listens on `own`."""
+    parts = urlsplit(target.url)
+    return parts.port == own.port and any(_reaches_us(ip, own) for ip in _resolved(parts.hostname or ""))
 
 
 def _resolved(host: str) -> set[str]:

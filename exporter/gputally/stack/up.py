@@ -20,6 +20,7 @@ from gputally.expose.exporter import ExporterApp, running_exporter
 from gputally.expose.plugins import Create
 from gputally.expose.web.routes import NOT_FOUND
 from gputally.expose.web.server import HttpRequest, HttpResponse, WebServer
+from gputally.stack.boxes.collector import BoxesCollector
 from gputally.stack.daily import DailyExport
 from gputally.stack.notify.alerts import AlertsCollector
 from gputally.stack.prometheus import LocalPrometheus
@@ -80,6 +81,7 @@ def _own_collectors(config: Config, local: LocalPrometheus | None) -> dict[str, 
     return {
         "prometheus": lambda context: PrometheusHealth(config.prometheus, local),
         "alerts": lambda context: AlertsCollector(config, context.store, local),
+        "boxes": lambda context: BoxesCollector(config, lambda: not local or local.started),
     }
 
 

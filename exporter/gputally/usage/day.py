@@ -15,7 +15,7 @@ from gputally.usage.merge.cards import merge_cards
 from gputally.usage.merge.claims import rename_claimed
 from gputally.usage.merge.nodes import machines_of
 from gputally.usage.merge.schedules import apply_schedules
-from gputally.usage.model import ALLOCATED, Adapter, Evidence, Fleet, Node, Place
+from gputally.usage.model import ALLOCATED, Adapter, Evidence, Fleet, Node, Place, Target
 from gputally.usage.records import records_of
 from gputally.usage.sources import KUBERNETES
 from gputally.usage.tables import DayUsage, TotalRow, sort_tables
@@ -47,11 +47,9 @@ def fill_day(
     usage.requests = [row for evidence in found.values() for row in evidence.requests]
     usage.clients = [row for evidence in found.values() for row in evidence.clients]
     nodes = [node for evidence in found.values() for node in evidence.nodes]
-    answering = [card.targets for node in nodes for card in node.cards]
-    answering += [schedule.targets for evidence in found.values() for schedule in evidence.schedules]
-    attendance = Attendance(feed, adapters, set().union(*answering))
+    attendance = Attendance(feed, adapters, answering_targets(found))
 
-    fleet = _merged(feed, found, nodes + attendance.silent_nodes(), source, str(usage.day))
+    fleet = merged(feed, found, nodes + attendance.silent_nodes(), source, str(usage.day))
     account(fleet, usage)
     add_queue(usage, {key: hours for evidence in found.values() for key, hours in evidence.queued.items()})
     _name_sources(
@@ -74,6 +72,12 @@ def fill_day(
     sort_tables(usage)
 
 
+def answering_targets(found: Mapping[str, Evidence]) -> set[Target]:
+    cards = (card for evidence in found.values() for node in evidence.nodes for card in node.cards)
+    schedules = (schedule for evidence in found.values() for schedule in evidence.schedules)
+    return set().union(*(card.targets for card in cards), *(schedule.targets for schedule in schedules))
+
+
 def _evidence(feed: Feed, adapter: Adapter, dormant_after: float) -> Evidence:
     """A selector's `namespace` or `pod` may be `exported_namespace` or `exported_pod` in this source."""
     if not feed.present(adapter.anchors(feed)) and not _names_holders(feed):
@@ -91,7 +95,7 @@ def _names_holders(feed: Feed) -> list[str]:
     return sorted({one.name for one in matchers(feed.selector)} & (_HOLDER_LABELS | _OTHER_HOLDER_LABELS))
 
 
-def _merged(feed: Feed, found: Mapping[str, Evidence], nodes: list[Node], source: str, day: str) -> Fleet:
+def merged(feed: Feed, found: Mapping[str, Evidence], nodes: list[Node], source: str, day: str) -> Fleet:
     schedules = [schedule for evidence in found.values() for schedule in evidence.schedules]
     owners = rename_claimed(nodes, schedules)
     fleet = Fleet(feed.grid, machines_of(nodes, schedules))

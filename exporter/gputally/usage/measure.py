@@ -50,7 +50,7 @@ def measure(
     The workloads that `follow` picks get a timeline of their own.
     """
     selector = _checked(selector)
-    index = _index(
+    index = index_of(
         client, source, selector, period.start - FORGET_AFTER_SECONDS, period.end + LOOK_BACK_SECONDS
     )
 
@@ -132,7 +132,7 @@ def _first_sample(client: Client, selectors: list[str], day: tuple[float, float]
     return min(found, default=None)
 
 
-def _index(client: Client, source: str, selector: str, start: float, end: float) -> Index:
+def index_of(client: Client, source: str, selector: str, start: float, end: float) -> Index:
     span = (start, min(end, time.time()))
     index = Index(listed(client, "__name__", [], span) if span[0] < span[1] else frozenset())
     anchors = [

@@ -135,7 +135,7 @@ class Problem(msgspec.Struct):
 class BoxView(msgspec.Struct, kw_only=True):
     name: str
     up: bool = True
-    instances: list[str] = []  # the targets through which Prometheus knows it
+    instances: list[str] = []  # Prometheus' targets, without which nothing is known of it
     problems: list[Problem] = []
     gpus: list[GpuView]
     holders: list[HolderView] = []  # those that nothing ties to one of its GPUs

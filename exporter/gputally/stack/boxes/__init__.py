@@ -1,0 +1,1 @@
+"""The other boxes on the status page of `up`, as Prometheus knows them."""

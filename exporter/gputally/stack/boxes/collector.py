@@ -1,0 +1,173 @@
+"""The `boxes` collector: it watches which boxes are down, and has their figures read for the page."""
+
+import pickle
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from gputally.common.child_process import dying_with_us
+from gputally.common.errors import Failure, reason
+from gputally.common.findings import Finding, Level
+from gputally.config import Config
+from gputally.expose.status.view import BoxView, OtherBoxes, by_numbers
+from gputally.query.client import Client
+from gputally.series import clean_label
+from gputally.series.exporter import COLLECTOR_UP
+from gputally.sources.polled import Polled
+from gputally.stack.boxes.messages import BoxesReply
+from gputally.stack.boxes.targets import down_finding, scrape_errors, target_states
+from gputally.stack.scrape_config import JOB
+
+READ_SECONDS = 120.0  # the most that the child may take
+PAUSE_SECONDS = 10.0  # between its starts, at the least, while the page is open
+REST = 4  # times as long as it took, so that a large fleet's server is not kept busy
+FRESH_SECONDS = 60.0  # beyond that pause; older figures are not shown
+RELEARN_SECONDS = 3600.0  # how often another's Prometheus is asked for its GPU targets while nobody looks
+MAX_FINDINGS = 100
+_QUERY_SECONDS = 15.0
+
+
+class BoxesCollector:
+    """A pass asks only for `up` and `collector_up`. The figures are read while somebody calls `others`."""
+
+    deadline = 120.0
+
+    def __init__(self, config: Config, ready: Callable[[], bool]) -> None:
+        """`config.prometheus` is the server in use, and `ready` says whether it has started."""
+        self._server, self._ready = config.prometheus, ready
+        self._ours = config.up.start_prometheus
+        self._listed = {target.address for target in config.up.targets}
+        self._alone = self._ours and not self._listed
+        self._every = config.up.scrape_interval if self._ours else 15.0
+        host, address = socket.gethostname(), config.web.listen_address.from_this_host
+        self._own_names = {host, f"{host}:{address.port}", str(address)}
+        self.interval = 1.0
+        self._states: dict[str, bool] = {}
+        self._reply = BoxesReply(at=0.0)  # the last that worked
+        self._failure: Failure | None = None
+        self._pause = PAUSE_SECONDS
+        self._reader = Polled(self._read, pause=lambda: self._pause, deadline=2 * READ_SECONDS)
+
+    def collect(self) -> Sequence[Finding]:
+        if self._alone:
+            self.interval = RELEARN_SECONDS
+            return [Finding(Level.ABSENT, "boxes", "this is the only one; up.targets adds more")]
+        if not self._ready():
+            return []
+        self.interval = self._every
+        if not self._ours and (self._failure or abs(time.time() - self._reply.at) > RELEARN_SECONDS):
+            self._reader.latest(wait=_QUERY_SECONDS)
+        elif self._failure:
+            self._reader.latest()  # or it would stay failed once the page is closed
+        try:
+            server = replace(self._server, timeout=min(self._server.timeout, _QUERY_SECONDS))
+            with Client(server, pause=lambda seconds: None) as client:
+                findings = self._findings(client)
+        except Failure as failure:
+            self._states = {}
+            text = f"which are down is unknown. {failure.cause}"
+            # The collector named prometheus fails for this, so that one alert is enough.
+            return [Finding(Level.WARNING, "boxes", text, failure.fix)]
+        if self._failure:
+            text = f"their figures cannot be read. {self._failure.cause}"
+            findings.append(Finding(Level.WARNING, "boxes", text, self._failure.fix))
+        return findings
+
+    def close(self) -> None:
+        pass
+
+    def others(self) -> OtherBoxes:
+        """The boxes as last read, at once. It starts another reading if one is due. Thread-safe."""
+        if self._alone:
+            return OtherBoxes()
+        if self._ready():
+            self._reader.latest()
+        reply, states = self._reply, self._states
+        fresh = abs(time.time() - reply.at) < FRESH_SECONDS + self._pause
+        if not fresh and not self._failure:
+            return OtherBoxes(reading=True)
+        boxes = [
+            box.unanswered() if self._failure or _is_down(box, states) else box
+            for box in reply.boxes
+            if self._is_other(box)
+        ]
+        shown = {instance for box in boxes for instance in box.instances}
+        boxes += [
+            BoxView(name=name, up=states[name], gpus=[]) for name in (self._listed & states.keys()) - shown
+        ]
+        boxes.sort(key=lambda box: by_numbers(box.name))
+        return OtherBoxes(boxes, None if self._failure else reply.at)
+
+    def _is_other(self, box: BoxView) -> bool:
+        """Not this one, nor one that was taken out of `up.targets`. The page also compares uuids."""
+        if self._ours:
+            return not self._listed.isdisjoint(box.instances)
+        return self._own_names.isdisjoint(box.instances)
+
+    def _findings(self, client: Client) -> list[Finding]:
+        now, reply = time.time(), self._reply
+        jobs = {JOB} if self._ours else reply.jobs
+        wanted = self._listed | {socket.gethostname()} if self._ours else reply.instances
+        self._states = {name: up for name, up in target_states(client, jobs, now).items() if name in wanted}
+        down = sorted((name for name, up in self._states.items() if not up), key=by_numbers)
+        errors = scrape_errors(client, None if self._ours else jobs) if down else {}
+        problems = [down_finding(name, errors.get(name, ""), our_prometheus=self._ours) for name in down]
+        problems += self._failing_collectors(client, now)
+        if len(problems) > MAX_FINDINGS:
+            fix = "see Prometheus' page of targets"
+            problems[MAX_FINDINGS:] = [Finding(Level.WARNING, "boxes", "more are down or failing", fix)]
+        text = "Prometheus scrapes them all" if self._states else "Prometheus has no target with GPUs yet"
+        return problems or [Finding(Level.OK if self._states else Level.ABSENT, "boxes", text)]
+
+    def _failing_collectors(self, client: Client, now: float) -> Iterator[Finding]:
+        for one in client.instant(f"max by (instance, collector) ({COLLECTOR_UP.name}) == 0", now):
+            instance, collector = one.labels.get("instance", ""), one.labels.get("collector", "")
+            if self._states.get(instance) and instance not in self._own_names:
+                text = f"its {clean_label(collector)} collector fails"
+                fix = "see its own status page, or run `gputally top` on its address"
+                yield Finding(Level.WARNING, f"box {clean_label(instance)}", text, fix)
+
+    def _read(self) -> None:
+        began = time.monotonic()
+        try:
+            self._reply, self._failure = self._from_child(), None
+        except Failure as failure:
+            self._failure = Failure(failure.cause, failure.fix)
+        self._pause = max(min(PAUSE_SECONDS, 3 * self._every), (REST + 1) * (time.monotonic() - began))
+
+    def _from_child(self) -> BoxesReply:
+        """In a child, since other exporters' series need numpy, and a large fleet's need much memory."""
+        try:
+            done = subprocess.run(
+                dying_with_us([sys.executable, "-P", "-m", "gputally.stack.boxes.read"]),
+                input=pickle.dumps(self._server),  # not as arguments, which other users can read
+                capture_output=True,
+                timeout=READ_SECONDS,
+                start_new_session=True,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise Failure(
+                f"It takes over {READ_SECONDS:g} s", "see whether Prometheus is overloaded"
+            ) from None
+        except OSError as error:
+            raise Failure(
+                f"No process can be started ({reason(error)})", "check the limits on processes"
+            ) from None
+        if done.returncode:
+            said = clean_label(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+            cause = f"Their reader ended ({said or f'status {done.returncode}'})"
+            raise Failure(cause, "check this host's free memory, and run `gputally check prometheus`")
+        reply = msgspec.json.decode(done.stdout, type=BoxesReply)
+        if reply.failure:
+            raise Failure(*reply.failure)
+        return reply
+
+
+def _is_down(box: BoxView, states: dict[str, bool]) -> bool:
+    return bool(box.instances) and all(states.get(instance) is False for instance in box.instances)

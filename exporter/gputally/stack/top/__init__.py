@@ -1,0 +1,1 @@
+"""`gputally top`: what running exporters show now, in the terminal."""
