@@ -192,6 +192,7 @@ def test_two_logs_share_their_pools_limit_and_a_client_that_has_left_makes_room(
         "hunter2:",
         "hunter2: [a",
         "a: *hunter2",
+        "research: sk-hunter2hunter2hunter2hunter2",
     ],
 )
 def test_a_broken_names_file_is_one_error_that_quotes_nothing_and_the_names_stay(watch, log, names, text):

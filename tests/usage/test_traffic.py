@@ -133,3 +133,29 @@ def test_cached_prompt_tokens_stand_beside_the_rest(prometheus):
 def test_a_host_with_only_nginx_has_a_report(prometheus):
     report = first_day(prometheus, 'instance="gateway:10476"')
     assert [(row["client"], row["requests"]) for row in report.rows["clients"]] == [("research", 100)]
+
+
+def test_a_client_that_expired_and_came_back_with_more_requests_than_before_counts_them_all(tmp_path):
+    times = scrapes(START - 300, START + DAY + 301, 60)
+    target = {"instance": "gateway:10476", "job": "gputally", "pool": "chat"}
+    back = np.searchsorted(times, START + 10 * HOUR + 100)
+    scrape, gone = np.arange(len(times)), back - 20
+    own = np.select([scrape < gone, scrape == back], [3, 0], 5)  # a new series is first shown as 0
+    with HeadOnlyPrometheus(tmp_path) as started:
+        present = (scrape < gone) | (scrape >= back)
+        route = {"method": "POST", "route": "/v1/completions", "status": "200"}
+        write(
+            started,
+            [
+                stored("gputally_http_requests_total", target | route, times, np.where(scrape > back, 8, 3)),
+                stored(
+                    "gputally_http_client_requests_total",
+                    target | {"client": "a"},
+                    times,
+                    own,
+                    present=present,
+                ),
+            ],
+        )
+        rows = first_day(started, "").rows
+    assert [row["requests"] for row in (*rows["requests"], *rows["clients"])] == [5, 5]

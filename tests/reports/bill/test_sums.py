@@ -105,7 +105,11 @@ def test_hours_that_no_team_pays_are_stated_with_their_size():
     cards = [Card("alice"), Card("bob", model="L4"), Card()]
     usages = list(days_of(period, cards, down=lambda at: at >= period.end - 86400))
     bill = bill_of(usages, period, prices={"H100": 2}, teams={"x": ("bob",)})
-    assert list(tables.facts(bill).values())[1:] == ["72.00 GPU-hours", *["24.00 GPU-hours"] * 2, "48.00 USD"]
+    assert list(tables.facts(bill).values())[1:] == [
+        "72.000 GPU-hours",
+        *["24.000 GPU-hours"] * 2,
+        "48.00 USD",
+    ]
     assert [warning[:24] for warning in bill.warnings] == [
         "There is no GPU data for",
         "There is no price for L4",

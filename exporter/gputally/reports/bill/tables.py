@@ -52,7 +52,7 @@ def facts(bill: Bill) -> dict[str, str]:
         "Unpriced": bill.unpriced_gpu_hours,
         "With no team": None if bill.scope.team else bill.no_team_gpu_hours,
     }
-    found |= {name: f"{own:,.2f} GPU-hours" for name, own in hours.items() if own is not None}
+    found |= {name: f"{own:,} GPU-hours" for name, own in hours.items() if own is not None}
     if bill.unbilled_free_cost:
         found["Free time, not billed"] = bill.currency.text(bill.unbilled_free_cost)
     return found

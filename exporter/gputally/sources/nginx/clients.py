@@ -14,6 +14,7 @@ from gputally.series import clean_label
 from gputally.series.http import NO_CLIENT
 
 _DIGEST_BYTES = 5
+_SHORTEST_KEY = 24  # so that a team may be called sk-sales
 # What a client sends, and whatever holds the query string. A `map` may copy a key under a name of its own.
 _SECRET_VARIABLE = re.compile(
     r"(?:sent_|upstream_|)(?:http|arg|cookie|trailer)_.*|args|query_string|request|request_uri|request_body"
@@ -89,6 +90,8 @@ def read_names(path: Path) -> dict[str, str]:
         if not isinstance(node.value, str) or not node.value.strip():
             raise UsageFailure(f"{path}{node.origin} has no name", fix)
         name = clean_label(node.value.strip())
+        if _SECRET_VALUE.match(name) and len(name) >= _SHORTEST_KEY:
+            raise UsageFailure(f"{path}{node.origin} has a key where its name belongs", fix)
         if names.setdefault(_bare(value), name) != name:
             raise UsageFailure(f"{path}{node.origin} gives a value a second name", fix)
     return names
