@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from gputally.collectors import Context
 from gputally.common.errors import Failure, reason
-from gputally.common.export_journal import Journal, journal_path, read_journal
+from gputally.common.export_journal import FailedExport, Journal, journal_path, read_journal
 from gputally.common.findings import Finding, Level
 from gputally.common.this_user import this_user
 from gputally.config import Config
@@ -24,6 +24,7 @@ class ArchiveCollector:
         self._store = context.store
         self._path = journal_path(context.config.archive)
         self._zone = ZoneInfo(context.config.report.timezone)
+        self.failed_export: FailedExport | None = None  # `up` sets it
 
     def collect(self) -> Sequence[Finding]:
         journal = Journal()
@@ -40,6 +41,11 @@ class ArchiveCollector:
             finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", fix)
         if journal.succeeded is not None:
             finding = self._last_run(journal)
+        failed = self.failed_export
+        if failed and failed.started > (journal.last_success or 0) and not _tells_of(journal, failed):
+            text = f"the last export to {self._path.parent} failed. {failed.error[:_MAX_TEXT]}"
+            fix = "it is tried again within an hour, or run `gputally export`"
+            finding, journal.succeeded = Finding(Level.FAILED, "export", text, fix, relayed=True), False
         self._store.set_gauges("archive", journal.samples(), seconds=self.interval + self.deadline)
         return [finding]
 
@@ -58,6 +64,10 @@ class ArchiveCollector:
             fix = "see that `gputally up` or cron runs `gputally export` each day, and what it prints"
             return Finding(Level.WARNING, "export", f"{last} that came to its end was on {day}", fix)
         return Finding(Level.OK, "export", f"{last} succeeded on {day}")
+
+
+def _tells_of(journal: Journal, failed: FailedExport) -> bool:
+    return bool(journal.cause) and journal.cause in failed.error
 
 
 def create(context: Context) -> ArchiveCollector:

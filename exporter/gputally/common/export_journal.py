@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -62,6 +62,13 @@ class Journal(msgspec.Struct, kw_only=True):
             series.PUSH_BACKLOG: len(self.unpushed) if self.repo else None,
         }
         yield from ((metric, (), float(value)) for metric, value in values.items() if value is not None)
+
+
+class FailedExport(NamedTuple):
+    """What `up` saw of a run, which may have failed before it could write the journal."""
+
+    started: float  # Unix time
+    error: str
 
 
 def journal_path(config: "ArchiveConfig", site: str | None = None) -> Path:

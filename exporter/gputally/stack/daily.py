@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from gputally.common.child_process import gputally_command
 from gputally.common.errors import reason
+from gputally.common.export_journal import FailedExport
 from gputally.common.files import memory_file
 from gputally.query.period import ONE_DAY, date_at, midnight
 
@@ -27,6 +28,7 @@ class DailyExport:
         self._timezone, self._wait_seconds, self._environment = timezone, wait_seconds, environment
         self._due = self._started = 0.0
         self._running: tuple[subprocess.Popen[bytes], BinaryIO] | None = None
+        self.failed: FailedExport | None = None  # the last run, if it failed
 
     def tick(self, now: float) -> None:
         """Start or finish a run.
@@ -65,14 +67,16 @@ class DailyExport:
     def _finish(self, now: float, process: subprocess.Popen[bytes], output: BinaryIO) -> None:
         if process.poll() is None:
             return
-        self._running = None
+        self._running, self.failed, error = None, None, ""
         with output:
             output.seek(0)
-            for line in output.read().splitlines():
-                log.info("export: %s", line.decode(errors="replace").rstrip())
+            for line in output.read().decode(errors="replace").splitlines():
+                log.info("export: %s", line.rstrip())
+                error = line.removeprefix("Error: ") if line.startswith("Error: ") else error
         if process.returncode:
-            self._retry(now, f"exit status {process.returncode}")
+            self._retry(now, f"exit status {process.returncode}", error)
 
-    def _retry(self, now: float, cause: str) -> None:
+    def _retry(self, now: float, cause: str, error: str = "") -> None:
+        self.failed = FailedExport(self._started, error or f"It ended early ({cause}).")
         self._due = min(self._due, now + RETRY_SECONDS)
         log.error("export: it failed (%s), and is tried again within an hour", cause)

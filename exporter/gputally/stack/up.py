@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from gputally.collectors.archive import ArchiveCollector
 from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import Address, redact_url
 from gputally.config import Config
@@ -70,6 +71,8 @@ def run_up(
             if local:
                 local.keep_running()
             export.tick(time.time())
+            if isinstance(archive := exporter.context.collectors.get("archive"), ArchiveCollector):
+                archive.failed_export = export.failed
             stop.wait(1)
 
 

@@ -55,7 +55,7 @@ def test_every_box_is_there_once_and_one_that_dies_is_unknown_with_the_reason_un
         expected = [f"{server.address} llama.cpp chat up <b>chat on GPU 0 0 0 0"]
         wait_until(lambda: lines(visit, ".backend:not(.head)") == expected)
         logs.append(log, logs.lines(20, status=500))
-        wait_until(lambda: "(100.0%)" in visit.page.inner_text("#requests"))
+        wait_until(lambda: lines(visit, ".pool:not(.head)") == ["chat in the last 5 min 20 0 20 (100.0%)"])
 
         exporter.kill()
         wait_until(lambda: visit.page.inner_text("#held") == "0 of 1, and 2 unknown")
@@ -64,7 +64,7 @@ def test_every_box_is_there_once_and_one_that_dies_is_unknown_with_the_reason_un
         ]
         wait_until(lambda: f"(dial tcp {address}: connect: connection refused)" in visit.text)
         [problem] = [line for line in lines(visit, "#problems .finding") if f"box {address}" in line]
-        assert "start `gputally serve` there" in problem
+        assert "start gputally serve there" in problem
 
         far.serve(env=driver)
         wait_until(lambda: visit.page.inner_text("#held") == "1 of 3")

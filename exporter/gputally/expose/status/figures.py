@@ -16,6 +16,12 @@ def amount(gpus: float | None) -> str:
     return UNKNOWN if gpus is None else f"{gpus:,.2f}".rstrip("0").rstrip(".")
 
 
+def power(watts: float | None) -> str:
+    return (
+        figure(watts, unit=" W") if watts is None or watts < 10_000 else figure(watts / 1000, ",.1f", " kW")
+    )
+
+
 def span(seconds: float) -> str:
     """A short time, roughly."""
     return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -20,7 +20,7 @@ from gputally.common import palette
 from gputally.common.this_user import this_user
 from gputally.expose.runner import Health
 from gputally.expose.status import figures
-from gputally.expose.status.view import BoxView, OtherBoxes, Totals, each_gpu_once
+from gputally.expose.status.view import BoxView, OtherBoxes, Problem, Totals, each_gpu_once
 from gputally.expose.web.routes import Link
 from gputally.expose.web.server import HttpResponse
 
@@ -71,6 +71,7 @@ def status_page(
     now = datetime.datetime.now(ZoneInfo(context.config.report.timezone))
     page = _template().render(
         own=own,
+        problems=[*own.problems, *(_silent_gpus(boxes, own) if others.at else ())],
         user=this_user(),
         version=__version__,
         clock=f"{now:%Y-%m-%d %H:%M:%S %Z}",
@@ -89,6 +90,20 @@ def status_page(
     status = 200 if counted or others.reading else 404
     headers = {"Content-Security-Policy": _POLICY}
     return HttpResponse(page.encode(errors="replace"), "text/html; charset=utf-8", status, headers)
+
+
+def _silent_gpus(boxes: Sequence[BoxView], own: BoxView) -> Iterator[Problem]:
+    """Of the other boxes, but for those that a finding already names as down."""
+    named = {problem.subject for problem in own.problems}
+    for box in boxes:
+        silent = sum(not gpu.up for gpu in box.gpus)
+        if (
+            silent
+            and box.name != own.name
+            and (box.up or named.isdisjoint(f"box {one}" for one in box.instances))
+        ):
+            text = f"{silent} of its {len(box.gpus)} GPUs {'does' if silent == 1 else 'do'} not answer"
+            yield Problem("warning", f"box {box.name}", text, "check its exporter, and see `dmesg` there")
 
 
 def _choose(boxes: Sequence[BoxView], page: str) -> _Choice:
@@ -127,11 +142,19 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=_shortened,
     )
-    environment.filters |= {name: getattr(figures, name) for name in ("figure", "gib", "amount", "span")}
+    environment.filters |= {
+        name: getattr(figures, name) for name in ("figure", "gib", "amount", "power", "span")
+    }
     environment.filters |= {"owners": _owners, "totals": Totals.of}
     environment.globals |= {
         "palette": palette,
         "script": _SCRIPT,
-        "most": {"gpus": MAX_GPU_ROWS, "rows": MAX_ROWS, "problems": MAX_PROBLEMS, "links": MAX_LINKS},
+        "most": {
+            "gpus": MAX_GPU_ROWS,
+            "rows": MAX_ROWS,
+            "problems": MAX_PROBLEMS,
+            "links": MAX_LINKS,
+            "text": MAX_TEXT,
+        },
     }
     return environment.get_template("page.html")

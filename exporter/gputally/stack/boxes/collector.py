@@ -121,8 +121,9 @@ class BoxesCollector:
         if len(problems) > MAX_FINDINGS:
             fix = "see Prometheus' page of targets"
             problems[MAX_FINDINGS:] = [Finding(Level.WARNING, "boxes", "more are down or failing", fix)]
-        text = "Prometheus scrapes them all" if self._states else "Prometheus has no target with GPUs yet"
-        return problems or [Finding(Level.OK if self._states else Level.ABSENT, "boxes", text)]
+        if problems or self._states or reply.boxes:
+            return problems or [Finding(Level.OK, "boxes", "Prometheus shows none as down")]
+        return [Finding(Level.ABSENT, "boxes", "Prometheus has no data of any yet")]
 
     def _failing_collectors(self, client: Client, now: float) -> Iterator[Finding]:
         for one in client.instant(f"max by (instance, collector) ({COLLECTOR_UP.name}) == 0", now):

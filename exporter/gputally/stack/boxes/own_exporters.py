@@ -72,7 +72,8 @@ def _token_rates(client: Client, now: float) -> dict[_Key, dict[LabelValues, flo
 
 
 def _requests(client: Client, now: float) -> dict[_Key, dict[str, RequestsView]]:
-    by, growth = "cluster,instance,pool,status", f"increase({http.REQUESTS.name}[{RECENT_SECONDS}s])"
+    by, recent = "cluster,instance,pool,status", f"{http.REQUESTS.name}[{RECENT_SECONDS}s]"
+    growth = f"last_over_time({recent}) - min_over_time({recent})"  # `increase` would guess at more
     pools: dict[_Key, dict[str, RequestsView]] = defaultdict(dict)
     for labels, count in _values(client, f"sum by ({by}) (max by ({by},method,route) ({growth}))", now):
         pool = labels.get("pool", "")

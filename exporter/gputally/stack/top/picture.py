@@ -103,7 +103,9 @@ def _holder_lines(gpu: GpuView) -> Iterator[tuple[Text, str]]:
         word = {"free": "nobody", "down": "does not answer"}.get(gpu.state, "cannot be seen")
         yield Text(word, "dim" if gpu.up else "red"), ""
     for holder in gpu.holders[:MAX_HOLDERS]:
-        yield _plain(holder.name), _idle(holder)
+        name = _plain(holder.name)
+        name.stylize("bold", 0, len(holder.owner))
+        yield name, _idle(holder)
     if more := gpu.holders[MAX_HOLDERS:]:
         yield Text(f"and {len(more)} more", "dim"), ""
     if gpu.serves:
