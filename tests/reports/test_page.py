@@ -167,3 +167,13 @@ def test_a_very_long_table_is_cut_and_says_where_the_rest_is(tmp_path, monkeypat
     page = (tmp_path / "r.html").read_text()
     assert "3 more rows are in the workbook" in page
     assert re.search(r"<tfoot>.*?>Total<.*?>264\.00<", page)  # of all 11
+
+
+def test_a_long_period_lists_only_its_days_with_data(tmp_path):
+    period = days("2025-10-01", "2025-11-03")
+    report = report_of([Card("ann")], period, step=3600, down=lambda moment: moment < period.end - 2 * 86400)
+
+    write_report(report, tmp_path / "r.html")
+
+    listed = re.findall(r'"row">(\d{4}-\d\d-\d\d)<', (tmp_path / "r.html").read_text())
+    assert listed == ["2025-11-02", "2025-11-03"]

@@ -1,5 +1,6 @@
 """Findings from workloads' rows, and what a long period makes of them."""
 
+import itertools
 import random
 
 import pytest
@@ -11,7 +12,7 @@ from gputally.reports.build import build_report
 from gputally.reports.regroup import owners_of, with_sums
 from gputally.usage.grid import grouped
 from gputally.usage.tables import DayUsage, TotalRow, WorkloadRow
-from tests.rigs.usage import Card, days, report_of
+from tests.rigs.usage import Card, days, days_of, report_of
 
 GIB = 1 << 30
 DAY = days("2025-11-03")
@@ -167,6 +168,16 @@ def test_no_hour_is_in_two_savings_and_folding_keeps_every_total(monkeypatch, se
     unpriced = report_with(by_day.get, period, prices={})
     hours = sum(row["gpu_hours"] for row in (*unpriced.rows["savings"], unpriced.small_savings))
     assert hours == pytest.approx(totals["dormant_gpu_hours"])
+
+
+@pytest.mark.parametrize(("days_with_data", "listed"), [(7, 1), (365, 0)])
+def test_what_is_too_small_depends_on_the_days_that_have_data(days_with_data, listed):
+    year = days("2025-01-01", "2025-12-31")
+    usage = list(itertools.islice(days_of(year, [Card("ann", 0.0)], step=86400), days_with_data))
+    for row in (*usage[0].totals, *usage[0].owners, *usage[0].workloads):
+        row.dormant_gpu_hours = 20.0
+
+    assert len(build_report(usage, year, 86400, ReportConfig()).rows["savings"]) == listed
 
 
 def test_waste_that_is_all_in_small_jobs_is_not_called_nothing():

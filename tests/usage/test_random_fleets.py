@@ -58,6 +58,12 @@ def test_a_random_fleet_has_its_true_hours_from_any_mix_of_exporters(seed):
         )
     assert_tables_agree(whole)
     assert_no_hour_is_in_two_savings(whole)
+    runs = {(run.owner, run.name) for host in fleet.hosts for run in host.runs}
+    named = {(row.owner, row.workload.removeprefix("job ")) for row in whole.workloads if row.workload}
+    assert named <= runs
+    assert {owner for owner, _ in named} >= {
+        owner for owner, (held, _) in owners.items() if held > 0.5 and owner != "unknown"
+    }
 
     if seed % 4 < 2:
         (first, ones), (second, others) = (

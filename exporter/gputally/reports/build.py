@@ -120,6 +120,7 @@ class _Fold:
         self._sums.keep_to_the_limit()
 
     def _add_workloads(self, day: DayUsage) -> None:
+        self._savings.days_with_data.add(day.day)
         for row in workloads_of(day):
             self._workloads.add(row, day.start)
             if row.dormant_gpu_hours is None:

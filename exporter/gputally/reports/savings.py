@@ -1,5 +1,6 @@
 """What could be saved, workload by workload. docs/reference/reports.md has the three kinds of finding."""
 
+import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -43,7 +44,7 @@ class _Finding:
 class Savings:
     def __init__(self, period: Period, catalogue: Catalogue, dormant_after: float) -> None:
         self._catalogue, self._advice = catalogue, Advice(period, dormant_after)
-        self._least = LEAST_HOURS_A_WEEK * max(period.seconds / (7 * 86400), 1) - _ROUNDING
+        self.days_with_data: set[datetime.date] = set()
         self._findings: dict[_Subject, _Finding] = {}
         self._left_out, self._left_out_count = _Finding(0.0, None), 0
 
@@ -68,7 +69,8 @@ class Savings:
 
     def _leave_out_the_small(self) -> None:
         findings = self._findings
-        large = [subject for subject, finding in findings.items() if finding.gpu_hours >= self._least]
+        least = LEAST_HOURS_A_WEEK * max(len(self.days_with_data) / 7, 1) - _ROUNDING
+        large = [subject for subject, finding in findings.items() if finding.gpu_hours >= least]
         priced = all(findings[subject].saving is not None for subject in large)
 
         def largest_first(subject: _Subject) -> tuple[float, float, str]:

@@ -21,7 +21,8 @@ from gputally.reports.wording import cell_text, clock_format, column_decimals, p
 MOST_ROWS = 15
 MOST_ACTIONS = 5
 _NAME_WIDTH, _GAP = 20, 2
-_LESSER = ("owner_kind", "pool", "used_ratio", "used_gpu_hours", "idle_cost")  # in the order in which they go
+# In the order in which they go.
+_LESSER = ("owner_kind", "pool", "used_ratio", "idle_cost", "used_gpu_hours", "dormant_gpu_hours")
 _PER_TOKEN = dict.fromkeys(
     ("joules_per_token", "cost_per_million_tokens"), "Figures per token count generated tokens, not prompts."
 )

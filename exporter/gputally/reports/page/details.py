@@ -20,6 +20,7 @@ _COSTS = {
     "energy_cost": "Energy",
 }
 _PLACES = ("site", "cluster")
+_MONTH = 31
 
 
 class Detail(NamedTuple):
@@ -83,6 +84,8 @@ def details_of(report: Report, *, savings_shown: int) -> Iterator[Detail]:
         rows = report.rows[name]
         if report.says_something(name) and len(rows) > {"days": 1, "savings": savings_shown}.get(name, 0):
             table = report.table(name)
+            if name == "days" and len(rows) > _MONTH:  # a warning names those with no data
+                table = replace(table, rows=[row for row in rows if _has_hours(row)])
             table = _laid_out(table, _LAYOUTS.get(name, _Layout(table.columns[0].key)))
             total = total_of(table) | (
                 {"coverage": report.totals["coverage"]} if "coverage" in rows[0] else {}
@@ -118,6 +121,10 @@ def _laid_out(table: Table, layout: _Layout) -> Table:
     kept = (each for each in table.columns if each.key not in (*layout.left_out, *alike))
     columns = (*sorted(kept, key=lambda each: each.key != layout.name), *layout.added)
     return replace(table, columns=columns, rows=rows)
+
+
+def _has_hours(row: Row) -> bool:
+    return any(row[f"{state}_gpu_hours"] is not None for state in _HOURS)
 
 
 def _energy_note(total: Row, report: Report) -> str:
