@@ -190,6 +190,15 @@ def test_samples_go_on_counting_after_the_wall_clock_is_set_back(host):
     assert host.totals() == pytest.approx((15, 15, 3, 0))
 
 
+def test_a_steady_card_is_no_busier_for_a_clock_that_goes_forward_and_back(host):
+    host = host(util=40, procs="0:7:1024", start=int(time.time()) - 600.5)
+    for shift in (0, 7200, -3600):
+        host.run(30)
+        host.driver.set_wall_clock(int(time.time()) + shift + 0.5)
+    host.run(5)
+    assert host.totals() == pytest.approx((95, 95, 0.4 * 95, 0), abs=0.1)
+
+
 def test_slow_readings_are_not_taken_every_second_and_still_follow(host):
     host = host()
     host.run(1)

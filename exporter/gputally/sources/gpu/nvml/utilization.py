@@ -13,6 +13,7 @@ _PERIOD_SECONDS = (1 / 6, 1.0)  # the range that NVML documents
 _USUAL_PERIOD_SECONDS = 0.2
 _GAP_PERIODS = 1.5  # samples further apart than this have a missing one between them
 _BUFFERED_SECONDS = 5.0  # a sample this recent has not been pushed out of the driver's buffer
+_SPARE_SAMPLES = 2  # a round may get this many more than fit in it
 _MANY_SAMPLES = 50  # so many may be a full buffer, which covers less than the time since the last call
 
 
@@ -71,7 +72,10 @@ class _BusyOnly:
         covered = [period] * (len(samples) - len(spacings)) + [
             s if s <= longest else period for s in spacings
         ]
-        work = sum(span * value / 100 for span, (_, value) in zip(covered, samples, strict=True))
+        pieces = [span * value / 100 for span, (_, value) in zip(covered, samples, strict=True)]
+        # After the clock is set, the driver gives its whole buffer again, and most of it has been counted.
+        fit = max(round(seconds / period), 1)
+        work = sum(pieces[-fit:] if len(pieces) > fit + _SPARE_SAMPLES else pieces)
         if len(samples) >= _MANY_SAMPLES:
             seconds = min(seconds, (stamps[-1] - stamps[0]) / 1e6 + period)
         work += self._carried_seconds
