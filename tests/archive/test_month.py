@@ -73,7 +73,7 @@ def test_killed_runs_archive_what_a_clean_one_does_and_the_month_outlives_promet
             left_by_kills.append(files_under(user.archive))
         assert clean_run.process.wait() == 0, clean_run.output
         clean = files_under(user.home / "clean")
-        assert len(clean) == 1 + 30 * 3
+        assert len(clean) == 1 + 30 * 3 + 13 + 15  # the card, each day, and the days of each job's workload
         assert len(left_by_kills) >= 8
         assert all(files.items() <= clean.items() for files in left_by_kills)
         assert files_under(user.archive) == clean

@@ -1,9 +1,14 @@
 """A wall clock that a test can set, for one program and its children."""
 
+import datetime
 import subprocess
 from pathlib import Path
 
 from tests.rigs.programs import require
+
+
+def zone_where_it_is_noon():
+    return f"Etc/GMT{datetime.datetime.now(datetime.UTC).hour - 12:+d}"
 
 
 class ShiftedClock:

@@ -30,6 +30,15 @@ def require(program):
     return path or missing(f"{program} is not installed: ./scripts/test gets it")
 
 
+def isolated(*command, flags="-rn", addresses=()):
+    """In a network of its own, with nothing but loopback."""
+    unshare = ["unshare", flags, *(["--mount-proc", "--kill-child"] if "p" in flags else [])]
+    if subprocess.run([*unshare, "ip", "link"], capture_output=True, check=False).returncode:
+        pytest.skip("this needs iproute2, and a kernel that gives users namespaces")
+    steps = ["ip link set lo up", *(f"ip address add {address}/32 dev lo" for address in addresses)]
+    return [*unshare, "sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh", *command]
+
+
 def free_port(count=1):
     """The first of `count` loopback ports in a row, which no other test gets while this process lives.
 

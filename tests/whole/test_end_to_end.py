@@ -15,7 +15,7 @@ import openpyxl
 import pytest
 
 from tests.rigs import nvml
-from tests.rigs.clock import ShiftedClock
+from tests.rigs.clock import ShiftedClock, zone_where_it_is_noon
 from tests.rigs.hub import Hub, files_under
 from tests.rigs.llama import LlamaServer, Tokens, complete
 from tests.rigs.nginx import Nginx
@@ -26,10 +26,6 @@ from tests.rigs.user import http
 REPO = "acme/gpu-usage"
 PERIOD_SECONDS = 30
 GOLDEN = Path(__file__).with_name("golden.prom")
-
-
-def zone_where_it_is_noon():
-    return f"Etc/GMT{datetime.datetime.now(datetime.UTC).hour - 12:+d}"
 
 
 def counted(user, query):

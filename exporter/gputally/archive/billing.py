@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Protocol
 
 from gputally.archive.closed_bills import ClosedBills, Owed
-from gputally.common.errors import Failure
 from gputally.config import Config
 from gputally.query.period import Period
 from gputally.query.progress import shown
@@ -132,7 +131,7 @@ def _refuse_a_stranger(config: Config, bill: Bill) -> None:
     scope, report = bill.scope, config.report
     is_known = scope.owner is None and scope.team in {*report.teams, *report.budgets}
     if scope and not (is_known or bill.lines or bill.unpriced_gpu_hours or bill.previous_amounts):
-        raise Failure(
+        raise build.Stranger(
             f"No GPU was held by {printable(str(scope))} in {period_text(bill.period)}",
             "check the name in the whole bill, or name another period",
         )

@@ -158,7 +158,9 @@ class LocalPrometheus:
         if status < 0:
             return f"signal {-status}"
         try:
-            last = self._log_file.read_text(errors="replace").strip().rpartition("\n")[2]
+            lines = self._log_file.read_text(errors="replace").strip().splitlines() or [""]
         except OSError:
-            last = ""
-        return last.rpartition("err=")[2].strip('"')[:300] or f"exit status {status}"
+            lines = [""]
+        # Its last line on a bad rule names no file.
+        line = next((line for line in lines if "loading groups failed" in line), lines[-1])
+        return line.rpartition("err=")[2].strip('"').replace('\\"', '"')[:300] or f"exit status {status}"

@@ -21,7 +21,7 @@ from tests.rigs.backends import Procfs, backend
 from tests.rigs.llama import Tokens, llama_command
 from tests.rigs.nginx import Nginx
 from tests.rigs.ollama import Ollama
-from tests.rigs.programs import ROOT, Program, free_port, require, wait_until
+from tests.rigs.programs import ROOT, Program, free_port, isolated, require, wait_until
 from tests.rigs.tiny_gguf import tiny_model
 
 LISTENER = """
@@ -31,15 +31,6 @@ held = [socket.create_server(("127.0.0.1", port)), socket.create_server(("127.0.
 print("listening", flush=True)
 time.sleep(120)
 """
-
-
-def isolated(*command, flags="-rn", addresses=()):
-    """In a network of its own, with nothing but loopback."""
-    unshare = ["unshare", flags, *(["--mount-proc", "--kill-child"] if "p" in flags else [])]
-    if subprocess.run([*unshare, "ip", "link"], capture_output=True, check=False).returncode:
-        pytest.skip("this needs iproute2, and a kernel that gives users namespaces")
-    steps = ["ip link set lo up", *(f"ip address add {address}/32 dev lo" for address in addresses)]
-    return [*unshare, "sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh", *command]
 
 
 def hide_sockets_and_environments(monkeypatch):
