@@ -3,7 +3,7 @@
 import pytest
 
 from gputally.config import OwnersConfig
-from gputally.expose.status.gpus import gpu_views
+from gputally.expose.status.gauges import gpu_views
 from gputally.ledger.gpu.activity import saved_activity
 from gputally.series import gpus
 from gputally.sources.gpu.readings import GpuProcess, GpuReading
@@ -103,7 +103,7 @@ def test_last_active_survives_restarts_in_which_names_come_late_and_is_then_forg
 
 def test_the_status_page_counts_a_gpu_as_idle_only_well_after_its_last_burst(tally):
     def view(later=0.0):
-        [gpu] = gpu_views(tally.store.gauges(), saved_activity(tally.store), EPOCH + tally.now + later)
+        [gpu] = gpu_views(tally.store.gauges(), EPOCH + tally.now + later)
         return gpu.idle, gpu.holders[0].idle_for
 
     for _ in range(3):
