@@ -112,8 +112,9 @@ def test_every_query_is_narrowed_by_the_variables(name):
         selectors = _SELECTOR.findall(query)
         assert selectors
         for series, matchers, _ in selectors:
-            # A price is joined to series that are narrowed, and belongs to no source.
-            if name not in OF_RECORDED_SERIES or series != "gputally_gpu_price_per_hour":
+            # These are joined to series that are narrowed, and have no source label.
+            joined = ("gputally_gpu_price_per_hour", "gputally_gpu_holder_last_active_timestamp_seconds")
+            if name not in OF_RECORDED_SERIES or series not in joined:
                 assert all(f"{label}=~`${{{label}:regex}}`" in matchers for label in labels), query
 
 

@@ -122,7 +122,10 @@ def test_fleet_and_owners_work_from_dcgm_exporters_series_alone(tmp_path):
 
         assert fleet.options == {"source": ["dcgm"], "cluster": [], "currency": [], "notice": []}
         assert fleet.without_data() == []
-        assert owners.without_data() == [(OWNER_TABLE, "Unmeasured")]  # none has any
+        assert owners.without_data() == [
+            (OWNER_TABLE, "Unmeasured"),  # none has any
+            ("Workloads", "Since it last worked"),  # only our exporter says
+        ]
         truth = {"Allocated GPU-hours": 18, "Used GPU-hours": 10.8, "Idle GPU-hours": 7.2}
         truth |= {"Use of allocation": 0.6, "Cost": 27, "Idle cost": 10.8}
         for view in (fleet, owners):
