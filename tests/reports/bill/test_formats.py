@@ -16,6 +16,7 @@ from gputally.reports.bill.formats import write_bill
 from gputally.reports.bill.terminal import print_bill
 from gputally.reports.narrow import Scope
 from tests.reports.bill.fleets import bill_for
+from tests.rigs.browser import Browser
 from tests.rigs.usage import Card, days
 
 ENDINGS = ("xlsx", "html", "csv", "json", "focus.csv")
@@ -116,6 +117,18 @@ def test_a_lead_can_tell_when_a_price_held_and_what_share_of_free_time_is_theirs
     assert max(map(len, terminal.splitlines())) <= 80
     for text in terminal, paths["html"].read_text():
         assert all(words in text for words in ("3\N{EN DASH}4 Nov 2025", "Share of free time (25.0%)"))
+
+
+def test_a_years_large_amounts_fit_the_width_of_a_printed_page(tmp_path):
+    cards, teams = [Card("alice"), Card("bob")], {"research": ("alice",)}
+    bill = bill_for(cards, days("2025-01-01", "2025-12-31"), prices={"default": 5000}, teams=teams)
+    write_bill(bill, path := tmp_path / "bill.html")
+    a4 = {"width": 700, "height": 1000}  # within its margins
+    with Browser() as browser, browser.visit(path.as_uri(), viewport=a4) as visit:
+        visit.page.emulate_media(media="print")
+        cut = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.innerText)"
+        assert visit.page.eval_on_selector_all(".scroll, td", cut) == []
+        assert all(words in visit.text for words in ("2025-01", "2025-12", "7,440,000.00"))
 
 
 def test_a_teams_bill_holds_nothing_of_anyone_else(tmp_path):
