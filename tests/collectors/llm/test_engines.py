@@ -175,7 +175,15 @@ def test_a_prompt_that_vllm_prefills_on_one_server_and_decodes_on_another_counts
     assert watcher.scrape().value("pool_prompt_tokens_total") == 1001  # decode computes the last one again
 
 
-def test_so_does_one_of_sglang_with_its_cached_part_and_its_first_token(watch, stand_in):
+def test_a_cached_prompt_that_waited_for_memory_on_vllm_counts_once(watch, stand_in):
+    hits = 'vllm:prefix_cache_hits_total{engine="0",model_name="tiny"}'
+    page = recorded("vllm_metrics").replace(f"{hits} 256.0", f"{hits} 2560.0")
+    assert "2560.0" in page
+    watcher, _ = served_after_our_first_look(watch, stand_in, page)
+    assert watcher.scrape().total("llm_cached_prompt_tokens_total") == 256
+
+
+def test_a_split_prompt_of_sglang_counts_once_with_its_cached_part_and_its_first_token(watch, stand_in):
     def page(role, generated):
         counts = {"prompt": 1000, "cached": 600, "generation": generated}
         labels = f'{{engine_type="{role}",model_name="a"}}'

@@ -24,12 +24,16 @@ Families = Mapping[str, list[PageSample]]  # one model's samples, by their name
 Names = tuple[str, ...]  # newest first. Some releases write two, so only the first found is used
 
 
-class Repeat(NamedTuple):
-    """The samples that hold work which another server counts too, where prefill and decode are apart."""
+class Labelled(NamedTuple):
+    """Those of a metric's samples that have one value of a label."""
 
     name: str
     label: str
     value: str
+
+    def values(self, families: Families) -> list[float]:
+        samples = families.get(self.name, ())
+        return _without_copies(each for each in samples if each.labels.get(self.label) == self.value)
 
 
 class MetricMap:
@@ -44,12 +48,17 @@ class MetricMap:
         running: Names,
         waiting: Names,
         kv_cache_usage: Names = (),
-        repeats: Mapping[Count, Repeat] = {},
+        preferred: Mapping[Count, Labelled] = {},
+        repeats: Mapping[Count, Labelled] = {},
     ) -> None:
-        """`prefix` is a regular expression for the start of the engine's names. The other names follow it."""
+        """`prefix` is a regular expression for the start of the engine's names. The other names follow it.
+
+        `preferred` takes the place of one of `counters` on a page that has it. `repeats` hold work that
+        another server counts too, where prefill and decode are apart.
+        """
         self._prefix = re.compile(prefix)
         self._counters, self._histograms = counters, histograms
-        self._repeats = repeats
+        self._preferred, self._repeats = preferred, repeats
         self._running, self._waiting, self._kv_cache_usage = running, waiting, kv_cache_usage
         self._created = counters[Count.PROMPT_TOKENS][0].removesuffix("_total") + "_created"
         names = [
@@ -57,7 +66,7 @@ class MetricMap:
             *running,
             *waiting,
             *kv_cache_usage,
-            *(each.name for each in repeats.values()),
+            *(each.name for each in (*preferred.values(), *repeats.values())),
         ]
         names += [name for names in counters.values() for name in names]
         names += [f"{name}_(?:bucket|sum)" for names in histograms.values() for name in names]
@@ -113,9 +122,10 @@ class MetricMap:
         # Some engines write a counter only after their first request.
         counters.setdefault(Count.PROMPT_TOKENS, 0)
         counters.setdefault(Count.GENERATED_TOKENS, 0)
-        for key, (name, label, value) in self._repeats.items():
-            if repeated := [each for each in families.get(name, ()) if each.labels.get(label) == value]:
-                counters[REPEATED + key] = sum(_without_copies(repeated))
+        for prefix, parts in ("", self._preferred), (REPEATED, self._repeats):
+            counters |= {
+                prefix + key: sum(found) for key, part in parts.items() if (found := part.values(families))
+            }
         for key, names in self._histograms.items():
             found_name = next((name for name in names if f"{name}_bucket" in families), None)
             buckets = _buckets(families.get(f"{found_name}_bucket", []))

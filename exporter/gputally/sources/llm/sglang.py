@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
-from gputally.sources.llm.metric_map import MetricMap, Repeat
+from gputally.sources.llm.metric_map import Labelled, MetricMap
 from gputally.sources.llm.readings import BackendReading, Count, HttpReply, State
 
 _METRICS = MetricMap(
@@ -22,9 +22,9 @@ _METRICS = MetricMap(
     waiting=("num_queue_reqs",),
     kv_cache_usage=("token_usage",),
     repeats={
-        Count.PROMPT_TOKENS: Repeat("prompt_tokens_total", "engine_type", "decode"),
-        Count.CACHED_TOKENS: Repeat("cached_tokens_total", "engine_type", "decode"),
-        Count.GENERATED_TOKENS: Repeat("generation_tokens_total", "engine_type", "prefill"),
+        Count.PROMPT_TOKENS: Labelled("prompt_tokens_total", "engine_type", "decode"),
+        Count.CACHED_TOKENS: Labelled("cached_tokens_total", "engine_type", "decode"),
+        Count.GENERATED_TOKENS: Labelled("generation_tokens_total", "engine_type", "prefill"),
     },
 )
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from gputally.sources.llm.engine import Command, Engine, Hints, Http, python_server, runs
-from gputally.sources.llm.metric_map import MetricMap, Repeat
+from gputally.sources.llm.metric_map import Labelled, MetricMap
 from gputally.sources.llm.readings import BackendReading, Count, HttpReply, State
 
 _SERVER_MODULES = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.launchers.api_server.entry")
+_BY_SOURCE = "prompt_tokens_by_source_total"
 _METRICS = MetricMap(
     "(?:ray_)?vllm[:_]",
     counters={
@@ -26,7 +27,9 @@ _METRICS = MetricMap(
     running=("num_requests_running",),
     waiting=("num_requests_waiting",),
     kv_cache_usage=("kv_cache_usage_perc", "gpu_cache_usage_perc"),
-    repeats={Count.PROMPT_TOKENS: Repeat("prompt_tokens_by_source_total", "source", "external_kv_transfer")},
+    # Some releases count a prefix's hit again each time that its request fails to be scheduled.
+    preferred={Count.CACHED_TOKENS: Labelled(_BY_SOURCE, "source", "local_cache_hit")},
+    repeats={Count.PROMPT_TOKENS: Labelled(_BY_SOURCE, "source", "external_kv_transfer")},
 )
 
 
