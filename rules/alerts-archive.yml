@@ -27,3 +27,15 @@ groups:
           summary: The archive has had no new day for two days.
           description: The export on {{ $labels.instance }} succeeds, but finds no GPU data to archive.
           runbook: docs/runbook.md#gputallyarchivebehind
+
+      # Under `up` this reaches the URLs that still work.
+      - alert: GputallyNotifyFailing
+        expr: |
+          min by (cluster, instance, destination, scheme) (gputally_notify_up) == 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Notifications are not being delivered.
+          description: Messages from {{ $labels.instance }} to notify {{ $labels.destination }} ({{ $labels.scheme }}) fail.
+          runbook: docs/runbook.md#gputallynotifyfailing

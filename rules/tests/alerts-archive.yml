@@ -45,3 +45,20 @@ tests:
               summary: The archive has had no new day for two days.
               description: The export on a succeeds, but finds no GPU data to archive.
               runbook: docs/runbook.md#gputallyarchivebehind
+
+  - name: a URL that fails for an hour alerts once, and one that is back sooner does not
+    interval: 5m
+    input_series:
+      - {series: 'gputally_notify_up{instance="a",destination="1.1",scheme="slack",messages="alerts"}', values: 0x15}
+      - {series: 'gputally_notify_up{instance="a",destination="1.1",scheme="slack",messages="summaries"}', values: 0x15}
+      - {series: 'gputally_notify_up{instance="a",destination="1.2",scheme="json",messages="alerts"}', values: 0x5 1x9}
+    alert_rule_test:
+      - {alertname: GputallyNotifyFailing, eval_time: 55m, exp_alerts: []}
+      - alertname: GputallyNotifyFailing
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, destination: "1.1", scheme: slack}
+            exp_annotations:
+              summary: Notifications are not being delivered.
+              description: Messages from a to notify 1.1 (slack) fail.
+              runbook: docs/runbook.md#gputallynotifyfailing

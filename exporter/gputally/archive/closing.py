@@ -22,7 +22,7 @@ from gputally.reports.wording import day_ranges, printable
 class Closer:
     def __init__(self, config: Config, store: Store, now: float, say: Say, *, dry_run: bool) -> None:
         self._config, self._store, self._say, self._dry_run = config, store, say, dry_run
-        self._is_priced = config.report.has_prices or config.report.electricity_price is not None
+        self._is_priced = config.report.is_billed
         # The first month whose late samples may still arrive.
         self._open = months_later(last_finished(config, now) - (LATE_DATA_DAYS - 1) * ONE_DAY, 0)
         if store.journal.closes_from is None:

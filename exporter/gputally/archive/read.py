@@ -25,8 +25,10 @@ from gputally.usage.tables import DayUsage
 _Dates = defaultdict[str, list[datetime.date]]
 
 
-def report_from_archive(config: Config, period: Period, step: float, scope: Scope = EVERYONE) -> Report:
-    """Report on the whole days inside `period`, across sites, at today's prices and teams."""
+def report_from_archive(
+    config: Config, period: Period, step: float, scope: Scope = EVERYONE, *, site: str | None = None
+) -> Report:
+    """Report on the whole days inside `period`, of every site or of one, at today's prices and teams."""
     if step % STEP:
         size = format_duration(STEP)
         raise UsageFailure(
@@ -35,7 +37,7 @@ def report_from_archive(config: Config, period: Period, step: float, scope: Scop
     if scope and step % DAY:  # owners' hours are archived by the day
         step = DAY
     whole = whole_days(period)
-    reader = ArchivedDays(config.archive.directory, whole, narrowed=bool(scope))
+    reader = ArchivedDays(config.archive.directory, whole, site=site, narrowed=bool(scope))
     cut = [f"The archive holds whole days, so this report covers {day_ranges(reader.dates)}."]
     warnings = itertools.chain(cut if period != whole else (), reader.warnings())
     return build_report(

@@ -14,6 +14,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
         "gputally check",
         "gputally check llm nginx --config config.yml",
         "gputally check gpu --record gpu.json --load",
+        "gputally check notify --send",
     ),
 )
 @click.argument("parts", nargs=-1, metavar="[PART]...")
@@ -28,12 +29,15 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
     is_flag=True,
     help="With --record: also run 5 seconds of work on a free card, and check its time and owner.",
 )
+@click.option("--send", is_flag=True, help="With notify: send a test message to each URL.")
 @config_option
-def command(parts: tuple[str, ...], record: Path | None, load: bool, config_file: Path | None) -> None:
+def command(
+    parts: tuple[str, ...], record: Path | None, load: bool, send: bool, config_file: Path | None
+) -> None:
     """Try the configuration and every source, and say what is wrong and how to fix it.
 
-    Name parts, such as gpu, llm, nginx, prometheus or archive, to try those alone. The exit status is 1
-    if anything failed.
+    Name parts, such as gpu, llm, nginx, prometheus, archive or notify, to try those alone. The exit
+    status is 1 if anything failed.
     """
     from gputally.common.errors import Failure, UsageFailure
     from gputally.common.files import can_write_in
@@ -46,10 +50,12 @@ def command(parts: tuple[str, ...], record: Path | None, load: bool, config_file
         raise UsageFailure("--load needs --record", "add `--record FILE`")
     if record and "gpu" not in parts:
         raise UsageFailure("--record is for the part gpu", "run `gputally check gpu --record FILE`")
+    if send and "notify" not in parts:
+        raise UsageFailure("--send is for the part notify", "run `gputally check notify --send`")
     if record and not can_write_in(record.absolute().parent):
         raise UsageFailure(f"Cannot write {record}", "name a file that this user can write")
     config = load_config(config_file)
-    findings = run_checks(config, find_file(config_file), parts)
+    findings = run_checks(config, find_file(config_file), parts, send=send)
     if record:
         from gputally.collectors.gpu.recording.record import record as record_gpus
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from gputally.cli.options import config_option, examples
-from gputally.common.errors import UsageFailure
+from gputally.common.errors import Failure, UsageFailure
 
 
 @click.command("export", epilog=examples("gputally export", "gputally export --date 2026-11-03 --force"))
@@ -22,12 +22,16 @@ def command(
     force: bool,
     dry_run: bool,
 ) -> None:
-    """Archive each finished day that the archive lacks and Prometheus still has, then push to the Hub."""
+    """Archive each finished day that the archive lacks and Prometheus still has, then push to the Hub.
+
+    Last, send the summaries that are due under `notify`.
+    """
     from gputally.archive.export import ExportRequest, export
     from gputally.config.load import load_config
     from gputally.query.asked import read
     from gputally.query.dates import parse_day, parse_month
     from gputally.query.period import date_at
+    from gputally.stack.notify.summaries import send_summaries
 
     if date is not None and month is not None:
         raise UsageFailure("--date archives a day, and --month closes a month", "give only one of them")
@@ -36,5 +40,13 @@ def command(
     day = None if date is None else read("--date", parse_day, date, today)
     first = None if month is None else read("--month", parse_month, month, today)[0]
     request = ExportRequest(now=now, date=day, month=first, force=force, dry_run=dry_run)
-    for warning in export(config, request, click.echo):
-        click.echo(f"Warning: {warning}", err=True)
+    try:
+        for warning in export(config, request, click.echo):
+            click.echo(f"Warning: {warning}", err=True)
+    except Failure:
+        try:  # a day that is on disk is news, though the Hub refuses it
+            send_summaries(config, now, click.echo, exported=False, dry_run=dry_run)
+        except Failure as unsent:
+            click.echo(str(unsent))
+        raise
+    send_summaries(config, now, click.echo, exported=not (day or first), dry_run=dry_run)

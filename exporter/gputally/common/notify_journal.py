@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -54,9 +54,15 @@ class NotifyJournal(msgspec.Struct, kw_only=True):
     def samples(self, messages: str) -> list[tuple[Metric, LabelValues, float]]:
         return [sample for standing in self.standings.values() for sample in standing.samples(messages)]
 
-    def failures(self, messages: str) -> Iterable[Finding]:
+    def failures(self, messages: str) -> list[Finding]:
         return [
-            Finding(Level.FAILED, f"notify {one.place} ({one.scheme})", f"{messages}: {one.cause}", one.fix)
+            Finding(
+                Level.FAILED,
+                f"notify {one.place} ({one.scheme})",
+                f"{messages}: {one.cause}",
+                one.fix,
+                relayed=True,
+            )
             for one in self.standings.values()
             if one.cause
         ]

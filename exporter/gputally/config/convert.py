@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -66,7 +67,9 @@ def _section(node: ConfigNode, cls: Any, key: str) -> Any:
         if name not in fields:
             near = nearest(name.lower(), fields)
             way_out = f"did you mean {prefix}{near}?" if near else f"the known ones are {', '.join(fields)}."
-            raise UsageFailure(f"{child.origin}: {quoted(prefix + name)} is not a known key; {way_out}")
+            raise UsageFailure(
+                f"{child.origin}: {quoted(prefix + _without_url(name))} is not a known key; {way_out}"
+            )
         if child.value is not None:
             given[fields[name].name] = _convert(child, fields[name].type, prefix + name)
     for name in required:
@@ -112,7 +115,12 @@ def _choice(text: str, choices: tuple[str, ...]) -> str:
     for choice in choices:
         if choice.lower() == text.strip().lower():
             return choice
-    raise ValueError(f"{quoted(text)} is not known, so choose from {', '.join(choices)}")
+    raise ValueError(f"{quoted(_without_url(text))} is not known, so choose from {', '.join(choices)}")
+
+
+def _without_url(text: str) -> str:
+    """A URL that has strayed from its key is still a secret."""
+    return re.sub(r"://.*", "://...", text, flags=re.DOTALL)
 
 
 def _path(text: str, folder: Path) -> Path:

@@ -45,6 +45,10 @@ class NotifyConfig:
         if self.team == "":
             raise ValueError("team is empty, so name one, or remove the key to send everybody's figures")
 
+    @property
+    def takes_summaries(self) -> bool:
+        return any(topic != "alerts" for topic in self.send)
+
     def refuse_unknown_team(self, report: ReportConfig) -> None:
         """A mistyped team would hear nothing, and never know. Labels and accounts can name any team."""
         if self.team is None or self.team in report.teams or report.team_label or report.slurm_jobs:

@@ -60,6 +60,10 @@ class ReportConfig:
         return bool(self.prices or self.rates)
 
     @property
+    def is_billed(self) -> bool:
+        return self.has_prices or self.electricity_price is not None
+
+    @property
     def has_teams(self) -> bool:
         return bool(self.teams or self.team_label or self.slurm_jobs)
 

@@ -32,6 +32,7 @@ _TABLE = (
     _Row("nginx", "collectors.nginx", lambda config: config.nginx, "no access log is configured"),
     _Row("host", "collectors.host"),
     _Row("archive", "collectors.archive"),
+    _Row("notify", "collectors.notify", lambda config: any(one.takes_summaries for one in config.notify)),
     _Row("jobs", "collectors.jobs", lambda config: config.jobs.bucket or config.jobs.namespace),
     _Row("redis", "outputs.redis_feed", lambda config: config.outputs.redis),
     _Row("files", "outputs.live_files", lambda config: config.outputs.files),

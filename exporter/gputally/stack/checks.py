@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from gputally.common.blocking import BlockingCall
@@ -14,19 +15,24 @@ from gputally.config.prometheus import ImpliedUrl, PrometheusConfig
 from gputally.expose.plugins import PLUGIN_NAMES, unwanted_notes, wanted_plugins
 from gputally.expose.web.routes import NOT_FOUND, exposure_warnings, secure
 from gputally.sources.nginx.discovery import unwatched_nginx
+from gputally.stack.notify.check import check_notify
 
 DEADLINE_SECONDS = 60
 
 Check = Callable[[Config], Iterable[Finding]]
 
 
-def run_checks(config: Config, file: Path | None, parts: Sequence[str]) -> Iterator[Finding]:
+def run_checks(
+    config: Config, file: Path | None, parts: Sequence[str], *, send: bool = False
+) -> Iterator[Finding]:
+    """`send` also sends a test to each URL of `notify`."""
     checks: list[tuple[str, Check]] = [
         ("state", _state),
         ("web", _web),
         *((name, plugin.check) for name, plugin in wanted_plugins(config)),
         ("prometheus", _prometheus),
         ("archive", _archive),
+        ("notify", partial(check_notify, send=send)),
     ]
     known = sorted({*PLUGIN_NAMES, *(name for name, _ in checks)})
     for part in parts:

@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+from contextlib import suppress
 from typing import BinaryIO
 
 from gputally.common.child_process import gputally_command
@@ -9,10 +10,11 @@ from gputally.common.errors import reason
 from gputally.common.export_journal import FailedExport
 from gputally.common.files import memory_file
 from gputally.query.period import ONE_DAY, date_at, midnight
+from gputally.stack.notify.delivery import STOP_SECONDS
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 3600
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 30, 3600  # it grows fourfold between them
 
 
 def next_run(started: float, timezone: str, wait_seconds: float) -> float:
@@ -27,6 +29,7 @@ class DailyExport:
     def __init__(self, timezone: str, wait_seconds: float, environment: dict[str, str]) -> None:
         self._timezone, self._wait_seconds, self._environment = timezone, wait_seconds, environment
         self._due = self._started = 0.0
+        self._pause = FIRST_RETRY_SECONDS
         self._running: tuple[subprocess.Popen[bytes], BinaryIO] | None = None
         self.failed: FailedExport | None = None  # the last run, if it failed
 
@@ -41,8 +44,11 @@ class DailyExport:
             self._start(now)
 
     def stop(self) -> None:
-        """Kill a running export. That is safe, since the next run completes the day."""
+        """End a running export. That is safe, since the next run completes the day."""
         if self._running:
+            self._running[0].terminate()  # it goes at once, unless a summary is on its way
+            with suppress(subprocess.TimeoutExpired):
+                self._running[0].wait(STOP_SECONDS)
             self._running[0].kill()
             self._running[0].wait()
 
@@ -75,8 +81,11 @@ class DailyExport:
                 error = line.removeprefix("Error: ") if line.startswith("Error: ") else error
         if process.returncode:
             self._retry(now, f"exit status {process.returncode}", error)
+        else:
+            self._pause = FIRST_RETRY_SECONDS
 
     def _retry(self, now: float, cause: str, error: str = "") -> None:
         self.failed = FailedExport(self._started, error or f"It ended early ({cause}).")
-        self._due = min(self._due, now + RETRY_SECONDS)
+        self._due = min(self._due, now + self._pause)
+        self._pause = min(4 * self._pause, LONGEST_RETRY_SECONDS)
         log.error("export: it failed (%s), and is tried again within an hour", cause)

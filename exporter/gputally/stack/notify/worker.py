@@ -25,10 +25,13 @@ _VERBATIM = {"mailto", "json", "xml", "form", "syslog"}
 # These render Markdown in what Apprise sends them as plain text:
 _ALWAYS_MARKDOWN = {"discord", "guilded", "mmost"}
 
+# One mail went to several, as with cc, and the rest have it.
+_COPY_REFUSED = r"SMTP recipient \S+ was refused: (\d+)"
 # Apprise's own words may quote the URL or a server's echo of it, so they only choose among ours.
 _CAUSES = {
     r"error=([1-5]\d\d)\b": "the service answered HTTP {}",
     r"\(([45]\d\d), b": "the mail server answered {}",
+    _COPY_REFUSED: "the mail server answered {}",
     r"CERTIFICATE_VERIFY_FAILED": "the server's certificate is not trusted",
     r"\[SSL|STARTTLS": "TLS failed",
     r"Connection refused": "the connection was refused",
@@ -52,7 +55,7 @@ def send(number: int, parcel: Parcel) -> Receipt:
     if not re.search(r"[?&]overflow=", parcel.url):
         service.overflow_mode = OverflowMode.TRUNCATE  # or the service would refuse a long message for ever
     accepted = _note_recipients(service)
-    title, body = as_text(service, message)
+    title, body = _as_text(service, message)
     takes_files = message.attachment and service.attachment_support
     result = apprise.Apprise(service, asset=asset).notify(
         body,
@@ -65,13 +68,14 @@ def send(number: int, parcel: Parcel) -> Receipt:
     if result:
         return Receipt(number, service=name)
     # Some of its lines quote the message, in which any word may stand.
-    cause = cause_in(entry.message for entry in result.logs() if "Payload" not in entry.message[:40])
-    if accepted:
+    logs = "\n".join(entry.message for entry in result.logs() if "Payload" not in entry.message[:40])
+    cause = _cause_in(logs)
+    if in_part := bool(accepted or re.search(_COPY_REFUSED, logs)):
         cause = f"a recipient or the file was refused ({cause}), and it is not sent again to the rest"
-    return Receipt(number, cause, TRY_IT, in_part=bool(accepted), service=name)
+    return Receipt(number, cause, TRY_IT, in_part=in_part, service=name)
 
 
-def as_text(service: NotifyBase, message: Message) -> tuple[str, str]:
+def _as_text(service: NotifyBase, message: Message) -> tuple[str, str]:
     """The title and body, safe from what Apprise leaves to the service: mentions, links and Markdown."""
     schemes = {*_schemes(service.protocol), *_schemes(service.secure_protocol)}
     if schemes & _VERBATIM:
@@ -90,9 +94,8 @@ def as_text(service: NotifyBase, message: Message) -> tuple[str, str]:
     return title, body
 
 
-def cause_in(logs: Iterable[str]) -> str:
-    text = "\n".join(logs)
-    found = ((re.search(pattern, text), words) for pattern, words in _CAUSES.items())
+def _cause_in(logs: str) -> str:
+    found = ((re.search(pattern, logs), words) for pattern, words in _CAUSES.items())
     return next((words.format(*match.groups()) for match, words in found if match), "the delivery failed")
 
 
@@ -117,6 +120,7 @@ def _note_recipients(service: NotifyBase) -> list[object]:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # so that a library's prints cannot corrupt the answers
+    apprise.logger.setLevel(DEBUG)  # only those lines have the cause of a failure
     parcels = msgspec.json.decode(sys.stdin.buffer.read(), type=list[Parcel])
     with ThreadPoolExecutor(MAX_THREADS) as pool:
         numbers = {pool.submit(send, number, parcel): number for number, parcel in enumerate(parcels)}

@@ -1,0 +1,176 @@
+"""Sends the summaries that are due, after an export. Whatever happens here, the archive has its days."""
+
+import datetime
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from gputally.archive.closed_bills import bill_path
+from gputally.archive.due import LATE_DATA_DAYS, last_finished
+from gputally.archive.layout import days_on_disk
+from gputally.archive.store import Say
+from gputally.common.errors import Failure, as_failure, reason
+from gputally.common.files import LockBusy, exclusive, write_whole
+from gputally.common.notify_journal import NotifyJournal, read_notify_journal, summaries_journal_path
+from gputally.config import Config
+from gputally.query.period import ONE_DAY
+from gputally.stack.notify.delivery import Parcel, deliver
+from gputally.stack.notify.destinations import Destination, destinations_of, enrol
+from gputally.stack.notify.summary_maker import SummaryMaker
+from gputally.stack.notify.summary_periods import TOPICS, SummaryPeriod, latest_period, periods_after
+
+
+def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_run: bool = False) -> None:
+    """`exported` says that the archive has every day that it can get. Raises Failure if any is not sent."""
+    destinations, path = destinations_of(config.notify, TOPICS), summaries_journal_path(config.archive)
+    if not any(destinations):
+        return
+    if dry_run:
+        journal = read_notify_journal(path, NotifyJournal)
+        _Summaries(config, journal, enrol(destinations, journal), now, say, exported=exported).rehearse()
+        return
+    busy = LockBusy("Another export is sending the summaries", "let it finish")
+    with exclusive(path.with_suffix(".lock"), busy=busy):
+        journal = read_notify_journal(path, NotifyJournal)
+        summaries = _Summaries(config, journal, enrol(destinations, journal), now, say, exported=exported)
+        failures = [f"notify {entry}: {failure}" for entry, failure in destinations.broken.items()]
+        failures += summaries.send()
+    for line in failures:
+        say(line)
+    if failures:
+        raise Failure("Not every summary was delivered", "see why above; the next export tries again")
+
+
+class _Summaries:
+    def __init__(
+        self,
+        config: Config,
+        journal: NotifyJournal,
+        destinations: dict[str, Destination],
+        now: float,
+        say: Say,
+        *,
+        exported: bool,
+    ) -> None:
+        self._config, self._journal, self._destinations = config, journal, destinations
+        self._now, self._say, self._exported = now, say, exported
+        self._site = config.archive.site or ""
+        self._dates = {day.date for day in days_on_disk(config.archive.directory) if day.site == self._site}
+        self._owed = {key: list(self._owed_to(key)) for key in destinations}
+        self._failures: list[str] = []
+        self._failed: set[str] = set()
+
+    def rehearse(self) -> None:
+        for key, periods in self._owed.items():
+            for period in periods:
+                self._say(f"Would send the summary of {period} to {self._destinations[key]}.")
+
+    def send(self) -> list[str]:
+        """In rounds of one message for each destination, so that they come in order. Returns what failed."""
+        self._save()  # first: what could not be recorded would be sent again by every run
+        self._write_textfile()
+        with tempfile.TemporaryDirectory(prefix="gputally-") as folder:
+            maker = SummaryMaker(self._config, Path(folder))
+            while keys := [key for key, periods in self._owed.items() if periods]:
+                parcels = {key: parcel for key in keys if (parcel := self._parcel(key, maker))}
+                with _stop_deferred():
+                    for receipt in deliver(list(parcels.values())):
+                        key = list(parcels)[receipt.number]
+                        self._record(key, receipt.failure, settled=receipt.settled)
+        self._write_textfile()
+        return self._failures
+
+    def _owed_to(self, key: str) -> Iterator[SummaryPeriod]:
+        standing, topics = self._journal.standings[key], self._destinations[key].topics
+        standing.sent_to = {topic: day for topic, day in standing.sent_to.items() if topic in topics}
+        standing.backlog = 0
+        for topic in (topic for topic in TOPICS if topic in topics):
+            late = LATE_DATA_DAYS * self._is_a_bill(topic)  # it waits as the month's closing does
+            latest = latest_period(topic, last_finished(self._config, self._now) - late * ONE_DAY)
+            # Whoever is new starts with the latest one, however many days the archive has.
+            for period in periods_after(standing.sent_to.setdefault(topic, latest.first - ONE_DAY), latest):
+                if period.has_any(self._dates) and self._is_ready(period):
+                    standing.backlog += 1
+                    yield period
+
+    def _is_a_bill(self, topic: str) -> bool:
+        return topic == "monthly" and self._config.report.is_billed
+
+    def _is_ready(self, period: SummaryPeriod) -> bool:
+        """After an export that failed, the period's last days may be still to come."""
+        if self._is_a_bill(period.topic):
+            closed = self._config.archive.directory / bill_path(period.first, self._site)
+            return self._exported or closed.exists()
+        return self._exported or max(self._dates, default=datetime.date.min) >= period.last
+
+    def _parcel(self, key: str, maker: SummaryMaker) -> Parcel | None:
+        destination, period = self._destinations[key], self._owed[key][0]
+        try:
+            message = maker.message(period, destination.team)
+        except Exception as error:  # noqa: BLE001 - it must show on the page, and cost only this message
+            self._record(key, as_failure("notify", error), settled=False)
+            return None
+        if message:
+            return Parcel(destination.url, message)
+        self._say(f"No summary of {period} for {destination}: its team held no GPU.")
+        self._settle(key)
+        self._save()
+        return None
+
+    def _record(self, key: str, failure: Failure | None, *, settled: bool) -> None:
+        period, destination = self._owed[key][0], self._destinations[key]
+        if failure or key not in self._failed:  # a later success must not hide what is still owed
+            self._journal.standings[key].note(failure, self._now)
+        if settled:
+            self._settle(key)
+        else:
+            self._owed[key] = [other for other in self._owed[key] if other.topic != period.topic]
+        self._save()
+        if failure:
+            self._failed.add(key)
+            self._failures.append(f"The summary of {period} failed for {destination}: {failure}")
+        else:
+            self._say(f"Sent the summary of {period} to {destination}.")
+
+    def _settle(self, key: str) -> None:
+        period, standing = self._owed[key].pop(0), self._journal.standings[key]
+        standing.sent_to[period.topic] = period.last
+        standing.backlog -= 1
+
+    def _save(self) -> None:
+        self._journal.save(summaries_journal_path(self._config.archive))
+
+    def _write_textfile(self) -> None:
+        """After the export's own series, which it has just written."""
+        if not (path := self._config.archive.textfile):
+            return
+        registry, samples = CollectorRegistry(), self._journal.samples("summaries")
+        metrics = dict.fromkeys(metric for metric, _, _ in samples)
+        gauges = {
+            metric: Gauge(metric.name, metric.help, metric.labels, registry=registry) for metric in metrics
+        }
+        for metric, labels, value in samples:
+            gauges[metric].labels(*labels).set(value)
+        try:
+            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+            others = b"".join(line for line in lines if b"gputally_notify_" not in line)
+            write_whole(path, others + generate_latest(registry))
+        except OSError as error:
+            self._say(f"Cannot write {path} ({reason(error)}): make its folder writable.")
+
+
+@contextmanager
+def _stop_deferred() -> Iterator[None]:
+    """Let SIGTERM wait until the messages that have left are recorded, or they would be sent again."""
+    asked: list[int] = []
+    before = signal.signal(signal.SIGTERM, lambda number, frame: asked.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        if asked:
+            signal.raise_signal(signal.SIGTERM)
