@@ -148,13 +148,13 @@ def test_a_card_that_is_never_idle_is_not_taken_for_one_with_missing_samples(hos
         host.driver.advance(interval)
 
 
-def test_a_busy_card_takes_about_five_calls_a_second_and_few_process_lists(host):
+def test_a_busy_card_takes_about_seven_calls_a_second_and_few_process_lists(host):
     host = host(util=40, procs="0:7:1024,0:8:1024")
     host.run(5)
     before = host.driver.calls
     host.run(60)
     calls, lists = ((now - then) / 60 for now, then in zip(host.driver.calls, before, strict=True))
-    assert 4 < calls < 5.2
+    assert 6 < calls < 7.2  # pynvml asks twice for each kind of samples: first for their number
     assert 0 < lists < 0.35
 
 

@@ -8,7 +8,6 @@ import pynvml
 from gputally.sources.gpu.desktop import Client, hold_nothing, is_mps_server
 from gputally.sources.gpu.nvml.calls import Caller, Handle, valid_cursor
 from gputally.sources.gpu.nvml.process_list import ListedProcess, ProcessList
-from gputally.sources.gpu.nvml.samples import process_samples
 from gputally.sources.gpu.readings import GpuProcess
 
 # The lists are by far the slowest calls, and are read when the card's memory or its workers change. That
@@ -120,7 +119,14 @@ class Processes:
         work: dict[int, float] = {}
         counts: dict[int, int] = {}
         newest = 0
-        for sample in process_samples(handle, since):
+        try:
+            samples = pynvml.nvmlDeviceGetProcessUtilization(handle, since)
+        except pynvml.NVMLError as error:
+            # pynvml raises on a success with no samples too.
+            if error.value not in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND):
+                raise
+            samples = []
+        for sample in samples:
             pid, taken, percent = sample.pid, sample.timeStamp, sample.smUtil
             if pid and 0 < percent <= 100 and taken > since:  # a zombie's entry can be garbage
                 work[pid] = work.get(pid, 0.0) + percent / 100

@@ -5,8 +5,7 @@ from itertools import pairwise
 
 import pynvml
 
-from gputally.sources.gpu.nvml.calls import Caller, percent, valid_cursor
-from gputally.sources.gpu.nvml.samples import card_samples
+from gputally.sources.gpu.nvml.calls import Caller, Handle, percent, valid_cursor
 
 _FIRST_READING_MICROSECONDS = 1_000_000
 _PERIOD_SECONDS = (1 / 6, 1.0)  # the range that NVML documents
@@ -30,7 +29,7 @@ class Utilization:
         """The mean since the previous call, or the driver's current figure if it has no new samples."""
         since = valid_cursor(self._newest)
         seconds, self._read_at = 0.0 if self._read_at is None else now - self._read_at, now
-        answer = self._call(card_samples, since)
+        answer = self._call(_samples, since)
         samples = [(stamp, value) for stamp, value in answer or () if stamp > since and value <= 100]
         if samples:
             self._newest = samples[-1][0]
@@ -44,6 +43,15 @@ class Utilization:
             return sum(fresh) / len(fresh) / 100
         rates = self._call(pynvml.nvmlDeviceGetUtilizationRates)
         return None if rates is None else percent(rates.gpu)
+
+
+def _samples(handle: Handle, since: int) -> list[tuple[int, int]]:
+    """The timestamp and percentage of each sample newer than `since`, oldest first."""
+    try:
+        _, found = pynvml.nvmlDeviceGetSamples(handle, pynvml.NVML_GPU_UTILIZATION_SAMPLES, since)
+    except pynvml.NVMLError_NotFound:
+        return []
+    return sorted((each.timeStamp, each.sampleValue.uiVal) for each in found)
 
 
 class _BusyOnly:
