@@ -121,4 +121,5 @@ def test_interfaces_are_bounded_and_a_missing_procfs_is_named(tmp_path):
     write(tmp_path, {"net/dev": net_dev(**{f"tap{n}": (1, 1) for n in range(5000)})})
     assert len(HostReader(tmp_path, tmp_path).read().traffic) == MAX_INTERFACES
     [finding] = host.check(Config(host=HostConfig(procfs=tmp_path, sysfs=tmp_path)))
-    assert (finding.level, finding.fix) == (Level.FAILED, "set host.procfs to where /proc is mounted")
+    assert finding.level is Level.FAILED
+    assert finding.fix == "set host.procfs to where /proc is mounted, then restart gputally"

@@ -156,7 +156,8 @@ def test_a_card_with_no_power_reading_gives_no_energy_series_and_a_freed_card_no
     join.add([share(10, joules=None), share(99)], 0)
     growth = join.settle(serving(State.UP, "m"), 0)
     assert (amounts(growth, llm.GPU_USED), amounts(growth, llm.ENERGY)) == ([("m", 0.5)], [])
-    assert len(list(join.held_gpus())) == 1
+    names = [metric.name for metric, _, _ in join.held_gpus()]
+    assert names == ["gputally_llm_gpu_info", "gputally_llm_model_gpu_info"]
     join.add([], 1)
     join.settle(serving(State.UP, "m"), 1)
     assert list(join.held_gpus()) == []

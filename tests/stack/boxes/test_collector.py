@@ -5,6 +5,7 @@ import socket
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.rigs import logs, nvml
@@ -28,7 +29,8 @@ def lines(visit, selector):
 
 
 def test_every_box_is_there_once_and_one_that_dies_is_unknown_with_the_reason_until_it_is_back(user, browser):
-    require("prometheus")
+    (binary := user.home / "start-prometheus").write_text(f'#!/bin/sh\nexec {require("prometheus")} "$@"\n')
+    binary.chmod(0o755)
     far = user.enter_context(User(user.home / "far"))
     server = far.enter_context(LlamaServer(far.home, "--alias", "<b>chat"))
     (far.home / "passwd").write_text(f"bob:x:{os.getuid()}:0::/:/bin/sh\n")
@@ -40,7 +42,7 @@ def test_every_box_is_there_once_and_one_that_dies_is_unknown_with_the_reason_un
     )
     driver = nvml.simulated(gpus=2, box=2, util="40,0", procs=f"0:{server.pid}:2048")
     exporter, address, never = far.serve(env=driver), f"127.0.0.1:{far.port}", f"127.0.0.1:{free_port()}"
-    user.configure(up={"targets": [address, never, f"127.0.0.1:{user.port}"]})
+    user.configure(up={"binary": binary, "targets": [address, never, f"127.0.0.1:{user.port}"]})
     stack = user.start("up", env=nvml.simulated(gpus=1))
     with browser.visit(stack.url) as visit:
         free = f"{nvml.MODEL} 0% 0.0 / 80 GiB 32 °C 70 W nobody"
@@ -69,6 +71,12 @@ def test_every_box_is_there_once_and_one_that_dies_is_unknown_with_the_reason_un
         far.serve(env=driver)
         wait_until(lambda: visit.page.inner_text("#held") == "1 of 3")
         wait_until(lambda: f"box {address}" not in visit.page.inner_text("#problems"))
+
+        binary.write_text("#!/bin/sh\necho 'err=the disk is full'\nexit 1\n")
+        next(one for one in psutil.Process(stack.pid).children() if one.name() == "prometheus").kill()
+        wait_until(lambda: "the disk is full" in visit.page.inner_text("#problems"))
+        assert lines(visit, "#problems .finding")[0].startswith("failed prometheus: it ended")
+        wait_until(lambda: visit.page.inner_text("#held") == "0 of 1, and 2 unknown")
         assert visit.problems == []
     assert "numpy" not in Path(f"/proc/{stack.pid}/maps").read_text()
 
@@ -101,3 +109,18 @@ def test_on_anothers_prometheus_a_large_fleet_has_a_row_for_each_box_and_is_unkn
         wait_until(lambda: visit.page.inner_text("#held") == "unknown of 8")
         assert "nobody" not in visit.text
     assert "numpy" not in Path(f"/proc/{stack.pid}/maps").read_text()
+
+
+def test_on_anothers_prometheus_this_box_is_there_once_and_others_troubles_are_told_with_nobody_looking(user):
+    far = user.enter_context(User(user.home / "far"))
+    driver = nvml.Control(far.home, gpus=1, box=2)
+    exporter, address = far.serve(env=driver.env), f"127.0.0.1:{far.port}"
+    server = Prometheus(user.home / "prometheus", targets=[address, f"localhost:{user.port}"])
+    user.enter_context(server).wait_until(lambda: server.query("gputally_gpu_up"))
+    stack = user.start("up", "--prometheus", server.url, env=nvml.simulated(gpus=2))
+    driver.set(faults="lost 0")
+    stack.wait_until(lambda: f"box {address}: its gpu collector fails" in stack.output)
+    exporter.kill()
+    stack.wait_until(lambda: f"box {address}: Prometheus cannot scrape it (dial tcp" in stack.output)
+    page = wait_until(lambda: "1 unknown" in (text := http.get(stack.url, timeout=30).text) and text)
+    assert (page.count('class="row gpu"'), "?box=localhost" in page) == (3, False)

@@ -43,7 +43,7 @@ class BoxesCollector:
         self._ours = config.up.start_prometheus
         self._listed = {target.address for target in config.up.targets}
         self._alone = self._ours and not self._listed
-        self._every = config.up.scrape_interval if self._ours else 15.0
+        self._every = config.up.scrape_interval
         host, address = socket.gethostname(), config.web.listen_address.from_this_host
         self._own_names = {host, f"{host}:{address.port}", str(address)}
         self.interval = 1.0
@@ -70,9 +70,8 @@ class BoxesCollector:
                 findings = self._findings(client)
         except Failure as failure:
             self._states = {}
-            text = f"which are down is unknown. {failure.cause}"
-            # The collector named prometheus fails for this, so that one alert is enough.
-            return [Finding(Level.WARNING, "boxes", text, failure.fix)]
+            # No failure, and no fix: the collector named prometheus has both.
+            return [Finding(Level.WARNING, "boxes", f"their state is unknown. {failure.cause}")]
         if self._failure:
             text = f"their figures cannot be read. {self._failure.cause}"
             findings.append(Finding(Level.WARNING, "boxes", text, self._failure.fix))

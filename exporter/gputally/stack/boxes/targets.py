@@ -14,7 +14,12 @@ _ENTRY = "in its entry in up.targets, then restart gputally"
 # What an error says, and the fixes for our own Prometheus and for another.
 _FIXES = (
     (
-        r"\b40[13]\b",
+        r"HTTP response to HTTPS|not look like a TLS",
+        f"write http:// {_ENTRY}",
+        "set its scrape job's scheme to http",
+    ),
+    (
+        "HTTP status 40[13]",
         f"set the right username and password_file {_ENTRY}",
         "give its scrape job the right password",
     ),
@@ -22,11 +27,6 @@ _FIXES = (
         r"x509|tls:|certificate",
         f"check the host name, ca_file and cert_file {_ENTRY}",
         "check its scrape job's tls_config",
-    ),
-    (
-        r"HTTP response to HTTPS",
-        f"write http:// {_ENTRY}",
-        "set its scrape job's scheme to http",
     ),
     (
         r"no such host|lookup ",

@@ -38,11 +38,12 @@ def chosen_targets(config: Config, addresses: Sequence[str]) -> list[Target]:
         own = [target for target in listed if is_this_box(target, config.web.listen_address)]
         return [own[0] if own else _own_target(config), *(target for target in listed if target not in own)]
     chosen = {}
-    for text in addresses:
+    for place, text in enumerate(addresses, 1):
         try:
             named = Target(url=parse_exporter_url(text))
-        except ValueError as error:
-            raise UsageFailure(f"Cannot use an exporter's address: {error}.") from None
+        except ValueError:  # it is not quoted, since it may hold a password
+            fix = "write it like gpu2, gpu2:10476 or https://gpu2:10476, and put any password in up.targets"
+            raise UsageFailure(f"Argument {place} is not an exporter's address", fix) from None
         entries = (
             entry
             for entry in listed
