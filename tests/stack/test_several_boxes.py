@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gputally.common.values import Address
-from gputally.config.up import Target, parse_exporter_url
+from gputally.config.up import TargetConfig, parse_exporter_url
 from gputally.stack.scrape_config import other_boxes
 from tests.rigs.programs import ROOT, isolated, require
 
@@ -42,7 +42,7 @@ def test_a_target_is_read_as_people_write_it(typed, url):
     ],
 )
 def test_no_exporter_is_scraped_under_two_names(listening, targets, kept):
-    others = other_boxes([Target(url=f"http://{each}") for each in targets], Address(listening, 7))
+    others = other_boxes([TargetConfig(url=f"http://{each}") for each in targets], Address(listening, 7))
     assert [target.address for target in others] == kept
 
 

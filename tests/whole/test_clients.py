@@ -9,13 +9,12 @@ import pytest
 
 from gputally.series.http import BUCKETS
 from tests.rigs import nvml
-from tests.rigs.clock import ShiftedClock
+from tests.rigs.clock import ShiftedClock, zone_where_it_is_noon
 from tests.rigs.llama import LlamaServer, complete
 from tests.rigs.nginx import Nginx
 from tests.rigs.programs import ROOT, free_port, wait_until
 from tests.rigs.prometheus import instant
 from tests.rigs.user import http
-from tests.whole.test_end_to_end import zone_where_it_is_noon
 
 KEYS = {"research": "tulip-one", "support": "tulip-two", "unnamed": "tulip-three"}
 FORMAT = '\'"$request" $status $request_time "$upstream_response_time" "$http_authorization"\''

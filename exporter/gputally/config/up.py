@@ -28,7 +28,7 @@ def parse_exporter_url(text: str) -> str:
 
 
 @section
-class Target(Credentials):
+class TargetConfig(Credentials):
     url: Annotated[str, parse_exporter_url] = setting("`host`, `host:port` or `https://host:port`.")
 
     @property
@@ -38,7 +38,7 @@ class Target(Credentials):
 
 
 @section
-class Alertmanager(Credentials):
+class AlertmanagerConfig(Credentials):
     url: Annotated[str, _parse_plain_url] = setting("Such as `http://127.0.0.1:9093`.")
 
 
@@ -53,9 +53,9 @@ class UpConfig:
     binary: str = setting("The program, by path or on PATH: `--prometheus.binary`.", default="prometheus")
     scrape_interval: Duration = setting("How often it scrapes the exporters, from 1s to 1m.", default=15.0)
     retention: Duration = setting("How long it keeps samples.", default=400 * 86400.0)
-    targets: tuple[Target, ...] = setting("Other boxes' exporters to scrape.", default=())
+    targets: tuple[TargetConfig, ...] = setting("Other boxes' exporters to scrape.", default=())
     rules_dir: Path | None = setting("A folder of rule files, in place of the built-in ones.", default=None)
-    alertmanager: tuple[Alertmanager, ...] = setting("Alertmanagers to send alerts to.", default=())
+    alertmanager: tuple[AlertmanagerConfig, ...] = setting("Alertmanagers to send alerts to.", default=())
 
     def __post_init__(self) -> None:
         if not 1 <= self.scrape_interval <= 60:

@@ -10,7 +10,7 @@ from gputally.common.values import quoted
 from gputally.history import bins as history_bins
 from gputally.history.bins import Binned, Bins, Scrape
 from gputally.history.metrics import METRIC_TYPES, Formula, MetricType, Term
-from gputally.history.totals import Sums, Total, Values
+from gputally.history.totals import InstanceTotals, Total, Values
 from gputally.query import selectors
 from gputally.query.client import Client
 from gputally.query.progress import shown
@@ -110,7 +110,7 @@ class _Batch:
         self._client, self._narrowing, self._bins = client, selector, bins
         self._pool, self._targets = f"pool={string(pool)}", one_of("instance", targets)
 
-    def read(self, kind: MetricType) -> Iterator[tuple[str, Sums]]:
+    def read(self, kind: MetricType) -> Iterator[tuple[str, InstanceTotals]]:
         done: set[str] = set()
         for formula in kind.formulas:
             if not (scraped := {name: each for name, each in self._scrapes(formula) if name not in done}):
@@ -159,7 +159,7 @@ def _name(labels: Labels) -> str:
 
 def _sums(
     kind: MetricType, formula: Formula, bins: Bins, scrapes: list[Scrape], series: dict[Term, list[Series]]
-) -> Sums:
+) -> InstanceTotals:
     def amounts(terms: Iterable[Term]) -> list[float]:
         parts = []
         for term in terms:
@@ -184,4 +184,4 @@ def _sums(
         for bound, own in by_bound.items()
         if bound is not None
     }
-    return Sums(sums, history_bins.spans_of(bins, scrapes), buckets)
+    return InstanceTotals(sums, history_bins.spans_of(bins, scrapes), buckets)

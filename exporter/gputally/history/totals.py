@@ -14,7 +14,7 @@ Values = list[float | None]
 Buckets = Mapping[float, Sequence[float]]  # for each bound of a histogram, the requests up to it in each bin
 
 
-class Sums(NamedTuple):
+class InstanceTotals(NamedTuple):
     """What one instance counted."""
 
     binned: Binned
@@ -32,7 +32,7 @@ class Total:
         self._spans: list[tuple[float, float]] = []
         self._buckets: dict[float, list[float]] = {}
 
-    def add(self, sums: Sums) -> tuple[Values, float | None]:
+    def add(self, sums: InstanceTotals) -> tuple[Values, float | None]:
         """Returns the instance's own figures: in each bin, and over the period."""
         if self._kind.percentile:
             for bound, counts in sums.buckets.items():

@@ -4,7 +4,7 @@ import re
 
 from gputally.common.values import format_duration
 from gputally.query.period import Period
-from gputally.reports.fleet import Offer
+from gputally.reports.fleet import PricedModel
 from gputally.reports.wording import short_number, shortened
 from gputally.reports.workloads import Workload, WorkloadKey
 
@@ -47,7 +47,7 @@ class Advice:
             "on the others: ask for fewer."
         )
 
-    def oversized(self, key: WorkloadKey, workload: Workload, offer: Offer) -> str:
+    def oversized(self, key: WorkloadKey, workload: Workload, offer: PricedModel) -> str:
         use, gib = workload.awake_used_hours / workload.awake_hours, (workload.peak_memory_bytes or 0) / GIB
         share = "under 1%" if use < 0.01 else f"{use:.0%}"
         return (

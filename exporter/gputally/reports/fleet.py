@@ -35,7 +35,7 @@ class Demand:
             yield {**row, **{key: tidy(amount) for key, amount in figures.items()}}
 
 
-class Offer(NamedTuple):
+class PricedModel(NamedTuple):
     price: float  # the mean over the period's observed hours
     memory_bytes: float
     gpu_model: str
@@ -57,8 +57,8 @@ class Catalogue:
                 self._hours[memory, row.gpu_model] += row.observed_gpu_hours
                 self._costs[memory, row.gpu_model] += row.observed_gpu_hours * row.price
 
-    def cheapest(self, memory_bytes: float, *, other_than: str) -> Offer | None:
+    def cheapest(self, memory_bytes: float, *, other_than: str) -> PricedModel | None:
         """Of those that have that much memory."""
-        offers = (Offer(self._costs[card] / hours, *card) for card, hours in self._hours.items())
+        offers = (PricedModel(self._costs[card] / hours, *card) for card, hours in self._hours.items())
         fitting = (one for one in offers if one.memory_bytes >= memory_bytes and one.gpu_model != other_than)
         return min(fitting, default=None)

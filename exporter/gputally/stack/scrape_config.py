@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from gputally.common.errors import UsageFailure
 from gputally.common.values import Address, format_duration
-from gputally.config.up import Alertmanager, Target, UpConfig
+from gputally.config.up import AlertmanagerConfig, TargetConfig, UpConfig
 from gputally.rule_files import OWN_SOURCE, rule_files
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,11 @@ MAX_SCRAPE_SIZE = "64MB"
 
 
 def scrape_settings(
-    config: UpConfig, own: Address, token: str | None, others: Sequence[Target], labels: Mapping[str, str]
+    config: UpConfig,
+    own: Address,
+    token: str | None,
+    others: Sequence[TargetConfig],
+    labels: Mapping[str, str],
 ) -> dict[str, object]:
     """The content of prometheus.yml. `own` is this box's exporter, which may ask for `token`."""
     interval = format_duration(config.scrape_interval)
@@ -42,7 +46,7 @@ def scrape_settings(
     }
 
 
-def other_boxes(targets: Sequence[Target], own: Address) -> Iterator[Target]:
+def other_boxes(targets: Sequence[TargetConfig], own: Address) -> Iterator[TargetConfig]:
     """The targets, less any that is this box's exporter or an earlier target by another name.
 
     So one file can list every box, and no request or token is counted twice.
@@ -61,7 +65,7 @@ def other_boxes(targets: Sequence[Target], own: Address) -> Iterator[Target]:
             yield target
 
 
-def is_this_box(target: Target, own: Address) -> bool:
+def is_this_box(target: TargetConfig, own: Address) -> bool:
     """Whether a target is the exporter that listens on `own`."""
     parts = urlsplit(target.url)
     return parts.port == own.port and any(_reaches_us(ip, own) for ip in _resolved(parts.hostname or ""))
@@ -96,7 +100,7 @@ def _rules(folder: Path | None) -> list[Path]:
     )
 
 
-def _scrape_job(target: Target) -> dict[str, object]:
+def _scrape_job(target: TargetConfig) -> dict[str, object]:
     """Each target is a job of its own, for its own password, and they all share one `job` label."""
     parts = urlsplit(target.url)
     return {
@@ -108,12 +112,12 @@ def _scrape_job(target: Target) -> dict[str, object]:
     }
 
 
-def _alertmanager(server: Alertmanager) -> dict[str, object]:
+def _alertmanager(server: AlertmanagerConfig) -> dict[str, object]:
     parts = urlsplit(server.url)
     return {"path_prefix": parts.path, "static_configs": [{"targets": [parts.netloc]}], **_connection(server)}
 
 
-def _connection(server: Target | Alertmanager) -> dict[str, Any]:
+def _connection(server: TargetConfig | AlertmanagerConfig) -> dict[str, Any]:
     """Prometheus is given the secrets' files, and reads them itself."""
 
     def readable(path: Path) -> str:

@@ -16,7 +16,7 @@ class Cell(NamedTuple):
     style: str  # its classes
 
 
-class Line(NamedTuple):
+class GridRow(NamedTuple):
     row: Row
     cells: list[Cell]
     split: dict[str, float]  # its GPU-hours by state, as percentages of the longest line's
@@ -26,7 +26,7 @@ class PageTable(NamedTuple):
     title: str
     groups: list[tuple[str, int]]  # a heading over several columns, and how many
     heads: list[Cell]
-    lines: list[Line]
+    lines: list[GridRow]
     left_out: int
     total: list[Cell]  # empty where it has none
 
@@ -46,8 +46,10 @@ def page_table(table: Table, most: int | None = None, *, total: Row | None = Non
         )
         return list(map(_cell, texts, columns))
 
-    def line(row: Row, split: dict[str, float]) -> Line:
-        return Line(row, cells(row), {state: 100 * part / longest for state, part in split.items() if part})
+    def line(row: Row, split: dict[str, float]) -> GridRow:
+        return GridRow(
+            row, cells(row), {state: 100 * part / longest for state, part in split.items() if part}
+        )
 
     return PageTable(
         title=table.title,

@@ -26,7 +26,7 @@ _DISPLAY_SERVERS = frozenset(
 )
 
 
-class Client(NamedTuple):
+class CardProcess(NamedTuple):
     """A process on a card, as the driver describes it."""
 
     command: str  # it may have a path and arguments
@@ -44,7 +44,7 @@ def is_mps_server(command: str) -> bool:
     return _program(command) == MPS_SERVER
 
 
-def hold_nothing(clients: Sequence[Client]) -> list[bool]:
+def hold_nothing(clients: Sequence[CardProcess]) -> list[bool]:
     """For each of a card's processes, whether it is part of a desktop, or an MPS server that only waits."""
     has_desktop = any(
         each.draws and (not each.computes or is_display_server(each.command)) for each in clients
@@ -61,7 +61,7 @@ def deciding_words(command: str) -> str:
     return f"browser {_BROWSER_FLAG}" if _BROWSER_FLAG in command else ""
 
 
-def _holds_nothing(client: Client, has_desktop: bool) -> bool:
+def _holds_nothing(client: CardProcess, has_desktop: bool) -> bool:
     memory, utilization = client.memory_bytes, client.utilization or 0
     light = (memory or 0) < RENDERER_MEMORY_BYTES and utilization < RENDERER_UTILIZATION
     small = memory is not None and memory < TOOLKIT_MEMORY_BYTES

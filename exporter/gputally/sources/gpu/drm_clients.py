@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gputally.sources.gpu.desktop import Client, hold_nothing, is_display_server
+from gputally.sources.gpu.desktop import CardProcess, hold_nothing, is_display_server
 from gputally.sources.gpu.drm_descriptors import Descriptor, Descriptors
 from gputally.sources.gpu.fdinfo import DrmClient, busiest_engine, busy_shares, never_backwards, parse_fdinfo
 from gputally.sources.gpu.readings import GpuProcess
@@ -98,7 +98,7 @@ class DrmClients:
                 share = busiest_engine(shares[key] for key in keys) if counted else None
                 computes = headless or any(client.has_computed for client in clients)
                 draws = not computes or is_display_server(commands[pid])
-                [display] = hold_nothing([Client(commands[pid], draws, computes, memory, share)])
+                [display] = hold_nothing([CardProcess(commands[pid], draws, computes, memory, share)])
                 yield GpuProcess(pid=pid, memory_bytes=memory, utilization=share, display=display)
 
     def _open(self, nodes: Collection[str]) -> list[Descriptor]:

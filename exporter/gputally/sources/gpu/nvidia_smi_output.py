@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from msgspec.structs import replace
 
-from gputally.sources.gpu.desktop import Client, hold_nothing
+from gputally.sources.gpu.desktop import CardProcess, hold_nothing
 from gputally.sources.gpu.readings import GpuIdentity, GpuInstance, GpuProcess, GpuReading
 from gputally.sources.gpu.tools import first_known, number, ratio, size
 from gputally.sources.small_files import whole_number
@@ -119,7 +119,7 @@ def _report_reading(gpu: ElementTree.Element, instances: dict[int, GpuInstance])
             instance_id = whole_number(process.findtext("gpu_instance_id", ""))
             memory = size(process.findtext("used_memory"))
             command, kind = process.findtext("process_name", ""), process.findtext("type", "")
-            clients.append(Client(command, "G" in kind, kind != "G", memory, None))
+            clients.append(CardProcess(command, "G" in kind, kind != "G", memory, None))
             processes.append(
                 GpuProcess(
                     pid=pid,

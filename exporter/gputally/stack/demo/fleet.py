@@ -65,7 +65,7 @@ HEALTHY = GpuHealth(ecc_errors=ErrorCounts(0, 0), repair_pending=False, repair_f
 Use = Callable[[Moment], float | None]  # the utilisation that a workload causes; None while it is away
 
 
-class Workload(NamedTuple):
+class SimulatedWorkload(NamedTuple):
     holder: Holder
     gpus: tuple[int, ...]
     memory: float  # of each card
@@ -99,42 +99,42 @@ def _office_hours(now: Moment) -> float | None:
 
 
 WORKLOADS = (
-    Workload(
+    SimulatedWorkload(
         _held("kubernetes", "ml-train", "pretrain-0"),
         (0, 1, 2, 3),
         0.9,
         _shifts("pretrain", 5, present=0.88, low=0.88, high=0.97),
     ),
-    Workload(
+    SimulatedWorkload(
         _held("kubernetes", "ml-finetune", "sweep-0"),
         (4,),
         0.6,
         _shifts("sweep", 3, present=0.75, low=0.35, high=0.8),
     ),
-    Workload(
+    SimulatedWorkload(
         _held("kubernetes", "ml-finetune", "score-small"),
         (5,),
         0.08,
         _shifts("score", 3, present=0.3, low=0.08, high=0.16),
     ),
-    Workload(_held("kubernetes", "notebooks", "jupyter-scratch"), (8,), 0.7, _forgotten),
-    Workload(_held("kubernetes", "notebooks", "jupyter-plots"), (9,), 0.2, _office_hours),
-    Workload(
+    SimulatedWorkload(_held("kubernetes", "notebooks", "jupyter-scratch"), (8,), 0.7, _forgotten),
+    SimulatedWorkload(_held("kubernetes", "notebooks", "jupyter-plots"), (9,), 0.2, _office_hours),
+    SimulatedWorkload(
         _held("slurm", "batch", "embed"), (10,), 0.5, _shifts("embed", 4, present=0.7, low=0.6, high=0.9)
     ),
-    Workload(_held("slurm", "analytics", "forecast"), (11,), 0.3, lambda _: 0.5, SLICES[0].uuid),
-    Workload(_held("slurm", "analytics", "classify"), (11,), 0.2, _office_hours, SLICES[1].uuid),
-    Workload(
+    SimulatedWorkload(_held("slurm", "analytics", "forecast"), (11,), 0.3, lambda _: 0.5, SLICES[0].uuid),
+    SimulatedWorkload(_held("slurm", "analytics", "classify"), (11,), 0.2, _office_hours, SLICES[1].uuid),
+    SimulatedWorkload(
         _held("container", "render-farm", "blender"),
         (13, 15),
         0.4,
         _shifts("render", 2, present=0.45, low=0.7, high=0.95),
         unused_gpus=(15,),
     ),
-    Workload(
+    SimulatedWorkload(
         _held("kubernetes", "ci", "gpu-tests"), (14,), 0.1, _shifts("ci", 1, present=0.4, low=0.05, high=0.3)
     ),
-    *(Workload(each.holder, (each.gpu,), 0.88, each.load) for each in BACKENDS),
+    *(SimulatedWorkload(each.holder, (each.gpu,), 0.88, each.load) for each in BACKENDS),
 )
 
 

@@ -13,7 +13,7 @@ from gputally.expose.web.server import HttpRequest, HttpResponse
 from gputally.query.asked import ask
 from gputally.stack.report_pages import views
 from gputally.stack.report_pages.archived import open_archived
-from gputally.stack.report_pages.maker import Job, ReportMaker, Result, TooBusy
+from gputally.stack.report_pages.maker import ReportJob, ReportMaker, Result, TooBusy
 from gputally.stack.report_pages.order import NAMES, TODAY, WEEK, Order, read_order
 
 PAGE_WAIT_SECONDS = 3.0
@@ -65,7 +65,7 @@ class ReportPages:
         except TooBusy:
             return views.message_page(self._config, _TOO_BUSY, bar)
 
-    def _outcome(self, job: Job, bar: str, now: float) -> HttpResponse:
+    def _outcome(self, job: ReportJob, bar: str, now: float) -> HttpResponse:
         if not job.done.is_set():
             state = "being made" if job.running else "waiting for its turn"
             waited = timedelta(seconds=round(time.monotonic() - job.ordered_at))

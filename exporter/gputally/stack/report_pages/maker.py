@@ -48,7 +48,7 @@ class TooBusy(Exception):
 
 
 @dataclass
-class Job:
+class ReportJob:
     task: Task
     ordered_at: float = field(default_factory=time.monotonic)
     wanted_at: float = field(default_factory=time.monotonic)
@@ -74,7 +74,7 @@ class ReportMaker:
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment
         self._folder = tempfile.TemporaryDirectory(prefix="gputally-", ignore_cleanup_errors=True)
-        self._jobs: dict[Order, Job] = {}
+        self._jobs: dict[Order, ReportJob] = {}
         self._count, self._closed = 0, False
         self._lock = threading.Lock()
         self._turn = threading.Semaphore(MAX_RUNNING)
@@ -84,7 +84,7 @@ class ReportMaker:
         self._folder.cleanup()
 
     @contextmanager
-    def job(self, order: Order, navigation: str) -> Iterator[Job]:
+    def job(self, order: Order, navigation: str) -> Iterator[ReportJob]:
         """The order's job, whose file stays for the length of the `with` block. Raises TooBusy."""
         with self._lock:
             self._drop_old()
@@ -105,16 +105,16 @@ class ReportMaker:
                 del self._jobs[order]
                 Path(job.task.path).unlink(missing_ok=True)
 
-    def _start(self, order: Order, navigation: str) -> Job:
+    def _start(self, order: Order, navigation: str) -> ReportJob:
         if len(self._jobs) >= MAX_JOBS:
             raise TooBusy
         self._count += 1
         path = Path(self._folder.name, f"{self._count}.{order.ending}")
-        job = self._jobs[order] = Job(Task(order, str(path), navigation))
+        job = self._jobs[order] = ReportJob(Task(order, str(path), navigation))
         threading.Thread(target=self._work, args=(job,), name="report", daemon=True).start()
         return job
 
-    def _work(self, job: Job) -> None:
+    def _work(self, job: ReportJob) -> None:
         with self._turn:
             began = time.monotonic()
             is_wanted = job.requests or began - job.wanted_at < FORGOTTEN_SECONDS

@@ -18,7 +18,7 @@ import urllib3
 from gputally.common.errors import Failure, UsageFailure, reason
 from gputally.config import Config
 from gputally.config.report import ReportConfig
-from gputally.config.up import Target, parse_exporter_url
+from gputally.config.up import TargetConfig, parse_exporter_url
 from gputally.expose.status.view import BoxView, Problem, each_gpu_once
 from gputally.expose.web.config_file import read_web_settings
 from gputally.query.session import open_session
@@ -31,7 +31,7 @@ MAX_REPLY_BYTES = 16 << 20
 _ENTRY = "give it an entry in up.targets with"
 
 
-def chosen_targets(config: Config, addresses: Sequence[str]) -> list[Target]:
+def chosen_targets(config: Config, addresses: Sequence[str]) -> list[TargetConfig]:
     """Those named, or else this box and `up.targets`. An entry there lends its TLS and password settings."""
     listed = config.up.targets
     if not addresses:
@@ -40,7 +40,7 @@ def chosen_targets(config: Config, addresses: Sequence[str]) -> list[Target]:
     chosen = {}
     for place, text in enumerate(addresses, 1):
         try:
-            named = Target(url=parse_exporter_url(text))
+            named = TargetConfig(url=parse_exporter_url(text))
         except ValueError:  # it is not quoted, since it may hold a password
             fix = "write it like gpu2, gpu2:10476 or https://gpu2:10476, and put any password in up.targets"
             raise UsageFailure(f"Argument {place} is not an exporter's address", fix) from None
@@ -54,16 +54,20 @@ def chosen_targets(config: Config, addresses: Sequence[str]) -> list[Target]:
     return list(chosen.values())
 
 
-def _own_target(config: Config) -> Target:
+def _own_target(config: Config) -> TargetConfig:
     address = config.web.listen_address.from_this_host
     tls = config.web.config_file and read_web_settings(config.web.config_file).tls_server_config
-    return Target(url=f"https://{address}", ca_file=tls.cert_file) if tls else Target(url=f"http://{address}")
+    return (
+        TargetConfig(url=f"https://{address}", ca_file=tls.cert_file)
+        if tls
+        else TargetConfig(url=f"http://{address}")
+    )
 
 
 class WatchedExporters:
     """Reads each in the background, so that one which hangs holds up no other."""
 
-    def __init__(self, targets: Sequence[Target], report: ReportConfig) -> None:
+    def __init__(self, targets: Sequence[TargetConfig], report: ReportConfig) -> None:
         self._report = report
         self._polled = {
             target.address: Polled(
@@ -106,7 +110,7 @@ def _priced(box: BoxView, report: ReportConfig) -> BoxView:
 
 
 class _Exporter:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: TargetConfig) -> None:
         self._target = target
 
     def read(self) -> BoxView:

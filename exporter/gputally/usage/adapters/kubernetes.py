@@ -11,7 +11,7 @@ from gputally.query.replies import Labels
 from gputally.usage.adapters import hami
 from gputally.usage.adapters.devices import Cells, sampled
 from gputally.usage.adapters.labels import exported, first_of, target_of
-from gputally.usage.adapters.schedulers import MAX_AMOUNT, Level, levels
+from gputally.usage.adapters.schedulers import MAX_AMOUNT, JobGauge, levels
 from gputally.usage.feed import Feed
 from gputally.usage.grid import Array, Grid, added, grouped
 from gputally.usage.model import POD, Adapter, Booking, Evidence, Holder, Node, Offer, Schedule
@@ -144,7 +144,7 @@ def _ended_samples(feed: Feed, requested: list[Track]) -> dict[_Pod, float]:
     return dict(ended)
 
 
-def _held(asked: dict[_Request, Level], ended: dict[_Pod, float]) -> Iterator[tuple[_Request, int, Array]]:
+def _held(asked: dict[_Request, JobGauge], ended: dict[_Pod, float]) -> Iterator[tuple[_Request, int, Array]]:
     """A pod holds the sum of its containers or its largest init container, from binding to its end."""
     bound = {request.pod for request in asked if request.node}
     for requests in grouped(asked, lambda request: request[:3]).values():
@@ -173,7 +173,7 @@ def _queued(
     return queued
 
 
-def _alive(level: Level, ended: float) -> tuple[int, Array]:
+def _alive(level: JobGauge, ended: float) -> tuple[int, Array]:
     """A finished pod keeps its requests until it is deleted, so its last samples are the ended ones."""
     if not ended:
         return level.first, level.amount

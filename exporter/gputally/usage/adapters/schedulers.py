@@ -16,7 +16,7 @@ _SCRAPER = ("cluster", "job", "instance", "service", *REPLICA_LABELS)
 K = TypeVar("K", bound=Hashable)
 
 
-class Level(NamedTuple):
+class JobGauge(NamedTuple):
     """A gauge of one job, from its first cell to its last."""
 
     first: int
@@ -30,7 +30,7 @@ class Level(NamedTuple):
 
 def levels(
     grid: Grid, tracks: Iterable[Track], job_of: Callable[[Labels], K], always: Sequence[Track] = ()
-) -> dict[K, Level]:
+) -> dict[K, JobGauge]:
     """A job is there for its share of the scrapes of those targets that show it.
 
     `always` are series that never end, which tell how many scrapes there were.
@@ -49,7 +49,7 @@ def levels(
     for job, keys in grouped(sums, lambda key: key[0]).items():
         first, (_, amounts, samples) = added([sums[key] for key in keys])
         chances = sum(scrapes[scraper][first : first + len(amounts)] for _, scraper in keys)
-        found[job] = Level(first, ratio(amounts, chances), samples)
+        found[job] = JobGauge(first, ratio(amounts, chances), samples)
     return found
 
 

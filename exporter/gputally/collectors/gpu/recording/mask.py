@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gputally.collectors.gpu.recording.file import SEPARATOR, Round, Totals
 from gputally.sources.gpu.desktop import deciding_words
-from gputally.sources.gpu.nvml.tape import Answer
+from gputally.sources.gpu.nvml.tape import DriverAnswer
 from gputally.sources.owners.model import UNKNOWN, Owner
 
 # The words that kernels, systemd, runtimes and schedulers put in a cgroup's path. Any other is masked.
@@ -49,7 +49,7 @@ class Mask:
             f"{number if number.isdigit() else 0}:{_WORD.sub(self._word, rest)}" for number, _, rest in lines
         )
 
-    def _answer(self, question: str, answer: Answer) -> Answer:
+    def _answer(self, question: str, answer: DriverAnswer) -> DriverAnswer:
         if "UUID" in question or "Serial" in question:
             mask = self._uuid
         elif "ProcessName" in question:

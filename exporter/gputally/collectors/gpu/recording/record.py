@@ -11,7 +11,7 @@ from gputally.collectors.gpu.recording.compare import compare, verdict
 from gputally.collectors.gpu.recording.file import Cgroup, Recording, Round, write_recording
 from gputally.collectors.gpu.recording.load import DEADLINE_SECONDS, Load, free_card, judge
 from gputally.collectors.gpu.recording.mask import Mask
-from gputally.collectors.gpu.recording.session import Session
+from gputally.collectors.gpu.recording.session import RecordingSession
 from gputally.common.blocking import BlockingCall, run_together
 from gputally.common.errors import Failure, as_failure
 from gputally.common.findings import Finding, Level
@@ -55,7 +55,7 @@ class _Host:
     """Reads the cards a round at a time, and keeps everything that goes into the recording."""
 
     def __init__(self, config: Config, owners: OwnerDirectory) -> None:
-        self.owners, self.recorder, self.session = owners, Recorder(), Session()
+        self.owners, self.recorder, self.session = owners, Recorder(), RecordingSession()
         self.rounds: list[Round] = []
         self._procfs = config.host.procfs
         self._cgroups: dict[int, str] = {}

@@ -20,7 +20,7 @@ _COUNTERS = (
 )
 
 
-class Session:
+class RecordingSession:
     """The cards are read in turn on one thread, so that the calls come in the same order each time."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Session:
 
 def replay(recording: Recording) -> Totals:
     """What today's reader and ledger count from a recording. It needs no library. Raises Failure."""
-    player, session = Player([each.answers for each in recording.rounds]), Session()
+    player, session = Player([each.answers for each in recording.rounds]), RecordingSession()
     with player.installed():
         try:
             for player.round, each in enumerate(recording.rounds):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pynvml
 
-from gputally.sources.gpu.desktop import Client, hold_nothing, is_mps_server
+from gputally.sources.gpu.desktop import CardProcess, hold_nothing, is_mps_server
 from gputally.sources.gpu.nvml.calls import Caller, Handle, valid_cursor
 from gputally.sources.gpu.nvml.process_list import ListedProcess, ProcessList
 from gputally.sources.gpu.readings import GpuProcess
@@ -85,7 +85,7 @@ class Processes:
         # NVML credits the work of an MPS server's clients to the server, so their own is unknown.
         listed = [each for each in found.values() if not (clients and is_mps_server(commands[each.pid]))]
         described = [
-            Client(
+            CardProcess(
                 commands[pid],
                 pid in drawing,
                 pid in computing,

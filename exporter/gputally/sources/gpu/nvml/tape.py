@@ -17,7 +17,7 @@ import pynvml
 Function = Callable[..., int]
 
 
-class Answer(msgspec.Struct, frozen=True, array_like=True):
+class DriverAnswer(msgspec.Struct, frozen=True, array_like=True):
     """What one call returned and wrote."""
 
     status: Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
@@ -26,7 +26,7 @@ class Answer(msgspec.Struct, frozen=True, array_like=True):
 
 
 # The answers of one round, in order, by question: the function's name, then its handles and numbers.
-Answers = dict[str, list[Answer]]
+Answers = dict[str, list[DriverAnswer]]
 
 
 class Recorder:
@@ -55,7 +55,7 @@ class Recorder:
             microseconds = round((time.perf_counter() - began) * 1e6)
             after = {n: bytes(each) for n, each in buffers.items()}
             written = {n: data.rstrip(b"\0") for n, data in after.items() if data != before[n]}
-            self._answers.setdefault(question, []).append(Answer(status, microseconds, written))
+            self._answers.setdefault(question, []).append(DriverAnswer(status, microseconds, written))
             return status
 
         return function if name == "nvmlErrorString" else call
@@ -93,14 +93,14 @@ class Player:
 
         return call
 
-    def _answer(self, question: str) -> Answer:
+    def _answer(self, question: str) -> DriverAnswer:
         if answers := self._rounds[self.round].get(question):
             asked = self._asked[self.round, question] = self._asked.get((self.round, question), -1) + 1
             return answers[min(asked, len(answers) - 1)]
         for other in (*reversed(self._rounds[: self.round]), *self._rounds[self.round :]):
             if answers := other.get(question):
                 return answers[-1]
-        return Answer(pynvml.NVML_ERROR_NOT_SUPPORTED, 0, {})
+        return DriverAnswer(pynvml.NVML_ERROR_NOT_SUPPORTED, 0, {})
 
 
 def _buffers(arguments: Sequence[object]) -> Iterator[tuple[int, Any]]:
