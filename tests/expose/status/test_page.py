@@ -146,3 +146,11 @@ def test_it_counts_the_requests_and_errors_since_it_started_and_not_those_of_an_
     second = user.serve()
     logs.append(log, logs.lines(15) + logs.lines(3, status=429) + logs.lines(2, status=502))
     assert counted(second, 100) == "20 3 2 (10.0%)"
+
+
+def test_a_card_with_memory_errors_is_among_what_is_wrong(user):
+    exporter = user.serve(env=nvml.simulated(gpus=1, ecc="5:1"))
+    exporter.scrape_until(lambda scrape: scrape.samples("gpu_ecc_errors_total"))
+    top = http.get(exporter.url, timeout=60).text.partition('id="figures"')[0]
+    assert "uncorrected memory errors" in top
+    assert "Nothing is wrong" not in top

@@ -71,7 +71,7 @@ def status_page(
     now = datetime.datetime.now(ZoneInfo(context.config.report.timezone))
     page = _template().render(
         own=own,
-        problems=[*own.problems, *(_silent_gpus(boxes, own) if others.at else ())],
+        problems=[*own.problems, *(_silent_gpus(boxes, own) if others.at else ()), *_ailing_gpus(boxes)],
         user=this_user(),
         version=__version__,
         clock=f"{now:%Y-%m-%d %H:%M:%S %Z}",
@@ -104,6 +104,14 @@ def _silent_gpus(boxes: Sequence[BoxView], own: BoxView) -> Iterator[Problem]:
         ):
             text = f"{silent} of its {len(box.gpus)} GPUs {'does' if silent == 1 else 'do'} not answer"
             yield Problem("warning", f"box {box.name}", text, "check its exporter, and see `dmesg` there")
+
+
+def _ailing_gpus(boxes: Sequence[BoxView]) -> Iterator[Problem]:
+    for box in boxes:
+        for gpu in box.gpus:
+            if gpu.troubles:
+                subject = f"GPU {gpu.number}" + (f" of {box.name}" if len(boxes) > 1 else "")
+                yield Problem("warning", subject, ", ".join(gpu.troubles), "see `dmesg` on its host")
 
 
 def _choose(boxes: Sequence[BoxView], page: str) -> _Choice:
