@@ -115,3 +115,9 @@ def test_check_passes_on_a_bare_host_and_fails_on_what_was_configured_and_is_bro
     result = user.run("check")
     assert result.returncode == 1
     assert re.search(rf"failed  prometheus: .*{user.prometheus_url}.*\n +-> ", result.stdout)
+
+
+def test_check_takes_the_flag_that_its_advice_names(user):
+    assert "with --prometheus" in user.run("check", "prometheus").stdout
+    other = f"{user.prometheus_url}/other"
+    assert f"Prometheus at {other}" in user.run("check", "prometheus", "--prometheus", other).stdout

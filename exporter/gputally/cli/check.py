@@ -30,9 +30,15 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
     help="With --record: also run 5 seconds of work on a free card, and check its time and owner.",
 )
 @click.option("--send", is_flag=True, help="With notify: send a test message to each URL.")
+@click.option("--prometheus", metavar="URL", help="The server to try. [default: prometheus.url]")
 @config_option
 def command(
-    parts: tuple[str, ...], record: Path | None, load: bool, send: bool, config_file: Path | None
+    parts: tuple[str, ...],
+    record: Path | None,
+    load: bool,
+    send: bool,
+    prometheus: str | None,
+    config_file: Path | None,
 ) -> None:
     """Try the configuration and every source, and say what is wrong and how to fix it.
 
@@ -54,7 +60,7 @@ def command(
         raise UsageFailure("--send is for the part notify", "run `gputally check notify --send`")
     if record and not can_write_in(record.absolute().parent):
         raise UsageFailure(f"Cannot write {record}", "name a file that this user can write")
-    config = load_config(config_file)
+    config = load_config(config_file, {"prometheus.url": ("--prometheus", prometheus)})
     findings = run_checks(config, find_file(config_file), parts, send=send)
     if record:
         from gputally.collectors.gpu.recording.record import record as record_gpus
