@@ -31,7 +31,9 @@ def rule_files(source: str | None) -> list[Path]:
     if source is None:
         return files
     if source not in SOURCES:
-        raise UsageFailure(f"There is no source {quoted(source)}", f"choose from {', '.join(SOURCES)}")
+        raise UsageFailure(
+            f"There are no rules for a source {quoted(source)}", f"choose from {', '.join(SOURCES)}"
+        )
     if source == OWN_SOURCE:
         return [file for file in files if file.stem == source or file.stem not in SOURCES]
     return [file for file in files if file.stem == source or file.name == _ALERTS_FOR_ANY_SOURCE]

@@ -88,7 +88,7 @@ def test_every_field_of_a_day_is_a_declared_column_and_comes_back(tmp_path):
 
 def test_tables_and_columns_of_a_later_release_are_skipped(tmp_path):
     [usage] = days_of(Period.of_days(march(1), march(1), "UTC"), CARDS)
-    rows = [json.loads(line) | {"carbon_kg": [1]} for line in encode_usage(usage).splitlines()]
+    rows = [json.loads(line) | {"made_up": [1]} for line in encode_usage(usage).splitlines()]
     rows.append({"table": "racks", "rack": "r1", "allocated_gpu_hours": "many"})
     rows[0]["file_rows"] += 1
     (tmp_path / "day").write_text("\n".join(map(json.dumps, rows)))

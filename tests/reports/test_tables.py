@@ -23,12 +23,12 @@ def test_rows_are_sorted_by_their_keys_with_gpus_by_number():
 
 def test_a_new_column_is_archived_and_added_up_with_no_more_than_its_declaration():
     class Wider(OwnerRow, kw_only=True):
-        carbon_kg: Annotated[float | None, Sum("Carbon (kg)")] = None
+        made_up: Annotated[float | None, Sum("Made up")] = None
         scratch: Annotated[float, NOT_ARCHIVED] = 0.0
 
     tally = Tally()
-    for carbon in (1.5, None, 2.0):
-        tally.add(Wider(owner_kind="user", owner="ann", carbon_kg=carbon), None)
+    for amount in (1.5, None, 2.0):
+        tally.add(Wider(owner_kind="user", owner="ann", made_up=amount), None)
 
-    assert tally.figures()["carbon_kg"] == 3.5
-    assert archived_columns(Wider).keys() - archived_columns(OwnerRow).keys() == {"carbon_kg"}
+    assert tally.figures()["made_up"] == 3.5
+    assert archived_columns(Wider).keys() - archived_columns(OwnerRow).keys() == {"made_up"}

@@ -8,11 +8,15 @@ from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.tally import ratio, tidy
 from gputally.reports.wording import cell_text, decimals, period_text, printable, short_number, shortened
+from gputally.usage import tables
 
 TOP_OWNERS = 10
 TOP_TEAMS = 10
-# Beside money, tokens and GPU-hours.
-_ADDS_UP = ("energy_kwh", "requests", "client_errors", "server_errors", "seconds")
+# Beside money and GPU-hours.
+_ADDS_UP = {
+    *(name for table in tables.TABLES.values() for name in tables.summed_columns(table.row)),
+    *("requests", "client_errors", "server_errors", "seconds"),
+}
 
 DEFINITIONS = {
     "GPU-hour": "One GPU for one hour. A MIG instance or a fraction counts as its share of the card.",
@@ -146,13 +150,7 @@ def total_of(table: Table) -> dict[str, Any]:
     """A row with the sum of each column that adds up, over the rows in which it is known."""
     sums: dict[str, float | None] = {}
     for column in table.columns:
-        is_tokens = column.kind is Kind.COUNT and column.key.endswith("tokens")
-        if (
-            column.kind is Kind.MONEY
-            or is_tokens
-            or column.key.endswith("gpu_hours")
-            or column.key in _ADDS_UP
-        ):
+        if column.kind is Kind.MONEY or column.key.endswith("gpu_hours") or column.key in _ADDS_UP:
             known = [row[column.key] for row in table.rows if row[column.key] is not None]
             sums[column.key] = tidy(sum(known)) if known else None
     if any(column.key == "used_ratio" for column in table.columns):

@@ -2,8 +2,9 @@
 
 None always means unknown. No price or team is stored, so that any period can be priced again.
 
-A field of a row is a column, and is declared nowhere else: the archive stores it and the dataset card lists
-it, unless it is `NOT_ARCHIVED`. If it is a `Sum`, reports add it up and every file format shows it.
+A field of a row is a column, which `account.py` fills. The archive stores it and the dataset card lists it,
+unless it is `NOT_ARCHIVED`. If it is a `Sum`, each of the report's tables that is made from such rows adds it
+up and shows it. Summaries pick their figures by hand.
 """
 
 import datetime

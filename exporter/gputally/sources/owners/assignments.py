@@ -105,7 +105,7 @@ def _device_names(cards: Cards) -> Iterator[tuple[str, DeviceId]]:
 def _slurm_names(cards: Cards, by_minor: bool, minors: Sequence[int]) -> Iterator[tuple[str, DeviceId]]:
     """Every name that Slurm may have for each. It numbers one vendor's cards: others count as integrated."""
     vendors = {card.vendor for card, _ in cards}
-    vendor = next((name for name in ("nvidia", "amd", "intel") if name in vendors), None)
+    vendor = next((name for name in ("nvidia", "amd", *sorted(vendors)) if name in vendors), None)
     numbered = {
         card.minor if by_minor and vendor == "nvidia" and card.minor is not None else card.index: (
             card,

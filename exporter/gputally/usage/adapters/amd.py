@@ -96,7 +96,7 @@ def adapt(feed: Feed) -> Evidence:
     )
     holdings = (holding for _, held in cards.values() for holding in held)
     meters.read_peak_memory(feed, holdings, _field(feed, 2**-20, "gpu_used_vram"), _HOLDER_LABELS, _holder)
-    return Evidence(devices.nodes_of("amd", "amd", cards.values()))
+    return Evidence(devices.nodes_of(cards.values(), source="amd", vendor="amd"))
 
 
 def _slot(track: Track) -> tuple[tuple[str, ...], str]:

@@ -72,7 +72,7 @@ def adapt(feed: Feed) -> Evidence:
             feed, {key: card for key, (card, _) in cards.items()}, identify, _IDENTITY, ENERGY, POWER
         )
         meters.read_card_memory(feed, (card for card, _ in cards.values()), CAPACITY, FREE, MEMORY)
-    evidence.nodes = devices.nodes_of("dcgm", "nvidia", cards.values())
+    evidence.nodes = devices.nodes_of(cards.values(), source="dcgm", vendor="nvidia")
     return evidence
 
 

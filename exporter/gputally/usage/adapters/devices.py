@@ -100,7 +100,7 @@ def hold(card: Card, holders: Mapping[Holder, Array]) -> list[Holding]:
     return holdings
 
 
-def nodes_of(source: str, vendor: str, cards: Iterable[tuple[Card, list[Holding]]]) -> list[Node]:
+def nodes_of(cards: Iterable[tuple[Card, list[Holding]]], *, source: str, vendor: str = "") -> list[Node]:
     nodes: dict[tuple[str, str], Node] = {}
     for card, holdings in cards:
         cluster, host, _ = card.place

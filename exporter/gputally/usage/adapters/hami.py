@@ -35,7 +35,7 @@ def nodes(feed: Feed) -> list[Node]:
         card.readable = card.observed * ~np.isnan(use)
         used = card.observed * np.nan_to_num(use)
         cards.append((card, devices.hold(card, {UNKNOWN: np.stack((used, used, 0 * used))})))
-    return devices.nodes_of("kubernetes", "", cards)
+    return devices.nodes_of(cards, source="kubernetes")
 
 
 def _identify(labels: Labels) -> Identity:

@@ -60,7 +60,7 @@ def adapt(feed: Feed) -> Evidence:
         feed, {key: card for key, (card, _) in cards.items()}, _by_uuid, _IDENTITY, {_ENERGY: 1}, {_POWER: 1}
     )
     meters.read_card_memory(feed, (card for card, _ in cards.values()), {_CAPACITY: 1})
-    return Evidence(devices.nodes_of("nvidia-smi", "nvidia", cards.values()))
+    return Evidence(devices.nodes_of(cards.values(), source="nvidia-smi", vendor="nvidia"))
 
 
 def _by_uuid(labels: Labels) -> Identity:

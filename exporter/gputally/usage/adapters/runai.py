@@ -79,7 +79,10 @@ def _add_cluster(evidence: Evidence, grid: Grid, cluster: str, found: Tracks) ->
     older = seen[_PER_PROJECT] | seen[_PER_JOB] | (seen[_PER_GROUP] & seen[_PHASE])
     answers = seen[_PER_POD] | older | idle
 
-    nodes = {node.name: node for node in devices.nodes_of("runai", "nvidia", _cards(grid, found, answers))}
+    nodes = {
+        node.name: node
+        for node in devices.nodes_of(_cards(grid, found, answers), source="runai", vendor="nvidia")
+    }
 
     def node_of(name: str) -> Node:
         return nodes.setdefault(name, Node("runai", cluster, name, "nvidia"))
