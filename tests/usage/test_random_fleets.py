@@ -5,6 +5,8 @@ import os
 import numpy as np
 import pytest
 
+from gputally.archive.detail_rows import encode_details
+from gputally.archive.usage_rows import encode_usage
 from gputally.config import ReportConfig
 from gputally.query.period import Period
 from gputally.reports.build import build_report
@@ -58,6 +60,9 @@ def test_a_random_fleet_has_its_true_hours_from_any_mix_of_exporters(seed):
         )
     assert_tables_agree(whole)
     assert_no_hour_is_in_two_savings(whole)
+    # The archive takes only Python's own numbers, and a day with one of numpy's could never be exported.
+    assert encode_usage(whole)
+    assert encode_details(whole, "workloads").count(b"\n") == len(whole.workloads)
     runs = {(run.owner, run.name) for host in fleet.hosts for run in host.runs}
     named = {(row.owner, row.workload.removeprefix("job ")) for row in whole.workloads if row.workload}
     assert named <= runs

@@ -71,6 +71,8 @@ def _gpus(report: Report, gpu_hours: float | None) -> str:
     if gpu_hours is None or not hours:
         return "an unknown number of GPUs"
     count = f"{gpu_hours / hours:,.1f}".removesuffix(".0")
+    if "." in count:  # some came or went during the hour
+        return f"{count} GPUs on average"
     return "1 GPU" if count == "1" else f"{count} GPUs"
 
 

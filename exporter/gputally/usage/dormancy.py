@@ -37,7 +37,7 @@ def mark_dormant(feed: Feed, holdings: Sequence[Holding], after: float) -> None:
         pasts |= _pasts(feed, alike, after)
     for holding in tied:
         starts, ends = grid.edges[:-1][holding.span], grid.edges[1:][holding.span]
-        past, quiet = pasts.get(holding, _Past(starts[0], starts[0])), _quiet(holding)
+        past, quiet = pasts.get(holding, _Past(starts[0], float(starts[0]))), _quiet(holding)
         dormant = quiet & (starts - carried(np.where(quiet, np.nan, ends), past.quiet_since) >= after)
         worked = ends[holding.times[USED] > _JUST_OVER * holding.times[ALLOCATED]]
         last_active = float(worked[-1]) if len(worked) else past.last_active if quiet.any() else None
