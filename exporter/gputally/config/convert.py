@@ -70,7 +70,7 @@ def _section(node: ConfigNode, cls: Any, key: str) -> Any:
             raise UsageFailure(
                 f"{child.origin}: {quoted(prefix + _without_url(name))} is not a known key; {way_out}"
             )
-        if child.value is not None:
+        if child.value is not None or not fields[name].metadata["may_be_blank"]:
             given[fields[name].name] = _convert(child, fields[name].type, prefix + name)
     for name in required:
         if name not in given:

@@ -33,7 +33,7 @@ class NotifyConfig:
     )
     urls_file: Path | None = setting("A file with one on each line, read again for each use.", default=None)
     send: tuple[Topic, ...] = setting("Which messages they get.", default=get_args(Topic))
-    team: str | None = setting("Only this team's part of each.", default=None)
+    team: str | None = setting("Only this team's part of each.", default=None, may_be_blank=False)
 
     def __post_init__(self) -> None:
         if not (self.urls or self.urls_file):

@@ -16,11 +16,21 @@ from gputally.common.values import parse_duration, parse_integer, parse_url
 T = TypeVar("T")
 
 
-def setting(doc: str, *, default: Any = dataclasses.MISSING, factory: Callable[[], Any] | None = None) -> Any:
-    """Declare a setting. `doc` is its line in the reference. With no default, the key is required."""
+def setting(
+    doc: str,
+    *,
+    default: Any = dataclasses.MISSING,
+    factory: Callable[[], Any] | None = None,
+    may_be_blank: bool = True,
+) -> Any:
+    """Declare a setting. `doc` is its line in the reference. With no default, the key is required.
+
+    A key with no value takes its default, unless `may_be_blank` is false.
+    """
+    metadata = {"doc": doc, "may_be_blank": may_be_blank}
     if factory:
-        return dataclasses.field(default_factory=factory, metadata={"doc": doc})
-    return dataclasses.field(default=default, metadata={"doc": doc})
+        return dataclasses.field(default_factory=factory, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(setting,))

@@ -88,7 +88,7 @@ def test_each_change_is_told_once_through_restarts_a_dead_box_and_urls_that_refu
     assert webhook.titles("late")[0] == f"Firing: GputallyGpuLost on {box.address} and 2 more"
     assert [title.partition(":")[0] for title in webhook.titles("research")] == ["Firing", "Ended"]
     for message in webhook.received("research"):
-        assert "held by <b>." in message.body
+        assert "held by <b> (began 20" in message.body
         assert not re.search("bob|Lost|Down", message.title + message.body)
     assert webhook.received("quiet") == webhook.received("daily") == []
     kept = (path for path in user.home.rglob("*") if path.is_file() and path != user.config_file)

@@ -2,10 +2,12 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gputally.common.errors import UsageFailure
 from gputally.config.load import load_config
-from gputally.config.notify import NotifyConfig
+from gputally.config.notify import NotifyConfig, parse_service_url
 from gputally.stack.notify.destinations import destinations_of
 from tests.rigs.inboxes import SECRET
 
@@ -44,6 +46,7 @@ def test_check_sends_only_when_asked_and_names_each_url_by_its_place(user, webho
         (f"{{urls_file: {URL}}}", "move it to urls"),
         (f"{{urls: {URL}, team: reserch}}", "did you mean research?"),
         (f"{{urls: {URL}, team: ''}}", "team is empty"),
+        (f"urls: {URL}\n    team:", "(notify.team): the value is missing"),
         ("{send: daily}", "add urls or urls_file"),
     ],
 )
@@ -53,6 +56,16 @@ def test_a_bad_entry_is_refused_without_quoting_its_url(tmp_path, entry, problem
         load_config(tmp_path / "config.yml")
     assert problem in str(refusal.value)
     assert SECRET not in str(refusal.value)
+
+
+@given(st.sampled_from(["", "json://"]), st.text(), st.text())
+def test_any_text_is_one_url_or_is_refused_without_being_quoted(scheme, before, after):
+    try:
+        url, refusal = parse_service_url(scheme + before + SECRET + after), ""
+    except ValueError as error:
+        url, refusal = "", str(error)
+    assert SECRET not in refusal
+    assert url.isprintable()
 
 
 def test_a_file_of_urls_may_have_comments_and_windows_lines_and_a_bad_line_is_named_by_number(tmp_path):

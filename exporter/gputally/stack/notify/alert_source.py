@@ -56,6 +56,7 @@ class AlertReading:
     pending: set[str] = field(default_factory=set)
     down: set[str] = field(default_factory=set)  # instances
     unsure: set[str] = field(default_factory=set)  # the names of rules that have failed, or have not run yet
+    lists_rules: bool = True  # any that we take
     interrupted: bool = False  # the server was away a moment ago, or runs no rules just now
 
 
@@ -86,6 +87,7 @@ class AlertSource:
         # After the alerts: a box that took one with it is down by now.
         down = self._client.instant(_OUR_TARGETS_DOWN if self._ours else _GPU_TARGETS_DOWN, time.time())
         reading.down = {clean_label(series.labels.get("instance", "")) for series in down} - {""}
+        reading.lists_rules = bool(listed)
         stopped = not (self._ours or listed) and bool(self._client.instant(_RULES_HAVE_STOPPED, now))
         reading.interrupted, self._retried = self._retried or stopped, False
         return reading

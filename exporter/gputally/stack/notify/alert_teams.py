@@ -43,9 +43,7 @@ def look_up_teams(config: Config, alerts: Sequence[Labels]) -> list[str | None]:
     except (OSError, subprocess.SubprocessError, msgspec.DecodeError):
         answer = {"cause": "it did not finish", "fix": "try `gputally report --date today`"}
     if isinstance(answer, dict):
-        raise Failure(
-            f"teams get no alerts until their owners can be looked up: {answer['cause']}", answer["fix"]
-        )
+        raise Failure(f"some wait for their teams to be looked up: {answer['cause']}", answer["fix"])
     return list(answer)
 
 

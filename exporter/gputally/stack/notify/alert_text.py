@@ -62,7 +62,7 @@ def _paragraph(word: str, group: Sequence[Alert], timezone: str) -> Iterator[str
         line = f"\N{BULLET} {_described(alert)}"
         if alert.since is not None:
             began = datetime.datetime.fromtimestamp(alert.since, zoneinfo.ZoneInfo(timezone))
-            line += f" It began {began:%Y-%m-%d %H:%M %Z}."
+            line = f"{line.rstrip('.')} (began {began:%Y-%m-%d %H:%M %Z})."
         yield line
     if group[MAX_IN_A_MESSAGE:]:
         yield f"\N{BULLET} And {len(group) - MAX_IN_A_MESSAGE:,} more."

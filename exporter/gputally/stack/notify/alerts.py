@@ -88,7 +88,12 @@ class AlertsCollector:
     def _shown(self, reading: AlertReading) -> list[Finding]:
         known = self._journal.alerts
         firing = (known[key].alert if key in known else alert for key, alert in reading.firing.items())
-        return list(alert_findings(firing)) or [Finding(Level.OK, "alerts", "none is firing")]
+        if findings := list(alert_findings(firing)):
+            return findings
+        if reading.lists_rules:
+            return [Finding(Level.OK, "alerts", "none is firing")]
+        fix = "unless another program runs them, load those that `gputally bundle` writes"
+        return [Finding(Level.OK, "alerts", "none is firing, and the server lists no rule of ours", fix)]
 
     def _notify(self) -> Iterator[Finding]:
         destinations = destinations_of(self._config.notify, ["alerts"])
