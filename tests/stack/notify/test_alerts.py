@@ -16,7 +16,7 @@ from tests.rigs.backends import StandIn
 from tests.rigs.gateways import Gateway, Refused
 from tests.rigs.inboxes import SECRET
 from tests.rigs.programs import ROOT, require, wait_until
-from tests.rigs.prometheus import Prometheus
+from tests.rigs.prometheus import Prometheus, instant
 from tests.rigs.user import http
 
 PLAIN = {"Content-Type": "text/plain; version=0.0.4"}
@@ -58,6 +58,7 @@ def test_each_change_is_told_once_through_restarts_a_dead_box_and_urls_that_refu
         first = user.start("up")
         first.wait_until(lambda: "GputallyGpuLost" in str(webhook.received()), "the first alerts")
         failing = 'gputally_notify_up{destination="1.2",messages="alerts",scheme="json"} 0.0'
+        first.wait_until(lambda: webhook.received("research"), "the team's alert")
         first.scrape_until(lambda scrape: failing in scrape.text)
         status = http.get(first.url, timeout=30).text
         assert "A GPU is held by &lt;b&gt;; A GPU is held by bob" in status
@@ -72,8 +73,12 @@ def test_each_change_is_told_once_through_restarts_a_dead_box_and_urls_that_refu
 
         second = user.start("up")
         second.wait_until(lambda: webhook.received("late") and webhook.received("stuck"), "another try")
+        # Only series that this Prometheus has scraped go stale with their box.
+        fresh = "time() - timestamp(idle) < 2"
+        second.wait_until(lambda: instant(user.prometheus_url, fresh), "a scrape")
         box.routes = {}
         second.wait_until(lambda: webhook.received()[told:], "the dead box")
+        assert instant(user.prometheus_url, "idle") == []
         next(child for child in psutil.Process(second.pid).children() if child.name() == "prometheus").kill()
         second.wait_until(lambda: "alerts: cannot be read" in second.output, "the failed query")
         box.routes = page(lost, idle[1])

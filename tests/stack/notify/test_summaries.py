@@ -12,6 +12,8 @@ import pytest
 
 from gputally.archive.layout import Day
 from gputally.common.errors import Failure
+from gputally.common.export_journal import read_journal
+from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.config.notify import NotifyConfig
 from gputally.query.period import ONE_DAY, date_at, midnight
 from gputally.stack.notify import summaries, worker
@@ -197,6 +199,10 @@ def test_under_up_the_days_message_arrives_once_through_restarts_a_refusal_and_a
         first.wait_until(lambda: "all" in webhook.tries and webhook.received("steady"))
         assert first.stop() == 0
 
+        webhook.moods = {"all": "refuse"}
+        assert user.fails("export", "--prometheus", server.url).startswith("Not every summary was delivered")
+        assert read_journal(user.archive / ".export.json").succeeded
+
         webhook.moods = mailbox.moods = {}
         second = user.start("up", "--prometheus", server.url)
         second.wait_until(lambda: webhook.received() and mailbox.received(), timeout=120, every=0.01)
@@ -212,3 +218,11 @@ def test_under_up_the_days_message_arrives_once_through_restarts_a_refusal_and_a
     kept = (path for path in user.home.rglob("*") if path.is_file() and path != user.config_file)
     assert not [path for path in kept if SECRET.encode() in path.read_bytes()]
     assert SECRET not in status + scrape.text
+
+
+def test_an_export_that_fails_still_sends_the_day_that_is_on_disk(user, webhook):
+    day = date_at(time.time() - WAIT_AFTER_MIDNIGHT, "UTC") - ONE_DAY
+    Site(user.archive).fill(day, workbook=False)
+    user.configure(notify=[{"urls": [webhook.url()], "send": ["daily"]}])
+    assert user.fails("export").startswith("Cannot reach Prometheus")
+    assert webhook.titles() == [f"GPU usage, {day}"]
