@@ -12,10 +12,15 @@ from gputally.usage import tables
 
 TOP_OWNERS = 10
 TOP_TEAMS = 10
-# Beside money and GPU-hours.
-_ADDS_UP = {
-    *(name for table in tables.TABLES.values() for name in tables.summed_columns(table.row)),
-    *("requests", "client_errors", "server_errors", "seconds"),
+_SUMS = {
+    name: mark for table in tables.TABLES.values() for name, mark in tables.summed_columns(table.row).items()
+}
+# Beside money and GPU-hours. One that only some tables show, as `full_hours`, adds up over days alone.
+_ADDS_UP = {name for name, mark in _SUMS.items() if mark.everywhere} | {
+    "requests",
+    "client_errors",
+    "server_errors",
+    "seconds",
 }
 
 DEFINITIONS = {
