@@ -60,7 +60,6 @@ def test_a_random_fleet_has_its_true_hours_from_any_mix_of_exporters(seed):
         )
     assert_tables_agree(whole)
     assert_no_hour_is_in_two_savings(whole)
-    # The archive takes only Python's own numbers, and a day with one of numpy's could never be exported.
     assert encode_usage(whole)
     assert encode_details(whole, "workloads").count(b"\n") == len(whole.workloads)
     runs = {(run.owner, run.name) for host in fleet.hosts for run in host.runs}

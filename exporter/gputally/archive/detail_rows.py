@@ -38,7 +38,8 @@ def encode_details(usage: DayUsage, folder: str) -> bytes:
         for row in getattr(usage, table)
     ]
     head = msgspec.structs.asdict(_Head(FORMAT, usage.day, usage.timezone, usage.site, len(rows)))
-    return msgspec.json.Encoder().encode_lines(head | row for row in rows)
+    # The hook is for numpy's numbers.
+    return msgspec.json.Encoder(enc_hook=float).encode_lines(head | row for row in rows)
 
 
 def without_details(usage: DayUsage) -> DayUsage:

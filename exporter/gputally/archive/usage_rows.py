@@ -121,7 +121,8 @@ def encode_usage(usage: DayUsage) -> bytes:
     head = {name: getattr(first, name) for name in _HEAD} | {"cluster": ""}
     rows = [head | {"table": table} | fields for table, fields in tables]
     rows[0] |= msgspec.structs.asdict(first)
-    return msgspec.json.Encoder().encode_lines(rows)  # which writes null for what is not finite
+    # It writes null for what is not finite, and needs the hook for numpy's numbers.
+    return msgspec.json.Encoder(enc_hook=float).encode_lines(rows)
 
 
 def read_usage(path: Path, day: Day) -> DayUsage:

@@ -42,8 +42,9 @@ def fill_day(
     """`usage` comes with its empty timeline. It gets snapshot records at the `moments`."""
     adapters = sources.adapters(source)
     feed.present(name for adapter in adapters.values() for name in adapter.anchors(feed))
-    found = {name: _evidence(feed, adapter, dormant_after) for name, adapter in adapters.items()}
-    found = {name: one for name, one in found.items() if one.nodes or one.schedules or one.requests}
+    # Schedulers first: they need much memory and keep little, and what a device exporter gives stays.
+    found = {name: _evidence(feed, adapters[name], dormant_after) for name in reversed(adapters)}
+    found = {name: one for name in adapters if (one := found[name]).nodes or one.schedules or one.requests}
     usage.requests = [row for evidence in found.values() for row in evidence.requests]
     usage.clients = [row for evidence in found.values() for row in evidence.clients]
     nodes = [node for evidence in found.values() for node in evidence.nodes]

@@ -132,6 +132,6 @@ def _cut_up(
     # A fleet's series repeat the same few values, which would otherwise fill as much memory as the cells.
     labels = [{name: sys.intern(text) for name, text in series.labels.items()} for series in found]
     return [
-        Track(labels[series], first, cells[:, low:high])
+        Track(labels[series], first, cells[:, low:high].copy())  # so that each can be freed alone
         for series, first, low, high in zip(owner[starts].tolist(), *places, strict=True)
     ]

@@ -86,6 +86,8 @@ def _cards(feed: Feed, warnings: list[str]) -> dict[Key, tuple[Card, list[Holdin
         empty = {name: "" for name in _HOLDER_LABELS if not any(name in labels for labels in nameless)}
         memory += feed.gauge(MEMORY, _WHOLE | empty)
     uses, activities, memories = (by_card(tracks, identify) for tracks in (use, activity, memory))
+    # Each card's tracks are freed as its model is made, since a large fleet's fill as much memory as that.
+    del use, activity, memory
 
     def same(labels: Labels) -> Hashable:
         return holder_of(labels), identify(labels).key, labels.get("GPU_I_ID")
@@ -94,8 +96,8 @@ def _cards(feed: Feed, warnings: list[str]) -> dict[Key, tuple[Card, list[Holdin
         return Readings(USE if labels.get("__name__") in USE else ACTIVITY, labels, same, _WORKLOAD_LABELS)
 
     cards = {}
-    for key in uses | activities | memories:
-        own = uses.get(key, []), activities.get(key, []), memories.get(key, [])
+    for key in list(uses | activities | memories):
+        own = uses.pop(key, []), activities.pop(key, []), memories.pop(key, [])
         if shown := [*own[0], *own[1], *filter(_is_mig, own[2])]:
             card = devices.new_card(feed.grid, identify(shown[-1].labels), shown)
             cards[key] = card, list(_holdings(card, feed.grid, holder_of, tracer, *own))
