@@ -250,7 +250,7 @@ def test_a_repo_is_named_plainly_or_by_its_page():
 def test_an_answer_past_the_limit_is_refused_for_good_and_the_next_call_works(hub, monkeypatch):
     monkeypatch.setattr(session, "MAX_ANSWER_BYTES", 1 << 20)
 
-    with session.RecordingSession(60) as calls:
+    with session.Session(60) as calls:
         with pytest.raises(Refused, match="over our limit of 1 MiB") as caught:
             calls.call("secrets:token_hex", str, nbytes=1 << 20)
         assert len(calls.call("secrets:token_hex", str, nbytes=1 << 18)) == 1 << 19

@@ -6,7 +6,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from gputally.cli import dates
 from gputally.common import values
 from gputally.common.errors import Failure, UsageFailure
 from gputally.common.files import decode_text
@@ -19,6 +18,7 @@ from gputally.expose.state import StateFile
 from gputally.ledger.llm.samples import BackendStatus, counter_samples
 from gputally.ledger.llm.tokens import TokenCursor, count_growth
 from gputally.ledger.store import MetricStore, Transaction
+from gputally.query import dates
 from gputally.query.replies import read_reply, read_series
 from gputally.query.selectors import parse_selector
 from gputally.sources.llm.engine import Hints

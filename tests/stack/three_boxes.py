@@ -142,7 +142,9 @@ def main(stack, folder):
         f"{last.address}:10476",
     )
     coverage = [each["totals"]["coverage"] for each in (whole, report(killed + 5, killed + 10))]
-    assert coverage == pytest.approx([1, 4 / 7], abs=0.01), coverage
+    # The counters move once a second, so 5 seconds of the four live cards read as 4 to 6.
+    assert coverage[0] == pytest.approx(1), coverage
+    assert 16 / (16 + 15) <= coverage[1] <= 24 / (24 + 15), coverage
 
     last.start("--web.config.file", "web.yml")
     up.wait_until(lambda: len(webhook.received()) > 1, "the second message", timeout=120)
