@@ -60,6 +60,8 @@ def _gputally(context: click.Context) -> None:
 
 
 def main() -> None:
+    # numpy would start a spinning thread for each core, and none of our arithmetic uses them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status = _gputally.main(prog_name="gputally", standalone_mode=False)
         sys.stdout.flush()
