@@ -13,6 +13,8 @@ import pytest
 from gputally.archive.layout import Day
 from gputally.common.errors import Failure
 from gputally.common.export_journal import read_journal
+from gputally.common.files import LockBusy, exclusive
+from gputally.common.notify_journal import summaries_journal_path
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT
 from gputally.config.notify import NotifyConfig
 from gputally.query.period import ONE_DAY, date_at, midnight
@@ -226,3 +228,13 @@ def test_an_export_that_fails_still_sends_the_day_that_is_on_disk(user, webhook)
     user.configure(notify=[{"urls": [webhook.url()], "send": ["daily"]}])
     assert user.fails("export").startswith("Cannot reach Prometheus")
     assert webhook.titles() == [f"GPU usage, {day}"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_an_export_beside_one_that_is_sending_does_not_fail_and_loses_no_summary(site, webhook):
+    notify(site, {"urls": (webhook.url(),), "send": ("daily",)})
+    with exclusive(summaries_journal_path(site.config.archive).with_suffix(".lock"), busy=LockBusy("busy")):
+        run(site, march(31))
+    assert (site.lines, webhook.titles()) == (["Another export is sending the summaries."], [])
+    run(site, march(31))
+    assert webhook.titles() == ["GPU usage, 2026-03-30"]

@@ -4,7 +4,7 @@ import datetime
 import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -33,8 +33,13 @@ def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_
         journal = read_notify_journal(path, NotifyJournal)
         _Summaries(config, journal, enrol(destinations, journal), now, say, exported=exported).rehearse()
         return
-    busy = LockBusy("Another export is sending the summaries", "let it finish")
-    with exclusive(path.with_suffix(".lock"), busy=busy):
+    busy = LockBusy("Another export is sending the summaries")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(exclusive(path.with_suffix(".lock"), busy=busy))
+        except LockBusy:  # no failure: whatever the other leaves stays owed, and goes at the next export
+            say(f"{busy.cause}.")
+            return
         journal = read_notify_journal(path, NotifyJournal)
         summaries = _Summaries(config, journal, enrol(destinations, journal), now, say, exported=exported)
         failures = [f"notify {entry}: {failure}" for entry, failure in destinations.broken.items()]
