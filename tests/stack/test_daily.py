@@ -4,7 +4,7 @@ from tests.rigs.programs import wait_until
 
 def test_a_failed_export_is_tried_again_soon_and_then_each_hour(monkeypatch, caplog):
     starts = []
-    monkeypatch.setattr(daily, "gputally_command", lambda name: starts.append(now) or ["/bin/false"])
+    monkeypatch.setattr(daily, "module_command", lambda *words: starts.append(now) or ["/bin/false"])
     export = daily.DailyExport("UTC", 600, {})
     for now in range(1000, 11_000, 10):
         export.tick(now)

@@ -17,10 +17,10 @@ def dying_with_us(command: Sequence[str]) -> list[str]:
     return [sys.executable, "-I", "-S", __file__, str(os.getpid()), *command]
 
 
-def gputally_command(*arguments: str) -> list[str]:
-    """The command that runs gputally as such a child."""
+def module_command(module: str, *arguments: str) -> list[str]:
+    """The command that runs one of our modules as such a child."""
     # -P keeps a folder named gputally in the working directory from shadowing the package.
-    return dying_with_us([sys.executable, "-P", "-m", "gputally", *arguments])
+    return dying_with_us([sys.executable, "-P", "-m", module, *arguments])
 
 
 def _become(parent: str, *command: str) -> None:

@@ -5,7 +5,6 @@ import os
 import random
 import select
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,7 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from gputally.common.child_process import dying_with_us
+from gputally.common.child_process import module_command
 from gputally.common.monotonic_event import MonotonicEvent
 from gputally.common.values import format_duration
 from gputally.hub.messages import Answer, Call, CallError, Refused
@@ -115,7 +114,7 @@ class Session:
 
     def _pipes(self) -> tuple[int, int]:
         self._worker = self._worker or subprocess.Popen(
-            dying_with_us([sys.executable, "-P", "-m", "gputally.hub.worker"]),
+            module_command("gputally.hub.worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # the client's logs may quote headers

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from typing import BinaryIO
 
-from gputally.common.child_process import gputally_command
+from gputally.common.child_process import module_command
 from gputally.common.errors import reason
 from gputally.common.export_journal import FailedExport
 from gputally.common.files import memory_file
@@ -57,7 +57,7 @@ class DailyExport:
         output = memory_file()
         try:
             process = subprocess.Popen(
-                gputally_command("export"),
+                module_command("gputally", "export"),
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

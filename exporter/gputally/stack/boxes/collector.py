@@ -1,17 +1,12 @@
 """The `boxes` collector: it watches which boxes are down, and has their figures read for the page."""
 
-import pickle
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import msgspec
-
-from gputally.common.child_process import dying_with_us
-from gputally.common.errors import Failure, reason
+from gputally.common.child_call import ChildCall
+from gputally.common.errors import Failure
 from gputally.common.findings import Finding, Level
 from gputally.config import Config
 from gputally.expose.status.view import BoxView, OtherBoxes, by_numbers
@@ -30,6 +25,15 @@ FRESH_SECONDS = 60.0  # beyond that pause; older figures are not shown
 RELEARN_SECONDS = 3600.0  # how often another's Prometheus is asked for its GPU targets while nobody looks
 MAX_FINDINGS = 100
 _QUERY_SECONDS = 15.0
+# In a child, since other exporters' series need numpy, and a large fleet's need much memory.
+_READ = ChildCall(
+    module="gputally.stack.boxes.read",
+    function="encoded_boxes",
+    returns=BoxesReply,
+    seconds=READ_SECONDS,
+    subject="Their reader",
+    fix="check this host's free memory, and whether Prometheus is overloaded",
+)
 
 
 class BoxesCollector:
@@ -135,38 +139,10 @@ class BoxesCollector:
     def _read(self) -> None:
         began = time.monotonic()
         try:
-            self._reply, self._failure = self._from_child(), None
+            self._reply, self._failure = _READ.run(self._server), None
         except Failure as failure:
             self._failure = Failure(failure.cause, failure.fix)
         self._pause = max(min(PAUSE_SECONDS, 3 * self._every), (REST + 1) * (time.monotonic() - began))
-
-    def _from_child(self) -> BoxesReply:
-        """In a child, since other exporters' series need numpy, and a large fleet's need much memory."""
-        try:
-            done = subprocess.run(
-                dying_with_us([sys.executable, "-P", "-m", "gputally.stack.boxes.read"]),
-                input=pickle.dumps(self._server),  # not as arguments, which other users can read
-                capture_output=True,
-                timeout=READ_SECONDS,
-                start_new_session=True,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise Failure(
-                f"It takes over {READ_SECONDS:g} s", "see whether Prometheus is overloaded"
-            ) from None
-        except OSError as error:
-            raise Failure(
-                f"No process can be started ({reason(error)})", "check the limits on processes"
-            ) from None
-        if done.returncode:
-            said = clean_label(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-            cause = f"Their reader ended ({said or f'status {done.returncode}'})"
-            raise Failure(cause, "check this host's free memory, and run `gputally check prometheus`")
-        reply = msgspec.json.decode(done.stdout, type=BoxesReply)
-        if reply.failure:
-            raise Failure(*reply.failure)
-        return reply
 
 
 def _is_down(box: BoxView, states: dict[str, bool]) -> bool:

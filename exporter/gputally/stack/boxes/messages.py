@@ -14,4 +14,3 @@ class BoxesReply(msgspec.Struct, kw_only=True):
     # The scrape jobs and targets that have shown GPUs in the last week.
     jobs: set[str] = set()
     instances: set[str] = set()
-    failure: tuple[str, str] | None = None  # its cause and fix

@@ -1,7 +1,5 @@
-"""The child process that reads every box's figures: a pickled PrometheusConfig in, a BoxesReply out."""
+"""Reads every box's figures from Prometheus. The `boxes` collector runs it in a child process."""
 
-import pickle
-import sys
 import time
 
 import msgspec
@@ -37,23 +35,11 @@ def read_boxes(client: Client, now: float) -> BoxesReply:
     return BoxesReply(at=now, boxes=each_gpu_once(boxes), jobs=jobs, instances={*instances, *ours})
 
 
-def _encoded(server: PrometheusConfig, now: float) -> bytes:
+def encoded_boxes(server: PrometheusConfig) -> msgspec.Raw:
+    """The boxes now, as the JSON of a BoxesReply. Raises Failure if they are too many for the page."""
     with Client(server, pause=lambda seconds: None) as client:
-        reply = read_boxes(client, now)
+        reply = read_boxes(client, time.time())
     data = msgspec.json.encode(reply)
     if len(data) > MAX_REPLY_BYTES or sum(len(box.gpus) for box in reply.boxes) > MAX_GPUS:
         raise _TOO_LARGE
-    return data
-
-
-def main() -> None:
-    now = time.time()
-    try:
-        data = _encoded(pickle.load(sys.stdin.buffer), now)
-    except Failure as failure:
-        data = msgspec.json.encode(BoxesReply(at=now, failure=(failure.cause, failure.fix)))
-    sys.stdout.buffer.write(data)
-
-
-if __name__ == "__main__":
-    main()
+    return msgspec.Raw(data)

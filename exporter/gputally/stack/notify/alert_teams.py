@@ -3,21 +3,24 @@
 Labels and accounts are looked up in a child process, since that needs numpy and may read large files.
 """
 
-import pickle
-import subprocess
-import sys
 import time
 from collections.abc import Sequence
 
-import msgspec
-
-from gputally.common.child_process import dying_with_us
+from gputally.common.child_call import ChildCall
 from gputally.common.errors import Failure
 from gputally.config import Config
 from gputally.query.replies import Labels
 
 LOOKUP_SECONDS = 30.0
 _LABEL_SECONDS = 3600  # how far back a pod's labels are read
+_LOOK_UP = ChildCall(
+    module=__name__,
+    function="_teams",
+    returns=list[str | None],
+    seconds=LOOKUP_SECONDS,
+    subject="it",
+    fix="try `gputally report --date today`",
+)
 
 
 def team_by_name(config: Config, labels: Labels) -> tuple[str | None, bool]:
@@ -29,22 +32,11 @@ def team_by_name(config: Config, labels: Labels) -> tuple[str | None, bool]:
 
 
 def look_up_teams(config: Config, alerts: Sequence[Labels]) -> list[str | None]:
-    """Raises Failure."""
-    command = dying_with_us([sys.executable, "-P", "-m", __name__])
+    """Each alert's team, by its pod's labels or its job's account. Raises Failure."""
     try:
-        child = subprocess.run(
-            command,
-            input=pickle.dumps((config, alerts)),
-            capture_output=True,
-            timeout=LOOKUP_SECONDS,
-            check=True,
-        )
-        answer = msgspec.json.decode(child.stdout, type=list[str | None] | dict[str, str])
-    except (OSError, subprocess.SubprocessError, msgspec.DecodeError):
-        answer = {"cause": "it did not finish", "fix": "try `gputally report --date today`"}
-    if isinstance(answer, dict):
-        raise Failure(f"some wait for their teams to be looked up: {answer['cause']}", answer["fix"])
-    return list(answer)
+        return _LOOK_UP.run(config, alerts)
+    except Failure as failure:
+        raise Failure(f"some wait for their teams to be looked up: {failure.cause}", failure.fix) from None
 
 
 def _teams(config: Config, alerts: Sequence[Labels]) -> list[str | None]:
@@ -74,15 +66,3 @@ def _teams(config: Config, alerts: Sequence[Labels]) -> list[str | None]:
             label_workloads(feed, config.report.team_label, pods)
     accounts, teams = Accounts(config.report.slurm_jobs), Teams(config.report)
     return [teams.place(accounts.looked_up(row)) for row in rows]
-
-
-def main() -> None:
-    try:
-        answer: object = _teams(*pickle.load(sys.stdin.buffer))
-    except Failure as failure:
-        answer = {"cause": failure.cause, "fix": failure.fix}
-    sys.stdout.buffer.write(msgspec.json.encode(answer))
-
-
-if __name__ == "__main__":
-    main()

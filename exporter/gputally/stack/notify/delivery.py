@@ -6,7 +6,6 @@ URLs reach it on its standard input, and only words of our own come back.
 import os
 import select
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Literal
 
 import msgspec
 
-from gputally.common.child_process import dying_with_us
+from gputally.common.child_process import module_command
 from gputally.common.errors import Failure, reason
 from gputally.common.values import format_duration
 
@@ -79,7 +78,7 @@ def deliver(parcels: Sequence[Parcel], seconds: float = DELIVERY_SECONDS) -> Ite
 def _answers(request: bytes, seconds: float) -> Iterator[bytes]:
     deadline = time.monotonic() + seconds
     worker = subprocess.Popen(
-        dying_with_us([sys.executable, "-P", "-m", "gputally.stack.notify.worker"]),
+        module_command("gputally.stack.notify.worker"),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,  # Apprise's logs and tracebacks quote URLs

@@ -1,7 +1,5 @@
 """Has reports made in child processes, a few at a time, and keeps each file on disk for a short while."""
 
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -11,10 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import msgspec
-
-from gputally.common.child_process import dying_with_us
-from gputally.common.errors import reason
+from gputally.common.child_call import ChildCall, ChildTimedOut
+from gputally.common.errors import Failure, reason
 from gputally.stack.report_pages.order import Order
 
 MAX_RUNNING = 2
@@ -41,6 +37,14 @@ class Result(NamedTuple):
 
 
 _GIVEN_UP = Result(503, "The report was given up", "ask for it again")
+_MAKE = ChildCall(
+    module=f"{__package__}.worker",
+    function="make",
+    returns=Result,
+    seconds=MAX_SECONDS,
+    subject="The report's process",
+    fix="run `gputally report` or `gputally bill` instead",
+)
 
 
 class TooBusy(Exception):
@@ -126,22 +130,10 @@ class ReportMaker:
                 job.finish(took=time.monotonic() - began)
 
     def _run(self, task: Task) -> Result:
-        instead = "run `gputally report` or `gputally bill` instead"
         try:
             Path(task.path).parent.mkdir(mode=0o700, exist_ok=True)  # old folders in /tmp get swept away
-            child = subprocess.run(
-                dying_with_us([sys.executable, "-P", "-m", f"{__package__}.worker"]),
-                input=msgspec.json.encode(task),
-                env=self._environment,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                timeout=MAX_SECONDS,
-                check=True,
-            )
-        except subprocess.TimeoutExpired:
-            return Result(504, f"The report took over {MAX_SECONDS // 60} minutes", instead)
-        except subprocess.CalledProcessError as error:
-            return Result(503, f"The report's process ended with status {error.returncode}", instead)
+            return _MAKE.run(task, environment=self._environment)
         except OSError as error:
-            return Result(503, f"The report cannot be started ({reason(error)})", instead)
-        return msgspec.json.decode(child.stdout, type=Result)
+            return Result(503, f"The report cannot be started ({reason(error)})", _MAKE.fix)
+        except Failure as failure:
+            return Result(504 if isinstance(failure, ChildTimedOut) else 503, failure.cause, failure.fix)

@@ -1,16 +1,9 @@
-"""The child process that makes one report, so that its memory and numpy stay out of the exporter.
+"""Makes one report's file. It runs in a child process, which keeps numpy out of the exporter."""
 
-It reads a `Task` on its input, and writes a `Result` on its output.
-"""
-
-import sys
 import time
 from pathlib import Path
 
-import msgspec
-
 from gputally.archive.live import Live
-from gputally.common.errors import as_failure
 from gputally.config import Config
 from gputally.config.load import load_config
 from gputally.query.asked import Asked, ask
@@ -60,16 +53,3 @@ def _empty(config: Config, live: Live, asked: Asked) -> Result:
         began = f"{asked.period.local(oldest):%F %R}"
         return Result(404, cause, f"the first ones are from {began}, so choose a later period")
     return Result(404, cause, "no GPU was scraped in that time, so choose another period")
-
-
-def main() -> None:
-    try:
-        result = make(msgspec.json.decode(sys.stdin.buffer.read(), type=Task))
-    except Exception as error:  # noqa: BLE001 - whatever it is, the page says so
-        failure = as_failure("The report", error)
-        result = Result(503, failure.cause, failure.fix)
-    sys.stdout.buffer.write(msgspec.json.encode(result))
-
-
-if __name__ == "__main__":
-    main()

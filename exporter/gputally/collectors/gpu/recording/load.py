@@ -2,13 +2,12 @@
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 
 from gputally.collectors.gpu.recording.compare import verdict
 from gputally.collectors.gpu.recording.file import SEPARATOR, Totals
-from gputally.common.child_process import dying_with_us
+from gputally.common.child_process import module_command
 from gputally.common.errors import Failure
 from gputally.common.findings import Finding
 from gputally.ledger.gpu.counters import Observation
@@ -43,7 +42,7 @@ class Load:
     def __init__(self, card: GpuIdentity) -> None:
         self.card = card
         self._process = subprocess.Popen(
-            dying_with_us([sys.executable, "-P", "-m", cuda_load.__name__]),
+            module_command(cuda_load.__name__),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
