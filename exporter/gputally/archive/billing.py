@@ -18,7 +18,7 @@ from gputally.reports.bill.model import Bill, by_team
 from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.table import Table
 from gputally.reports.timeline import DAY
-from gputally.reports.wording import day_ranges, period_text, printable
+from gputally.reports.wording import day_ranges
 from gputally.usage import measure
 from gputally.usage.tables import DayUsage
 
@@ -73,7 +73,8 @@ def make_bill(
         previous_empty_days=lacked,
         savings=savings,
     )
-    _refuse_a_stranger(config, bill)
+    if scope and not _knows_the_scope(config, bill):
+        raise build.NoSuchHolder(scope, period, "bill")
     return bill
 
 
@@ -89,7 +90,7 @@ def _savings(
     """The narrowed report's."""
     try:
         report = build.build_report(days, period, DAY, config.report, scope=scope, accounts=accounts)
-    except build.Stranger:  # the bill knows more names, and refuses the rest itself
+    except build.NoSuchHolder:  # the bill knows more names, and refuses the rest itself
         return None
     return report.table("savings").only("owner", "workload", "kind", "advice", "gpu_hours", "saving")
 
@@ -126,12 +127,8 @@ def _budgets(config: Config, bill: Bill, planned: Period) -> dict[str, Decimal]:
     }
 
 
-def _refuse_a_stranger(config: Config, bill: Bill) -> None:
-    """A mistyped name must not pass for somebody who owes nothing."""
+def _knows_the_scope(config: Config, bill: Bill) -> bool:
+    """Whether the team or owner held a GPU in this period or the one before, or is a configured team."""
     scope, report = bill.scope, config.report
-    is_known = scope.owner is None and scope.team in {*report.teams, *report.budgets}
-    if scope and not (is_known or bill.lines or bill.unpriced_gpu_hours or bill.previous_amounts):
-        raise build.Stranger(
-            f"No GPU was held by {printable(str(scope))} in {period_text(bill.period)}",
-            "check the name in the whole bill, or name another period",
-        )
+    is_configured = scope.owner is None and scope.team in {*report.teams, *report.budgets}
+    return bool(is_configured or bill.lines or bill.unpriced_gpu_hours or bill.previous_amounts)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from gputally.archive.detail_rows import read_day
-from gputally.archive.layout import archived, counted, days_on_disk
+from gputally.archive.layout import archived, days_on_disk
 from gputally.archive.push import PushPlan, refuse_public
 from gputally.archive.store import Store, opened_read_only
 from gputally.archive.usage_rows import Damaged
 from gputally.common.files import can_write_in
 from gputally.common.findings import Finding, Level
+from gputally.common.text import counted
 from gputally.config import Config
 from gputally.config.archive import ArchiveConfig
 from gputally.hub.dataset import Dataset

@@ -10,9 +10,9 @@ import msgspec
 
 from gputally.archive.usage_rows import MAX_USAGE_BYTES
 from gputally.common.errors import reason
+from gputally.common.text import listed
 from gputally.reports.bill.calendar import month_name, whole_months
 from gputally.reports.bill.model import Bill, by_team
-from gputally.reports.wording import listed
 
 
 class _Line(msgspec.Struct, gc=False):

@@ -7,16 +7,17 @@ from functools import partial
 from gputally.archive.billing import make_bill
 from gputally.archive.closed_bills import bill_path
 from gputally.archive.due import LATE_DATA_DAYS, last_finished
-from gputally.archive.layout import archived, counted, days_on_disk
+from gputally.archive.layout import archived, dates_on_disk
 from gputally.archive.read import ArchivedDays
 from gputally.archive.store import Say, Store
 from gputally.common.errors import Failure, UsageFailure
+from gputally.common.text import counted, printable
 from gputally.config import Config
 from gputally.query.period import ONE_DAY, date_at
 from gputally.reports.bill.build import NoPrices
 from gputally.reports.bill.calendar import month_of, months_later
 from gputally.reports.bill.formats import focus, write_bill
-from gputally.reports.wording import day_ranges, printable
+from gputally.reports.wording import day_ranges
 
 
 class Closer:
@@ -76,7 +77,7 @@ class Closer:
         self._say(f"Closed {month:%B %Y} at {figures}{doubts}: {store.root / paths[0]}")
 
     def _dates(self) -> set[datetime.date]:
-        return {day.date for day in days_on_disk(self._store.root) if day.site == self._store.site}
+        return dates_on_disk(self._store.root, self._store.site)
 
     def _is_closed(self, month: datetime.date, on_hub: Collection[str]) -> bool:
         path = bill_path(month, self._store.site)

@@ -12,7 +12,8 @@ import msgspec
 from gputally.archive.layout import DETAILS, Day
 from gputally.archive.usage_rows import AnyRow, Damaged, Version, card_types, lines_of, read_usage
 from gputally.common.export_journal import FORMAT
-from gputally.reports.wording import day_ranges, listed
+from gputally.common.text import listed
+from gputally.reports.wording import day_ranges
 from gputally.usage.tables import TABLES, DayUsage, archived_columns
 
 

@@ -9,7 +9,7 @@ from gputally.archive.closing import Closer
 from gputally.archive.compare import has_grown, has_same_gpus, may_be_same_fleet, same_fleet
 from gputally.archive.day import DayMaker, answers, is_complete
 from gputally.archive.due import DueDays, last_finished
-from gputally.archive.layout import Day, archived, counted, days_on_disk, lone_files
+from gputally.archive.layout import Day, archived, days_on_disk, lone_files
 from gputally.archive.push import PushPlan, hub_card, push, refuse_public
 from gputally.archive.restore import fetch
 from gputally.archive.sharing import days_to_rename, differs, hub_usage, is_ours, take_new_name
@@ -17,6 +17,7 @@ from gputally.archive.status import record_outcome
 from gputally.archive.store import Say, Store, opened, opened_read_only, short_checksum
 from gputally.archive.usage_rows import observed_hours
 from gputally.common.errors import Failure, UsageFailure
+from gputally.common.text import counted
 from gputally.common.values import format_duration
 from gputally.config import Config
 from gputally.config.archive import WAIT_AFTER_MIDNIGHT

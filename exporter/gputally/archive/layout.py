@@ -94,5 +94,6 @@ def days_on_disk(root: Path) -> set[Day]:
     return archived(str(path.relative_to(root)) for path in root.glob("usage/*/*.jsonl"))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def dates_on_disk(root: Path, site: str) -> set[datetime.date]:
+    """The dates that one site has archived."""
+    return {day.date for day in days_on_disk(root) if day.site == site}

@@ -11,21 +11,13 @@ from pathlib import Path
 from gputally.archive.card import ArchiveCard
 from gputally.archive.compare import has_grown
 from gputally.archive.detail_rows import read_day
-from gputally.archive.layout import (
-    CARD,
-    Day,
-    counted,
-    days_on_disk,
-    is_detail,
-    is_lone,
-    lone_files,
-    with_site,
-)
+from gputally.archive.layout import CARD, Day, days_on_disk, is_detail, is_lone, lone_files, with_site
 from gputally.archive.sharing import differs, hub_usage, is_ours, name_taken, take_new_name
 from gputally.archive.store import Say, Store, checksum, opened, read_card, short_checksum
 from gputally.archive.usage_rows import Damaged
 from gputally.common.errors import Failure, UsageFailure
 from gputally.common.files import MAX_TEXT_BYTES, replacing
+from gputally.common.text import counted
 from gputally.config.archive import ArchiveConfig
 from gputally.hub.dataset import Commit, Dataset, HubFailure
 from gputally.hub.messages import Listing

@@ -4,11 +4,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from gputally.archive.compare import same_fleet
-from gputally.archive.layout import CARD, Day, counted, day_of, is_lone
+from gputally.archive.layout import CARD, Day, day_of, is_lone
 from gputally.archive.push import hub_card, require_repo
 from gputally.archive.sharing import hub_usage, made_here, name_taken
 from gputally.archive.store import Say, Store, checksum, opened
 from gputally.common.errors import Failure
+from gputally.common.text import counted
 from gputally.config.archive import ArchiveConfig
 from gputally.hub.dataset import Dataset
 from gputally.hub.messages import Listing

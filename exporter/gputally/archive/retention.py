@@ -11,7 +11,7 @@ import msgspec
 from gputally.archive.compare import has_grown
 from gputally.archive.detail_rows import DetailReader
 from gputally.archive.due import question
-from gputally.archive.layout import Day, days_on_disk
+from gputally.archive.layout import Day, dates_on_disk
 from gputally.archive.usage_rows import STEP, read_usage
 from gputally.common.errors import Failure, reason
 from gputally.common.export_journal import journal_path, read_journal
@@ -40,7 +40,7 @@ class LongPeriod:
         self._period, self._step, self._source, self._selector = period, step, source, selector
         self._site = config.archive.site or ""
         dates = {date for date, _ in period.days()}
-        self._held = {day.date for day in days_on_disk(config.archive.directory) if day.site == self._site}
+        self._held = dates_on_disk(config.archive.directory, self._site)
         self._held &= dates
         self._exported_from = (
             _server_exported(config, client.address, source, selector) if self._held else None

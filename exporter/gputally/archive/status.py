@@ -2,11 +2,10 @@
 
 import datetime
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-
 from gputally.archive.store import Store
 from gputally.common.errors import Failure, reason
 from gputally.common.files import write_whole
+from gputally.common.textfile import as_gauges
 from gputally.config import Config
 from gputally.query.period import ONE_DAY, midnight
 
@@ -35,11 +34,8 @@ def record_outcome(
 def _write_textfile(store: Store) -> None:
     if not (path := store.config.textfile):
         return
-    registry = CollectorRegistry()
-    for metric, _, value in store.journal.samples():
-        Gauge(metric.name, metric.help, registry=registry).set(value)
     try:
-        write_whole(path, generate_latest(registry))
+        write_whole(path, as_gauges(store.journal.samples()))
     except OSError as error:
         raise Failure(
             f"Cannot write {path} ({reason(error)})", "make its folder writable, or change archive.textfile"

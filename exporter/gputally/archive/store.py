@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from gputally.archive.card import ArchiveCard, BadCard
-from gputally.archive.layout import CARD, FOLDERS, Day, days_on_disk
+from gputally.archive.layout import CARD, FOLDERS, Day, dates_on_disk
 from gputally.archive.usage_rows import Damaged, read_usage
 from gputally.common.errors import Failure, reason
 from gputally.common.export_journal import Journal, journal_path, read_journal
@@ -45,7 +45,7 @@ class Store:
             say(f"{journal_path(config)} is damaged, so it starts anew. No day is lost.")
         if self.journal.repo != config.repo:
             self.journal.repo, self.journal.card = config.repo, ""
-            self.journal.unpushed = {day.date for day in days_on_disk(self.root) if day.site == self.site}
+            self.journal.unpushed = dates_on_disk(self.root, self.site)
 
     def save_journal(self) -> None:
         self.write(journal_path(self.config).name, msgspec.json.encode(self.journal))

@@ -42,6 +42,13 @@ def reason(error: BaseException) -> str:
     return " ".join(str(error).split()).rstrip(".") or type(error).__name__
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """The first exception of a chain, such as the socket's error under those of requests and urllib3."""
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper
+    return error
+
+
 def as_failure(subject: str, error: Exception) -> Failure:
     """Any exception as a Failure that is safe to keep: it has no traceback, and so pins no reply in memory.
 

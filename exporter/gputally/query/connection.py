@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import requests
 import urllib3
 
-from gputally.common.errors import Failure, UsageFailure, reason
+from gputally.common.errors import Failure, UsageFailure, reason, root_cause
 from gputally.common.values import format_duration, redact_url
 from gputally.config.prometheus import PrometheusConfig
 from gputally.query.replies import Reply, read_reply
@@ -186,9 +186,7 @@ class Connection:
         return response, body
 
     def _broken(self, error: BaseException) -> Failure:
-        cause = error
-        while deeper := cause.__cause__ or cause.__context__:
-            cause = deeper
+        cause = root_cause(error)
         if isinstance(cause, ssl.SSLError):
             why = getattr(cause, "verify_message", None) or (cause.reason or "").replace("_", " ").lower()
             return Failure(

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gputally.common.text import printable, shortened
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Row
-from gputally.reports.wording import cell_text, printable, short_number, shortened
+from gputally.reports.wording import cell_text, short_number
 
 _HOURS = "GPU-hours"
 _MANY_HOURS = 24

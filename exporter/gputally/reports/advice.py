@@ -2,10 +2,11 @@
 
 import re
 
+from gputally.common.text import shortened
 from gputally.common.values import format_duration
 from gputally.query.period import Period
 from gputally.reports.fleet import PricedModel
-from gputally.reports.wording import short_number, shortened
+from gputally.reports.wording import short_number
 from gputally.reports.workloads import Workload, WorkloadKey
 
 GIB = 1 << 30

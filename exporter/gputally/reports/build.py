@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Container, Iterable, Iterator
 
 from gputally.common.errors import Failure
+from gputally.common.text import printable
 from gputally.config.report import ReportConfig
 from gputally.query.period import Period
 from gputally.reports import columns
@@ -27,7 +28,7 @@ from gputally.reports.table import Column, Row
 from gputally.reports.tally import Tally, split_allocated, sum_of, tidy
 from gputally.reports.teams import NO_TEAM
 from gputally.reports.timeline import Timeline
-from gputally.reports.wording import day_ranges, notice_of, period_text, printable
+from gputally.reports.wording import day_ranges, notice_of, period_text
 from gputally.reports.workloads import Workloads
 from gputally.usage.sources import NAMES
 from gputally.usage.tables import DayUsage
@@ -43,8 +44,14 @@ class EmptyPeriod(Failure):
     """The whole period is empty."""
 
 
-class Stranger(Failure):
-    """The team or owner that was asked for held nothing."""
+class NoSuchHolder(Failure):
+    """The team or owner that was asked for held nothing. A mistyped name must not pass for a row of zeros."""
+
+    def __init__(self, scope: Scope, period: Period, document: str) -> None:
+        super().__init__(
+            f"No GPU was held by {printable(str(scope))} in {period_text(period)}",
+            f"check the name in the whole {document}, or name another period",
+        )
 
 
 def build_report(
@@ -131,7 +138,8 @@ class _Fold:
     def report(self, further_warnings: Iterable[str], explained: Container[datetime.date]) -> Report:
         if not self._sources:
             raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")
-        self._refuse_a_stranger()
+        if self._scope and not self._knows_the_scope():
+            raise NoSuchHolder(self._scope, self._period, "report")
         days = list(self._day_rows())
         totals = self._shaped(self._totals(days), columns.TOTALS)
         self._workloads.finish()
@@ -170,14 +178,10 @@ class _Fold:
             scope=self._scope,
         )
 
-    def _refuse_a_stranger(self) -> None:
-        """A mistyped name must not pass for somebody who used nothing."""
-        is_known = self._scope.owner is None and self._scope.team in self._config.teams
-        if self._scope and not is_known and not self._sums.tallies["owners"]:
-            raise Stranger(
-                f"No GPU was held by {printable(str(self._scope))} in {period_text(self._period)}",
-                "check the name in the whole report, or name another period",
-            )
+    def _knows_the_scope(self) -> bool:
+        """Whether the team or owner held a GPU, or is a configured team."""
+        is_configured = self._scope.owner is None and self._scope.team in self._config.teams
+        return is_configured or bool(self._sums.tallies["owners"])
 
     def _shaped(self, row: Row, shape: Iterable[Column]) -> Row:
         shaped = {column.key: row.get(column.key) for column in shape}

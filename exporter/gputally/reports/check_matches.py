@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from gputally.common.findings import Finding, Level
+from gputally.common.text import counted, listed
 from gputally.config.rates import Rate, matches
 from gputally.config.report import DEFAULT_PRICE, ReportConfig
 from gputally.reports.attribution import Attribution
 from gputally.reports.regroup import workloads_of
 from gputally.reports.sacct import read_jobs
-from gputally.reports.wording import listed
 from gputally.usage.model import Place
 from gputally.usage.tables import DayUsage
 
@@ -19,7 +19,7 @@ def check_sacct(config: ReportConfig) -> Iterator[Finding]:
     if config.slurm_jobs:
         jobs = read_jobs(config.slurm_jobs)
         accounts = sorted({job.account for own in jobs.values() for job in own if job.account})
-        count = f"{len(jobs):,} job id{'s' * (len(jobs) != 1)}"
+        count = counted(len(jobs), "job id")
         yield Finding(Level.OK, "report.slurm_jobs", f"has {count}, of {listed(accounts) or 'no account'}")
 
 

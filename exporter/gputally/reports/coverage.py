@@ -5,8 +5,8 @@ import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from gputally.common.text import listed
 from gputally.reports.tally import ratio
-from gputally.reports.wording import listed
 from gputally.usage.tables import DayUsage
 
 # A host is named once it lacks more than this of each of its GPUs in one day. A missed scrape or two is less.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from gputally.common.errors import UsageFailure
+from gputally.common.text import listed
 from gputally.config.rates import Rate, best_rates
 from gputally.config.report import DEFAULT_PRICE, ReportConfig
-from gputally.reports.wording import listed
 from gputally.usage.model import POD, Place
 from gputally.usage.tables import DayUsage, TotalRow
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
+from gputally.common.known import known_sum
 from gputally.reports.tally import split_allocated
 from gputally.usage.grid import grouped
 from gputally.usage.tables import DayUsage, Hours, OwnerRow, WorkloadRow, summed_columns
@@ -31,21 +32,16 @@ def owners_of(workloads: Iterable[WorkloadRow]) -> list[OwnerRow]:
 
 def with_sums(row: AnyHours, parts: Sequence[Hours]) -> AnyHours:
     for column in summed_columns(OwnerRow):
-        setattr(row, column, _known_sum([getattr(part, column) for part in parts]))
+        setattr(row, column, known_sum([getattr(part, column) for part in parts]))
     # A part with no reading of use must not turn idle beside one that has.
     splits = (
         split_allocated(part.allocated_gpu_hours, part.used_gpu_hours, part.unmeasured_gpu_hours)
         for part in parts
     )
-    row.unmeasured_gpu_hours = _known_sum([unmeasured for _, unmeasured in splits])
+    row.unmeasured_gpu_hours = known_sum([unmeasured for _, unmeasured in splits])
     return row
 
 
 def scaled(row: AnyHours, share: float) -> AnyHours:
     sums = ((name, getattr(row, name)) for name in summed_columns(type(row)))
     return msgspec.structs.replace(row, **{name: whole * share for name, whole in sums if whole})
-
-
-def _known_sum(amounts: Sequence[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None

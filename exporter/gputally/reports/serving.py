@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from gputally.common.text import listed
 from gputally.reports.table import Row
 from gputally.reports.tally import ratio, tidy
-from gputally.reports.wording import listed
 from gputally.series.http import AUXILIARY_ROUTES, OTHER_CLIENTS, OTHER_ROUTE
 from gputally.usage.latency import percentile
 from gputally.usage.tables import ClientRow, DayUsage, RouteRow

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from gputally.common.text import printable, shortened
 from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.tally import ratio, tidy
-from gputally.reports.wording import cell_text, decimals, period_text, printable, short_number, shortened
+from gputally.reports.wording import cell_text, decimals, period_text, short_number
 from gputally.usage import tables
 
 TOP_OWNERS = 10

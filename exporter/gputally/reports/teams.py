@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import msgspec
 
+from gputally.common.text import listed
 from gputally.config.rates import matches
 from gputally.config.report import ReportConfig
-from gputally.reports.wording import listed
 from gputally.usage.model import POD
 from gputally.usage.tables import WorkloadRow
 

@@ -10,13 +10,14 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
+from gputally.common.text import printable
 from gputally.reports import summary
 from gputally.reports.actions import Actions, actions_of
 from gputally.reports.layers import LAYERS, stack
 from gputally.reports.plot import Layer, plot
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Table
-from gputally.reports.wording import cell_text, clock_format, column_decimals, printable
+from gputally.reports.wording import cell_text, clock_format, column_decimals
 
 MOST_ROWS = 15
 MOST_ACTIONS = 5

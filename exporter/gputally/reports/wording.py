@@ -3,18 +3,16 @@
 import datetime
 import itertools
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+from gputally.common.text import printable
 from gputally.query.period import ONE_DAY, Period, midnight
 from gputally.reports.table import Column, Kind, Row
 
 MAX_DAY_RANGES = 8
-MAX_NAMES = 10
 BLANK = "\N{EN DASH}"
-_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def period_text(period: Period) -> str:
@@ -41,12 +39,6 @@ def day_ranges(days: Sequence[datetime.date]) -> str:
     named = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs[:MAX_DAY_RANGES])
     left = sum(map(len, runs[MAX_DAY_RANGES:]))
     return f"{named} and {left} more" if left else named
-
-
-def listed(names: Sequence[str], most: int = MAX_NAMES, *, longest: int = 120) -> str:
-    """Names as `a, b, c and 7 more`."""
-    named = ", ".join(shortened(name, longest) for name in names[:most])
-    return f"{named} and {len(names) - most:,} more" if len(names) > most else named
 
 
 def notice_of(configured: str, clusters_and_gpu_models: Iterable[str]) -> str:
@@ -101,23 +93,6 @@ def cell_text(value: Any, kind: Kind, places: int = 1) -> str:
     if not isinstance(value, Decimal):
         value *= 1 + 1e-13  # a half rounds up, as it does in a spreadsheet
     return f"{value:.1%}" if kind is Kind.RATIO else f"{value:,.{places}f}"
-
-
-def printable(text: str) -> str:
-    """Replace the characters that could control a terminal or reorder the figures beside the text."""
-    if text.isprintable():
-        return text
-    return "".join(
-        "\N{REPLACEMENT CHARACTER}"
-        if unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(letter) in _DIRECTION_CONTROLS
-        else letter
-        for letter in text
-    )
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 def short_number(value: float) -> str:

@@ -1,11 +1,12 @@
 """The one piece of arithmetic from the merged model to a day's tables. It knows no exporter."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
 
+from gputally.common.known import known_sum
 from gputally.usage.grid import HOUR, Array, Grid, added, grouped, positive
 from gputally.usage.model import ALLOCATED, UNMEASURED, USED, Card, Fleet, Holding, Serving, largest
 from gputally.usage.tables import (
@@ -45,7 +46,7 @@ def account(fleet: Fleet, usage: DayUsage) -> None:
     for key in told:
         for column in "dormant_gpu_hours", "unused_gpu_hours":
             hours = [getattr(row, column) for row in by_model[key]] if key in by_model else [0.0]
-            setattr(totals[key], column, _known_sum(hours))
+            setattr(totals[key], column, known_sum(hours))
     usage.models = _model_rows(grid, fleet.serving)
     _fill_timeline(grid, cards, usage.timeline)
 
@@ -108,18 +109,13 @@ def _fill_hours(row: FleetHours, grid: Grid, cards: Sequence[Card]) -> None:
         row.allocated_gpu_hours, row.unmeasured_gpu_hours = allocated, unmeasured
     if any(card.readable.any() for card in cards):
         row.used_gpu_hours = used
-    row.energy_kwh = _known_sum(_kwh(grid, card.observed, card.watts) for card in cards)
+    row.energy_kwh = known_sum(_kwh(grid, card.observed, card.watts) for card in cards)
 
 
 def _kwh(grid: Grid, gpus: Array, watts: Array | None, first: int = 0) -> float | None:
     if watts is None or (unknown := np.isnan(drawn := gpus * watts[first : first + len(gpus)])).all():
         return None
     return grid.hours(np.where(unknown, 0, drawn), first) / 1000
-
-
-def _known_sum(amounts: Iterable[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
 
 
 def _workload_rows(
@@ -139,7 +135,7 @@ def _workload_rows(
         row.allocated_gpu_hours, row.unmeasured_gpu_hours, row.gpus = allocated, unmeasured, gpus
         if totals[cluster, gpu_model].used_gpu_hours is not None and any(one.use_known for one in own):
             row.used_gpu_hours = used
-        row.energy_kwh = _known_sum(_kwh(grid, one.times[ALLOCATED], one.gpu_watts, one.first) for one in own)
+        row.energy_kwh = known_sum(_kwh(grid, one.times[ALLOCATED], one.gpu_watts, one.first) for one in own)
         row.peak_memory_bytes = largest(one.peak_memory_bytes for one in own)
         blur = grid.per_minute * (_COUNTERS_BLUR_MINUTES if own[0].last_work is not None else 1)
         row.first_seen, row.last_seen = _life(grid, since, times[ALLOCATED], blur)
@@ -190,7 +186,7 @@ def _owner_row(workloads: Sequence[WorkloadRow]) -> OwnerRow:
         cluster=first.cluster, gpu_model=first.gpu_model, owner_kind=first.owner_kind, owner=first.owner
     )
     for column in summed_columns(OwnerRow):
-        setattr(row, column, _known_sum(getattr(workload, column) for workload in workloads))
+        setattr(row, column, known_sum(getattr(workload, column) for workload in workloads))
     return row
 
 

@@ -26,7 +26,7 @@ NAMES = tuple(_MODULES)
 def adapters(source: str) -> dict[str, "Adapter"]:
     """Those that `--source` reads, the best first. Kubernetes knows no use, and takes dcgm-exporter's."""
     if source != AUTO and source not in NAMES:
-        raise UsageFailure(f"There is no source {quoted(source)}: choose from {AUTO}, {', '.join(NAMES)}.")
+        raise UsageFailure(f"There is no source {quoted(source)}", f"choose from {AUTO}, {', '.join(NAMES)}")
     names = {AUTO: NAMES, KUBERNETES: ("dcgm", KUBERNETES)}.get(source, (source,))
     return {
         name: importlib.import_module(f"gputally.usage.adapters.{_MODULES[name]}").ADAPTER for name in names

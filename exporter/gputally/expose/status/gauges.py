@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import cast
 
-from gputally.expose.status.view import GpuView, HolderView, ServerView, by_numbers, known_sum
+from gputally.common.known import known_sum
+from gputally.expose.status.view import GpuView, HolderView, ServerView, by_numbers
 from gputally.ledger.gpu.current import CurrentGpu, current_gpus
 from gputally.ledger.store import Families
 from gputally.series import LabelValues, Metric, gpus, llm

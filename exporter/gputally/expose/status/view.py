@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from gputally.common.findings import Finding, Level
+from gputally.common.known import known_sum
 from gputally.common.values import plain_uuid
 
 # A holder that has worked within this time is between two bursts, and not idle.
@@ -181,11 +182,6 @@ class Totals(NamedTuple):
             idle_unknown=unjudged,
             watts=known_sum(gpu.watts for gpu in gpus),
         )
-
-
-def known_sum(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def problems_of(findings: Iterable[Finding]) -> list[Problem]:

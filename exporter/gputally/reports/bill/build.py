@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
 from gputally.common.errors import UsageFailure
+from gputally.common.text import listed
 from gputally.config.report import ReportConfig
 from gputally.query.period import Period
 from gputally.reports.accounts import Accounts
@@ -17,7 +18,7 @@ from gputally.reports.build import FLEET_DOUBTS, EmptyPeriod, at_most
 from gputally.reports.coverage import Coverage
 from gputally.reports.day_warnings import DayWarnings
 from gputally.reports.narrow import EVERYONE, Scope, narrowed
-from gputally.reports.wording import day_ranges, listed, notice_of, period_text
+from gputally.reports.wording import day_ranges, notice_of, period_text
 from gputally.usage.tables import DayUsage
 
 _LEAST = 0.005  # GPU-hours that a warning can show

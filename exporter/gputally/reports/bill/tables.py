@@ -6,12 +6,13 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from gputally.common.text import printable, shortened
 from gputally.reports.bill.calendar import month_name
 from gputally.reports.bill.model import ELECTRICITY, FREE, GPU, UNITS, Bill, Charge
 from gputally.reports.bill.money import QUANTITY_PLACES, places_of
 from gputally.reports.table import Column, Kind, Row, Table
 from gputally.reports.teams import NO_TEAM
-from gputally.reports.wording import period_text, printable, shortened
+from gputally.reports.wording import period_text
 
 NOTES = {
     "Amount": (

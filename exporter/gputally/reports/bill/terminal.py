@@ -5,11 +5,11 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
+from gputally.common.text import printable
 from gputally.reports.bill import tables
 from gputally.reports.bill.model import Bill
 from gputally.reports.table import Table
 from gputally.reports.terminal import print_heading, print_table, print_warnings
-from gputally.reports.wording import printable
 
 _MOST_ROWS, _MOST_SAVINGS = 50, 5
 

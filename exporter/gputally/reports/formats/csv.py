@@ -4,9 +4,9 @@ import codecs
 import csv
 from typing import Any, BinaryIO
 
+from gputally.common.text import printable
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Table
-from gputally.reports.wording import printable
 
 
 def write_report(report: Report, file: BinaryIO) -> None:

@@ -6,6 +6,7 @@ import jinja2
 
 from gputally import __version__
 from gputally.common.palette import HEAT, HEAT_ON_DARK, STATES_ON_DARK
+from gputally.common.text import printable
 from gputally.reports import heat_map, summary
 from gputally.reports.actions import actions_of
 from gputally.reports.layers import LAYERS, label
@@ -13,7 +14,7 @@ from gputally.reports.page.chart import chart_of
 from gputally.reports.page.details import details_of, grouped
 from gputally.reports.page.grid import page_table
 from gputally.reports.report import Report
-from gputally.reports.wording import printable, short_number
+from gputally.reports.wording import short_number
 
 _MOST_ACTIONS = 5
 

@@ -3,10 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from gputally.common.text import printable, shortened
 from gputally.reports import summary
 from gputally.reports.layers import LAYERS, label, stack
 from gputally.reports.report import Report
-from gputally.reports.wording import axis_labels, clock_format, printable, shortened
+from gputally.reports.wording import axis_labels, clock_format
 from gputally.reports.workbook.cells import INK, MUTED, RULE, WHITE
 
 DATA_SHEET = "Chart data"

@@ -1,9 +1,9 @@
 """The heat map's sheet. Its cells are numbers with a fill, so that both workbook formats show it."""
 
 from gputally.common.palette import HEAT
+from gputally.common.text import printable
 from gputally.reports.heat_map import HOURS, TITLE, HeatMap
 from gputally.reports.report import Report
-from gputally.reports.wording import printable
 from gputally.reports.workbook.cells import HEADER, INK, MUTED, NOTICE, WHITE, Style, WorkbookWriter
 
 _CENTRED = Style(size=10, align="center", indent=0)

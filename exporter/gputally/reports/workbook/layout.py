@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from gputally import __version__
+from gputally.common.text import printable
 from gputally.reports import summary
 from gputally.reports.actions import Actions, actions_of
 from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Table
-from gputally.reports.wording import column_decimals, printable
+from gputally.reports.wording import column_decimals
 from gputally.reports.workbook.cells import (
     HEADER,
     MUTED,

@@ -2,9 +2,10 @@
 
 import datetime
 
+from gputally.common.text import printable
 from gputally.reports.formats import FORMATS, too_many_rows
 from gputally.reports.table import Column, Kind, Table
-from gputally.reports.wording import cell_text, column_decimals, printable
+from gputally.reports.wording import cell_text, column_decimals
 from gputally.reports.workbook.cells import (
     HEADER,
     MAX_CELL_LENGTH,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from gputally.common.errors import Failure
+from gputally.common.text import printable, shortened
 from gputally.config.prometheus import PrometheusConfig
 from gputally.query.client import Client
 from gputally.query.replies import Labels, Rule, RuleGroup
@@ -148,9 +149,7 @@ def _bounded(labels: Labels) -> Labels:
 
 def _one_line(text: str) -> str:
     line = " ".join(text[: 10 * MAX_ANNOTATION_LENGTH].split())
-    if len(line) > MAX_ANNOTATION_LENGTH:
-        line = line[: MAX_ANNOTATION_LENGTH - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    return "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in line)
+    return printable(shortened(line, MAX_ANNOTATION_LENGTH))
 
 
 def _moment(text: str | None) -> float | None:

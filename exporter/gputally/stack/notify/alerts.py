@@ -12,6 +12,7 @@ import msgspec
 from gputally.common.errors import Failure
 from gputally.common.findings import Finding, Level
 from gputally.common.notify_journal import NotifyJournal, read_notify_journal
+from gputally.common.text import counted
 from gputally.config import Config
 from gputally.ledger.store import MetricStore
 from gputally.stack.notify.alert_source import AlertReading, AlertSource
@@ -187,7 +188,9 @@ class AlertsCollector:
             self._send_at[destination] = time.monotonic() + pause
             self._pauses[destination] = min(2 * pause, LONGEST_RETRY_SECONDS)
             return
-        log.info("notify %s (%s): sent news of %s alert(s)", standing.place, standing.scheme, len(news))
+        log.info(
+            "notify %s (%s): sent news of %s", standing.place, standing.scheme, counted(len(news), "alert")
+        )
         for key in news.keys() & self._journal.alerts.keys():
             self._journal.alerts[key].heard[destination] = news[key]
 

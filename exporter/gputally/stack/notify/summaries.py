@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-
 from gputally.archive.closed_bills import bill_path
 from gputally.archive.due import LATE_DATA_DAYS, last_finished
-from gputally.archive.layout import days_on_disk
+from gputally.archive.layout import dates_on_disk
 from gputally.archive.store import Say
 from gputally.common.errors import Failure, as_failure, reason
 from gputally.common.files import LockBusy, exclusive, write_whole
 from gputally.common.notify_journal import NotifyJournal, read_notify_journal, summaries_journal_path
+from gputally.common.textfile import as_gauges
 from gputally.config import Config
 from gputally.query.period import ONE_DAY
 from gputally.stack.notify.delivery import Parcel, deliver
@@ -64,7 +63,7 @@ class _Summaries:
         self._config, self._journal, self._destinations = config, journal, destinations
         self._now, self._say, self._exported = now, say, exported
         self._site = config.archive.site or ""
-        self._dates = {day.date for day in days_on_disk(config.archive.directory) if day.site == self._site}
+        self._dates = dates_on_disk(config.archive.directory, self._site)
         self._owed = {key: list(self._owed_to(key)) for key in destinations}
         self._failures: list[str] = []
         self._failed: set[str] = set()
@@ -153,17 +152,10 @@ class _Summaries:
         """After the export's own series, which it has just written."""
         if not (path := self._config.archive.textfile):
             return
-        registry, samples = CollectorRegistry(), self._journal.samples("summaries")
-        metrics = dict.fromkeys(metric for metric, _, _ in samples)
-        gauges = {
-            metric: Gauge(metric.name, metric.help, metric.labels, registry=registry) for metric in metrics
-        }
-        for metric, labels, value in samples:
-            gauges[metric].labels(*labels).set(value)
         try:
             lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
             others = b"".join(line for line in lines if b"gputally_notify_" not in line)
-            write_whole(path, others + generate_latest(registry))
+            write_whole(path, others + as_gauges(self._journal.samples("summaries")))
         except OSError as error:
             self._say(f"Cannot write {path} ({reason(error)}): make its folder writable.")
 

@@ -18,7 +18,7 @@ from gputally.query.period import ONE_DAY, Period
 from gputally.reports.bill.build import BillMaker, NoPrices
 from gputally.reports.bill.calendar import months_later
 from gputally.reports.bill.formats import write_bill
-from gputally.reports.build import EmptyPeriod, Stranger
+from gputally.reports.build import EmptyPeriod, NoSuchHolder
 from gputally.reports.narrow import Scope
 from gputally.reports.output import write_report
 from gputally.stack.notify.delivery import Message
@@ -44,7 +44,7 @@ class SummaryMaker:
         days = Period.of_days(period.first, period.last, config.report.timezone)
         try:
             report = report_from_archive(config, days, _STEPS[period.topic], scope, site=self._site)
-        except Stranger:
+        except NoSuchHolder:
             return None
         if period.topic == "monthly" and config.report.is_billed:
             bill = make_bill(config, days, partial(self._read, narrowed=bool(scope)), scope=scope)

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from gputally.common.text import printable, shortened
 from gputally.reports import summary
 from gputally.reports.actions import actions_of
 from gputally.reports.bill.model import Bill
 from gputally.reports.bill.money import Currency
 from gputally.reports.report import Report
 from gputally.reports.table import Kind
-from gputally.reports.wording import cell_text, printable, shortened
+from gputally.reports.wording import cell_text
 from gputally.stack.notify.delivery import Message
 
 TOP_SAVINGS = TOP_OWNERS = MAX_MESSAGE_WARNINGS = 3

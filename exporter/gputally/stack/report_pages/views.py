@@ -32,7 +32,7 @@ def index_page(config: Config, now: float) -> HttpResponse:
         months=_months(date_at(now, report.timezone)),
         teams=sorted({*report.teams, *report.budgets}),
         teams_from_data=bool(report.team_label or report.slurm_jobs),
-        has_prices=bool(report.prices or report.rates or report.electricity_price is not None),
+        has_prices=report.is_billed,
         timezone=report.timezone,
         bills=bill_links(archive),
         days=day_links(archive),

@@ -11,7 +11,7 @@ from gputally.query.client import Client
 from gputally.query.selectors import parse_selector
 from gputally.reports.bill.build import NoPrices
 from gputally.reports.bill.formats import write_bill
-from gputally.reports.build import EmptyPeriod, Stranger
+from gputally.reports.build import EmptyPeriod, NoSuchHolder
 from gputally.reports.narrow import Scope
 from gputally.reports.output import write_report
 from gputally.reports.wording import period_text
@@ -31,7 +31,7 @@ def make(task: Task) -> Result:
             write_report(live.report(asked, order.step, scope), path)
     except (NoData, EmptyPeriod):
         return _empty(config, live, asked)
-    except (Stranger, NoPrices) as failure:
+    except (NoSuchHolder, NoPrices) as failure:
         return Result(404, failure.cause, failure.fix)
     if order.ending == "html":
         path.write_bytes(path.read_bytes().replace(b"<body>", b"<body>" + task.navigation.encode(), 1))

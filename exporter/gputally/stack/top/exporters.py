@@ -15,7 +15,7 @@ import msgspec
 import requests
 import urllib3
 
-from gputally.common.errors import Failure, UsageFailure, reason
+from gputally.common.errors import Failure, UsageFailure, reason, root_cause
 from gputally.config import Config
 from gputally.config.report import ReportConfig
 from gputally.config.up import TargetConfig, parse_exporter_url
@@ -117,7 +117,7 @@ class _Exporter:
         try:
             box = msgspec.json.decode(self._fetch(), type=BoxView)
         except (OSError, urllib3.exceptions.HTTPError) as error:
-            raise _unreachable(error) from None
+            raise _unreachable(root_cause(error)) from None
         except (ValueError, RecursionError):
             raise Failure("answers, but not as gputally does", "check the address and port") from None
         box.instances = [self._target.address]
@@ -160,8 +160,6 @@ def _expect_ok(reply: requests.Response) -> None:
 
 
 def _unreachable(error: BaseException) -> Failure:
-    while deeper := error.__cause__ or error.__context__:
-        error = deeper
     if isinstance(error, ssl.SSLError):
         why = getattr(error, "verify_message", None) or reason(error)
         return Failure(f"fails TLS ({why.rstrip('.')})", f"{_ENTRY} its certificate's host name and ca_file")

@@ -7,6 +7,7 @@ from rich.console import Group, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from gputally.common.text import printable
 from gputally.expose.status.figures import UNKNOWN, amount, figure, gib, span
 from gputally.expose.status.view import BoxView, GpuView, HolderView, Totals
 
@@ -167,4 +168,4 @@ def _table(
 
 
 def _plain(text: str, style: str = "") -> Text:
-    return Text("".join(letter if letter.isprintable() else "\ufffd" for letter in text[:1000]), style)
+    return Text(printable(text[:1000]), style)

@@ -3,11 +3,11 @@
 import datetime
 from typing import BinaryIO
 
+from gputally.common.text import printable
 from gputally.reports.bill import tables
 from gputally.reports.bill.model import Bill
 from gputally.reports.formats.xlsx import new_workbook
 from gputally.reports.table import Column, Table
-from gputally.reports.wording import printable
 from gputally.reports.workbook import cells
 from gputally.reports.workbook.cells import SheetWriter, Style, page_header, style_of, wrapped_height
 from gputally.reports.workbook.tables import add_table
