@@ -5,6 +5,7 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.rigs.browser import Browser
 from tests.rigs.user import User
 
 settings.register_profile(
@@ -24,6 +25,12 @@ def pytest_collection_modifyitems(items):
 def user(tmp_path):
     with User(tmp_path / "home") as isolated:
         yield isolated
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
 
 
 @pytest.fixture

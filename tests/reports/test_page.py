@@ -10,19 +10,13 @@ from gputally.reports.build import build_report
 from gputally.reports.output import write_report
 from gputally.reports.page import grid
 from gputally.usage.tables import ModelRow
-from tests.rigs.browser import PHONE, WIDE, Browser
+from tests.rigs.browser import PHONE, WIDE
 from tests.rigs.usage import Card, days, days_of, report_of
 
 SCRIPT = "<script>alert(1)</script>"
 IMAGE = '"><img src=x onerror=alert(2)>'
 STYLE = '"}</style><script>alert(3)</script>'
 DAY = days("2025-11-03")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ class Visit:
 
 
 class Browser(contextlib.ExitStack):
-    """Share one through a module-scoped fixture: `with Browser() as browser: yield browser`."""
+    """The `browser` fixture shares one among a module's tests."""
 
     def __init__(self):
         super().__init__()

@@ -3,21 +3,13 @@ import os
 import re
 import time
 
-import pytest
-
 from tests.rigs import logs, nvml
-from tests.rigs.browser import PHONE, Browser
+from tests.rigs.browser import PHONE
 from tests.rigs.llama import LlamaServer
 from tests.rigs.programs import Program, wait_until
 from tests.rigs.user import http
 
 HOSTILE = "<script>alert(1)</script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 def rows(visit, section):

@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
-from gputally.common.findings import Level
 from gputally.config import Config
 from gputally.sources.owners import lookups, names
 from gputally.sources.owners.directory import OwnerDirectory
 from gputally.sources.owners.model import UNKNOWN, Holder, Owner
 from tests.rigs.machine import write
 from tests.rigs.programs import wait_until
+from tests.sources.owners.cards import warnings
 
 ID = "3f" * 32
 POD = "0a1b2c3d-1111-2222-3333-444455556666"
@@ -23,10 +23,6 @@ ROOTLESS = f"/user.slice/user-1002.slice/user@1002.service/user.slice/libpod-{ID
 def holder_of(directory, pid):
     """On a loaded machine, a name may take longer than a caller waits for it."""
     return wait_until(lambda: (found := directory.holders([pid])[pid]).owner != UNKNOWN and found, "an owner")
-
-
-def warnings(directory):
-    return [str(finding) for finding in directory.findings() if finding.level is Level.WARNING]
 
 
 @pytest.mark.parametrize(

@@ -6,22 +6,15 @@ import time
 from pathlib import Path
 
 import psutil
-import pytest
 
 from tests.rigs import logs, nvml
-from tests.rigs.browser import PHONE, Browser
+from tests.rigs.browser import PHONE
 from tests.rigs.exporters import Scraped
 from tests.rigs.history import Job, Node, scrapes, write
 from tests.rigs.llama import LlamaServer
 from tests.rigs.programs import free_port, require, wait_until
 from tests.rigs.prometheus import Prometheus
 from tests.rigs.user import User, http
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 def lines(visit, selector):

@@ -13,7 +13,7 @@ import pytest
 import requests
 
 from gputally.stack.report_pages.maker import MAX_RUNNING
-from tests.rigs.browser import PHONE, Browser
+from tests.rigs.browser import PHONE
 from tests.rigs.history import DAY, HeadOnlyPrometheus, scrapes, stored, utc, write
 from tests.rigs.programs import wait_until
 from tests.rigs.user import User, http
@@ -47,12 +47,6 @@ def site(tmp_path_factory):
         stack = user.start("up", "--prometheus", server.url)
         stack.wait_until(lambda: list(user.archive.glob("usage/*/*.jsonl")), "the export")
         yield SimpleNamespace(user=user, server=server, stack=stack, url=f"{stack.url}/reports/")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as shared:
-        yield shared
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import jinja2
 
 from gputally import __version__
 from gputally.collectors import Context
-from gputally.common import palette
+from gputally.common.pages import page_templates
 from gputally.common.this_user import this_user
 from gputally.expose.runner import Health
 from gputally.expose.status import figures
@@ -142,20 +142,12 @@ def _shortened(value: object) -> object:
 
 @functools.cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_shortened,
-    )
+    environment = page_templates(_FOLDER).overlay(finalize=_shortened)
     environment.filters |= {
         name: getattr(figures, name) for name in ("figure", "gib", "amount", "power", "span")
     }
     environment.filters |= {"owners": _owners, "totals": Totals.of}
     environment.globals |= {
-        "palette": palette,
         "script": _SCRIPT,
         "most": {
             "gpus": MAX_GPU_ROWS,

@@ -90,11 +90,11 @@ def details_of(report: Report, *, savings_shown: int) -> Iterator[Detail]:
             total = total_of(table) | (
                 {"coverage": report.totals["coverage"]} if "coverage" in rows[0] else {}
             )
-            grid = page_table(grouped(table, report), total=total if rows[1:] else None)
+            grid = page_table(with_column_groups(table, report), total=total if rows[1:] else None)
             yield Detail(grid, _energy_note(total, report) if name in ("teams", "owners") else "")
 
 
-def grouped(table: Table, report: Report) -> Table:
+def with_column_groups(table: Table, report: Report) -> Table:
     """With its GPU-hours side by side under one heading, and its costs under another."""
     table = table.without_unused().without_blank()
     hours = {f"{state}_gpu_hours": state.capitalize() for state in _HOURS}

@@ -5,11 +5,13 @@ import math
 import unicodedata
 from typing import NamedTuple, Protocol
 
+from gputally.common import palette
+from gputally.common.palette import PAGE
 from gputally.reports.table import Kind
 
 MAX_CELL_LENGTH = 32_767
-INK, MUTED, RULE, PAPER, WHITE = "#1B2733", "#5B6877", "#DDE2E8", "#F3F5F8", "#FFFFFF"
-WARNING_INK, WARNING_PAPER, NOTICE_PAPER = "#6B4100", "#FFF4DC", "#B3261E"
+INK, MUTED, RULE, PAPER, WHITE = PAGE["ink"], PAGE["muted"], PAGE["rule"], PAGE["ground"], PAGE["paper"]
+WARNING_INK, WARNING_PAPER, NOTICE_PAPER = PAGE["warning-ink"], PAGE["warning-paper"], palette.NOTICE
 
 Value = str | float | datetime.date | None
 

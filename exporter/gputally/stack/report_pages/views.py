@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+from gputally.common.pages import page_templates
 from gputally.config import Config
 from gputally.expose.web.server import HttpResponse
 from gputally.query.period import ONE_DAY, date_at
@@ -79,10 +80,4 @@ def _render(template: str, config: Config, **values: object) -> str:
 @functools.cache
 def _templates() -> jinja2.Environment:
     here = Path(__file__).parent
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader([here, here.parents[1] / "reports/page"]),  # for the reports' style
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    return page_templates(here, here.parents[1] / "reports/page")  # the latter for the reports' style

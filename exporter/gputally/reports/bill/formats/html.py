@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from gputally.reports.bill import tables
 from gputally.reports.bill.model import Bill
-from gputally.reports.formats.html import render
 from gputally.reports.page.grid import MAX_PAGE_ROWS, PageTable, page_table
+from gputally.reports.page.render import render
 from gputally.usage.grid import grouped
 
 _MAX_TEAMS = 200  # with their lines on the page
