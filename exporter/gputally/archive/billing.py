@@ -27,7 +27,7 @@ class Days(Protocol):
     def days(self) -> Iterable[DayUsage]: ...
 
     def warnings(self) -> Iterable[str]:
-        """Known once the days have been read."""
+        """The warnings, which are known only once the days have been read."""
 
 
 def make_bill(
@@ -40,10 +40,11 @@ def make_bill(
     compare: bool = True,
     closing: bool = False,
 ) -> Bill:
-    """`planned` is the whole of a period that is under way. Raises Failure if it has no data.
+    """Make a period's bill from the days that `read` gives. Raises Failure if there is no data.
 
-    `compare` sets it beside the closed months, which says nothing for other series than the export's.
-    A bill that is `closing` its month takes the place of any earlier one, so it does not speak of that.
+    `planned` is the whole of a period that is under way. `compare` checks the bill against the closed months,
+    which makes sense only for the series that the export reads. `closing` says that this bill will replace
+    its month's closed one, so a difference between them is no warning.
     """
     planned, accounts, reader = planned or period, Accounts(config.report.slurm_jobs), read(period)
     maker, savings = BillMaker(period, config.report, scope, accounts), None
@@ -87,7 +88,7 @@ def _passed_through(maker: BillMaker, days: Iterable[DayUsage]) -> Iterator[DayU
 def _savings(
     config: Config, period: Period, scope: Scope, accounts: Accounts, days: Iterable[DayUsage]
 ) -> Table | None:
-    """The narrowed report's."""
+    """The table of savings from the report on the same team or owner."""
     try:
         report = build.build_report(days, period, DAY, config.report, scope=scope, accounts=accounts)
     except build.NoSuchHolder:  # the bill knows more names, and refuses the rest itself
@@ -96,7 +97,7 @@ def _savings(
 
 
 def _as_closed(closed: ClosedBills | None, period: Period) -> Owed | None:
-    """None unless the period is whole months, and all of them are closed."""
+    """What a period's closed bills came to. None unless it is whole months, and all of them are closed."""
     months = [closed.owed(month) for month in exact_months(period)] if closed else []
     known = list(filter(None, months))
     if not known or known != months:
@@ -118,7 +119,7 @@ def _bill_of(
 
 
 def _budgets(config: Config, bill: Bill, planned: Period) -> dict[str, Decimal]:
-    """A budget is a whole team's, for whole months."""
+    """Each team's budget for the period. There is none for part of a month, or for one owner."""
     months = len(exact_months(planned))
     return {
         team: bill.currency.rounded(Decimal(repr(budget)) * months)

@@ -34,19 +34,19 @@ class Owed(NamedTuple):
 
 
 def bill_path(month: datetime.date, site: str, ending: str = "json") -> str:
-    """A month is closed once its JSON file exists, which is written last."""
+    """A bill's path in the archive. A month is closed once its JSON file exists, which is written last."""
     return f"bills/{month.year:04}/gpu-bill-{month_name(month)}{f'-{site}' if site else ''}.{ending}"
 
 
 class ClosedBills:
-    """One site's, as far as they can be set beside a bill."""
+    """Compares a bill with one site's closed bills."""
 
     def __init__(self, root: Path, site: str, bill: Bill) -> None:
         self._root, self._site, self._bill = root, site, bill
         self._doubts: list[str] = []
 
     def owed(self, month: datetime.date) -> Owed | None:
-        """Within the bill's scope. None for a month that is not closed, or cannot be compared."""
+        """A month's closed amounts within the bill's scope. None if it is open, or cannot be compared."""
         bill, path = self._bill, bill_path(month, self._site)
         try:
             with (self._root / path).open("rb") as file:

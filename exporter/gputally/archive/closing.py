@@ -30,7 +30,7 @@ class Closer:
             store.journal.closes_from = self._first_to_close(date_at(now, config.report.timezone))
 
     def due(self, on_hub: Collection[str]) -> list[datetime.date]:
-        """`on_hub` has the Hub's paths."""
+        """The months that are ready to be closed. `on_hub` has the Hub's paths."""
         first = self._store.journal.closes_from or self._open
         months = {months_later(date, 0) for date in self._dates()} if self._is_priced else set()
         return [
@@ -84,7 +84,7 @@ class Closer:
         return path in on_hub or (self._store.root / path).exists()
 
     def _first_to_close(self, today: datetime.date) -> datetime.date:
-        """This month. Where the journal was lost, closing goes on after the last month that was closed."""
+        """Where closing starts with a new journal: after the last closed month, or else with this one."""
         months = {months_later(date, 0) for date in self._dates()}
         closed = [month for month in months if self._is_closed(month, ())]
         return months_later(max(closed), 1) if closed else months_later(today, 0)

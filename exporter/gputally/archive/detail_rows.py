@@ -27,7 +27,7 @@ class _Head(Version):
 
 
 def detail_columns(folder: str) -> dict[str, str]:
-    """Each with its type in the dataset card."""
+    """The columns of a folder's rows, each with its type in the dataset card."""
     own = map(archived_columns, _tables_in(folder).values())
     return card_types(get_type_hints(_Head), get_type_hints(AnyRow), *own)
 
@@ -48,7 +48,7 @@ def without_details(usage: DayUsage) -> DayUsage:
 
 
 def read_day(root: Path, day: Day) -> DayUsage:
-    """With all the details that it has. Raises Damaged for any of its files."""
+    """Read a day with all the details that it has. Raises Damaged for any of its files."""
     usage = read_usage(root / day.usage, day)
     for folder in DETAILS:
         usage = _with_details(usage, root, folder)
@@ -56,7 +56,7 @@ def read_day(root: Path, day: Day) -> DayUsage:
 
 
 class DetailReader:
-    """For a report, where a file of details that is damaged or missing costs only its own tables."""
+    """Adds the details to a report's days. A file that is damaged or missing costs only its own tables."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -112,6 +112,6 @@ def _with_details(usage: DayUsage, root: Path, folder: str) -> DayUsage:
 
 
 def _add_up(*tables: list[Any]) -> bool:
-    """A release that knows no details may have written the day again, and left them as they were."""
+    """Whether two tables have the same hours. An older release may rewrite a day and leave its details."""
     one, other = (sum(row.allocated_gpu_hours or 0.0 for row in rows) for rows in tables)
     return math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-6)

@@ -55,7 +55,7 @@ def whole_days(period: Period) -> Period:
 
 
 class ArchivedDays:
-    """A period of whole days, of every site or of one."""
+    """Reads a period of whole days from the archive, of every site or of one."""
 
     def __init__(
         self, root: Path, period: Period, *, site: str | None = None, narrowed: bool = False

@@ -21,7 +21,7 @@ class SummariesCollector:
         self._store.set_gauges("notify", journal.samples("summaries"), seconds=self.interval + self.deadline)
         if failures := journal.failures("summaries"):
             return failures
-        if any(standing.last_success for standing in journal.standings.values()):
+        if any(status.last_success for status in journal.statuses.values()):
             return [Finding(Level.OK, "notify", "the last summaries were delivered")]
         return [Finding(Level.ABSENT, "notify", "no summary has been due yet")]
 

@@ -72,7 +72,7 @@ class FailedExport(NamedTuple):
 
 
 def journal_path(config: "ArchiveConfig", site: str | None = None) -> Path:
-    """Of the configured site, unless another is named."""
+    """The journal's file: that of the configured site, unless another is named."""
     site = config.site if site is None else site
     return config.directory / (f".export-{site}.json" if site else ".export.json")
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 MAX_NOTIFY_JOURNAL_BYTES = 32 << 20
 
 
-class Standing(msgspec.Struct, kw_only=True):
-    """One URL's deliveries of alerts, or of summaries."""
+class DeliveryStatus(msgspec.Struct, kw_only=True):
+    """How the delivery of alerts, or of summaries, to one URL has gone."""
 
     place: str = ""  # `2.1` for the second entry's first URL
     scheme: str = ""
@@ -46,13 +46,13 @@ class Standing(msgspec.Struct, kw_only=True):
 
 
 class NotifyJournal(msgspec.Struct, kw_only=True):
-    """If it is lost, the latest messages are sent once more."""
+    """The status of every URL. If its file is lost, the latest messages are sent once more."""
 
     salt: str = msgspec.field(default_factory=lambda: os.urandom(16).hex())
-    standings: dict[str, Standing] = {}  # by a salted hash of the URL
+    statuses: dict[str, DeliveryStatus] = {}  # by a salted hash of the URL
 
     def samples(self, messages: str) -> list[tuple[Metric, LabelValues, float]]:
-        return [sample for standing in self.standings.values() for sample in standing.samples(messages)]
+        return [sample for status in self.statuses.values() for sample in status.samples(messages)]
 
     def failures(self, messages: str) -> list[Finding]:
         return [
@@ -63,12 +63,12 @@ class NotifyJournal(msgspec.Struct, kw_only=True):
                 one.fix,
                 relayed=True,
             )
-            for one in self.standings.values()
+            for one in self.statuses.values()
             if one.cause
         ]
 
     def save(self, path: Path) -> None:
-        """Raises Failure."""
+        """Replace the file atomically. Raises Failure."""
         try:
             write_whole(path, msgspec.json.encode(self))
         except OSError as error:
@@ -81,12 +81,12 @@ AnyJournal = TypeVar("AnyJournal", bound=NotifyJournal)
 
 
 def summaries_journal_path(config: "ArchiveConfig") -> Path:
-    """In the archive, which is all that a scheduled export is sure to keep. It is never pushed."""
+    """A file in the archive, the only folder that a scheduled export is sure to keep. It is not pushed."""
     return config.directory / (f".notify-{config.site}.json" if config.site else ".notify.json")
 
 
 def read_notify_journal(path: Path, kind: type[AnyJournal]) -> AnyJournal:
-    """An empty one if the file is missing or damaged. Raises Failure if it cannot be read."""
+    """Read a journal, or start one if the file is missing or damaged. Raises Failure if it is unreadable."""
     try:
         with path.open("rb") as file:
             return msgspec.json.decode(file.read(MAX_NOTIFY_JOURNAL_BYTES), type=kind)

@@ -13,7 +13,7 @@ from gputally.usage.tables import DayUsage, WorkloadRow
 
 
 class Accounts:
-    """The files are read once, and only when a job lacks its account."""
+    """Looks jobs up in sacct's files, which are read once, and only when a job lacks its account."""
 
     def __init__(self, pattern: Path | None) -> None:
         self._pattern = pattern
@@ -21,7 +21,7 @@ class Accounts:
         self._example = ""
 
     def add_to(self, day: DayUsage) -> DayUsage:
-        """Raises UsageFailure for a file that cannot be read."""
+        """The day with its jobs looked up. Raises UsageFailure for a file that cannot be read."""
         if not self._pattern:
             return day
         before = workloads_of(day)

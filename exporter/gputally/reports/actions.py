@@ -31,7 +31,7 @@ class Actions(NamedTuple):
 
 
 def actions_of(report: Report, most: int) -> Actions | None:
-    """None where the data cannot show what is dormant."""
+    """The `most` largest savings as things to do. None where the data cannot show what is dormant."""
     rows = report.rows["savings"]
     if report.totals["dormant_gpu_hours"] is None:
         return None

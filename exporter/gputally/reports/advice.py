@@ -23,7 +23,7 @@ class Advice:
         name, held = _name(key), _gpus(workload.gpus, key.gpu_model)
         time_out = f"an idle time-out of {format_duration(self._dormant_after)}"
         since, until = workload.last_active or workload.first_seen, workload.last_seen
-        # Its last stretch of doing nothing is the story only if that is most of the waste.
+        # Name its last idle stretch only if that is most of the waste.
         if since is None or until is None or (until - since) / 3600 * (workload.gpus or 1) < hours / 2:
             return (
                 f"{name} held {held} and did nothing for {short_number(hours)} GPU-hours between its spells "

@@ -218,7 +218,7 @@ class _Fold:
         return figures | {"coverage": covered(figures.get("observed_gpu_hours"), expected)}
 
     def _month_rows(self, days: list[Row]) -> Iterator[Row]:
-        """None where the period lies within one month."""
+        """A row for each month, unless the period lies within one."""
         months = {
             month: list(own) for month, own in itertools.groupby(days, lambda day: f"{day['day']:%Y-%m}")
         }
@@ -272,7 +272,7 @@ def _hours_by_source(day: DayUsage) -> dict[str, float | None]:
 
 
 def at_most(warnings: list[str]) -> list[str]:
-    """Each once, up to the limit."""
+    """The warnings without repeats, and no more than MAX_WARNINGS of them."""
     warnings = list(dict.fromkeys(warnings))
     if len(warnings) <= MAX_WARNINGS:
         return warnings

@@ -15,7 +15,7 @@ from gputally.usage.tables import DayUsage
 
 
 def check_sacct(config: ReportConfig) -> Iterator[Finding]:
-    """Raises UsageFailure for a file that cannot be read."""
+    """Say what sacct's files hold. Raises UsageFailure for a file that cannot be read."""
     if config.slurm_jobs:
         jobs = read_jobs(config.slurm_jobs)
         accounts = sorted({job.account for own in jobs.values() for job in own if job.account})

@@ -28,7 +28,7 @@ class Demand:
                 figures[key] = figures.get(key, 0.0) + amount
 
     def added_to(self, gpu_models: Iterable[Row]) -> Iterator[Row]:
-        """A model that has a row for each of its prices gets these figures on the first."""
+        """The rows with these figures added. A model with a row for each price gets them on the first."""
         left = dict(self._figures)
         for row in gpu_models:
             figures = left.pop((row["site"], row["cluster"], row["gpu_model"]), {})
@@ -49,7 +49,7 @@ class Catalogue:
         self._costs: defaultdict[tuple[float, str], float] = defaultdict(float)
 
     def add(self, totals: Sequence[TotalRow]) -> None:
-        """A day's priced rows. Of a model with several prices, only the first row has its memory."""
+        """Add a day's priced rows. Of a model with several prices, only the first row has its memory."""
         memories = {(row.cluster, row.gpu_model): row.memory_bytes for row in totals if row.memory_bytes}
         for row in totals:
             memory = memories.get((row.cluster, row.gpu_model))
@@ -58,7 +58,7 @@ class Catalogue:
                 self._costs[memory, row.gpu_model] += row.observed_gpu_hours * row.price
 
     def cheapest(self, memory_bytes: float, *, other_than: str) -> PricedModel | None:
-        """Of those that have that much memory."""
+        """The cheapest other model that has that much memory."""
         offers = (PricedModel(self._costs[card] / hours, *card) for card, hours in self._hours.items())
         fitting = (one for one in offers if one.memory_bytes >= memory_bytes and one.gpu_model != other_than)
         return min(fitting, default=None)

@@ -30,7 +30,7 @@ class HeatMapSums:
         self._gpu_seconds: defaultdict[tuple[int, int, str], float] = defaultdict(float)
 
     def add(self, site: str, slices: Iterable[Slice]) -> None:
-        """A slice of over an hour cannot be placed."""
+        """Add a day's slices. One of over an hour is left out, since it fits no cell."""
         for piece in slices:
             if piece.seconds <= 3600 and piece.covered_seconds and piece.allocated_gpu_seconds is not None:
                 middle = self._period.local(piece.start + piece.seconds / 2)
@@ -38,7 +38,7 @@ class HeatMapSums:
                 self._gpu_seconds[middle.weekday(), middle.hour, site] += piece.allocated_gpu_seconds
 
     def heat_map(self) -> HeatMap | None:
-        """None where it would be the timeline again, or say nothing."""
+        """The heat map, or None where it would only repeat the timeline or be all zeros."""
         means: defaultdict[tuple[int, int], float] = defaultdict(float)
         for (weekday, hour, site), seconds in self._seconds.items():
             means[weekday, hour] += self._gpu_seconds[weekday, hour, site] / seconds

@@ -41,9 +41,10 @@ EVERYONE = Scope()
 
 
 def narrowed(day: DayUsage, keep: Callable[[WorkloadRow], bool]) -> DayUsage:
-    """Made from an attributed day's kept workloads alone, so that no later table or column can leak.
+    """The part of an attributed day that the kept workloads make up.
 
-    Each of the fleet's totals stays as a row, of 0 hours where they held none of it, to carry its price.
+    It is built anew from those workloads, so that a table or column added later cannot leak another's data.
+    Each of the fleet's totals keeps a row, of 0 hours if need be, to carry its price.
     """
     workloads = list(filter(keep, workloads_of(day)))
     by_price = grouped(workloads, lambda row: (row.cluster, row.gpu_model, row.price))

@@ -16,14 +16,14 @@ _OF_AN_OWNER = ("cluster", "gpu_model", "owner_kind", "owner", "team", "price")
 
 
 def workloads_of(day: DayUsage) -> list[WorkloadRow]:
-    """On a day that was archived without them, each owner is one workload with no name."""
+    """A day's workloads. If it was archived without them, each owner is one workload with no name."""
     return day.workloads or [
         WorkloadRow(workload="", host="", **msgspec.structs.asdict(row)) for row in day.owners
     ]
 
 
 def owners_of(workloads: Iterable[WorkloadRow]) -> list[OwnerRow]:
-    """An owner has a row for each of its teams and prices."""
+    """Add workloads up by owner. An owner has a row for each of its teams and prices."""
     groups = grouped(workloads, lambda row: tuple(getattr(row, name) for name in _OF_AN_OWNER))
     return [
         with_sums(OwnerRow(**dict(zip(_OF_AN_OWNER, key, strict=True))), rows) for key, rows in groups.items()

@@ -98,7 +98,7 @@ class Savings:
             yield "oversized", finding
 
     def _oversized(self, key: WorkloadKey, workload: Workload) -> _Finding | None:
-        """One that never worked needs no smaller card, and one with a share of a card has one already."""
+        """The saving on a cheaper card, for a workload that held one whole card and worked a little on it."""
         hours, memory = workload.awake_hours, workload.peak_memory_bytes
         holds_one = workload.gpus is not None and abs(workload.gpus - 1) < 0.01
         if not holds_one or not memory or not _ROUNDING < workload.awake_used_hours < OVERSIZED_USE * hours:

@@ -28,7 +28,7 @@ class Teams:
         self._teamless: defaultdict[str, float] = defaultdict(float)
 
     def place(self, row: WorkloadRow) -> str | None:
-        """By its owner's name, else its label, else its account. Call it once for each row."""
+        """A workload's team: by its owner's name, else its label, else its account. Call it once a row."""
         named, labelled = self._by_name(row.owner), self._by_labels(row.labels)
         team = named or labelled or (row.account if self._config.slurm_jobs else None) or None
         # No pattern was meant for the time that nobody accounts for.

@@ -23,13 +23,15 @@ MAX_WATTS = 10_000  # of one GPU; more is an impossible reading
 ALLOCATED, USED, UNMEASURED = range(3)
 
 
-class Holder(NamedTuple):
+class HolderKey(NamedTuple):
+    """An owner and its workload, as the labels of a series name them."""
+
     kind: str
     owner: str
     workload: str = ""
 
 
-UNKNOWN = Holder("unknown", "unknown")
+UNKNOWN = HolderKey("unknown", "unknown")
 POD, JOB = "kubernetes", "slurm"  # kinds of holder
 
 
@@ -124,7 +126,7 @@ class Activity(NamedTuple):
 class Holding:
     """What a holder had, from its first cell to its last."""
 
-    holder: Holder
+    holder: HolderKey
     place: Place
     first: int
     times: Array
@@ -146,7 +148,7 @@ class Holding:
 
 
 def holdings_of(
-    holders: Iterable[tuple[Holder, Array]],
+    holders: Iterable[tuple[HolderKey, Array]],
     place: Place,
     card: Card | None = None,
     watts: Array | None = None,
@@ -168,7 +170,7 @@ def summed(grid: Grid, holdings: Iterable[Holding]) -> Array:
     return times
 
 
-def inherit(grid: Grid, holdings: Iterable[Holding], origins: Mapping[Holder, Sequence[Holding]]) -> None:
+def inherit(grid: Grid, holdings: Iterable[Holding], origins: Mapping[HolderKey, Sequence[Holding]]) -> None:
     """New holdings take what is known of their holder's work from those that they stand for."""
     for holding in holdings:
         own = origins.get(holding.holder, ())
@@ -233,7 +235,7 @@ class Offer(NamedTuple):
 class Booking(NamedTuple):
     """What a scheduler has given to a holder. One of cards, with no resource, beats a device exporter."""
 
-    holder: Holder
+    holder: HolderKey
     node: Node | None
     resource: str
     first: int
@@ -257,7 +259,7 @@ class Schedule:
     pooled: bool = False  # whether its bookings name no node
     shares_gpus: bool = False  # whether a request for a GPU is surely a slot
     # The holder that a pod in one of its own namespaces counts as, or None for any other.
-    claim: Callable[[Holder], Holder | None] | None = None
+    claim: Callable[[HolderKey], HolderKey | None] | None = None
 
 
 @dataclass

@@ -10,7 +10,7 @@ from gputally.ledger.gpu.current import CurrentGpu, current_gpus
 from gputally.ledger.store import Families
 from gputally.series import LabelValues, Metric, gpus, llm
 
-# All that is read here.
+# Every gauge that this module reads.
 GAUGES = (
     *(gpus.GPU_INFO, gpus.GPU_UP, gpus.GPU_UTILIZATION, gpus.GPU_MEMORY_USED, gpus.GPU_MEMORY_CAPACITY),
     *(gpus.GPU_TEMPERATURE, gpus.GPU_POWER, gpus.GPU_PRICE, gpus.MIG_UTILIZATION, gpus.MIG_WEIGHT),
@@ -22,7 +22,7 @@ GAUGES = (
 
 
 def gpu_views(gauges: Families, now: float, yet_to_work: Collection[LabelValues] = ()) -> list[GpuView]:
-    """`yet_to_work` are the holders that have done nothing since they took their GPU."""
+    """A box's GPUs. `yet_to_work` are the holders that have done nothing since they took theirs."""
     holders, troubles = _holders(gauges, now, yet_to_work), _troubles(gauges)
     sliced = _sliced_utilization(gauges)
     prices = {model: (price, currency) for (model, currency), price in _of(gauges, gpus.GPU_PRICE).items()}
@@ -49,7 +49,7 @@ def gpu_views(gauges: Families, now: float, yet_to_work: Collection[LabelValues]
 
 
 def server_views(gauges: Families, rates: Mapping[LabelValues, float | None]) -> list[ServerView]:
-    """`rates` has the tokens a second of each backend."""
+    """A box's LLM servers. `rates` has the tokens a second of each backend."""
     loaded, cards = defaultdict(list), defaultdict(set)
     for labels, is_loaded in _of(gauges, llm.MODEL_LOADED).items():
         if is_loaded:

@@ -24,7 +24,7 @@ from gputally.expose.status.view import BoxView, OtherBoxes, Problem, Totals, ea
 from gputally.expose.web.routes import Link
 from gputally.expose.web.server import HttpResponse
 
-# These bound the page's size. What is past one is counted, and boxes are a link away.
+# These bound the page's size. What is left out is counted, and each box has a page of its own.
 MAX_GPU_ROWS = 256  # a larger fleet has a row for each box instead
 MAX_BOX_ROWS = 200  # on one page
 MAX_HOLDER_LINES = 1024  # shared evenly by the GPUs on a page
@@ -58,7 +58,7 @@ def status_page(
     reports: Sequence[Link] | None,
     query: str,
 ) -> HttpResponse:
-    """`reports` is None where there is no /reports/. The `query` may have `box` and `page`."""
+    """Render the page. `reports` is None where there is no /reports/. `query` may have `box` and `page`."""
     others: OtherBoxes = getattr(context.collectors.get("boxes"), "others", OtherBoxes)()
     boxes = each_gpu_once([own, *others.boxes])
     if len(boxes) > 1 and not (own.gpus or own.servers or own.requests):
@@ -93,7 +93,7 @@ def status_page(
 
 
 def _silent_gpus(boxes: Sequence[BoxView], own: BoxView) -> Iterator[Problem]:
-    """Of the other boxes, but for those that a finding already names as down."""
+    """A warning for each other box whose GPUs do not answer, unless a finding already says it is down."""
     named = {problem.subject for problem in own.problems}
     for box in boxes:
         silent = sum(not gpu.up for gpu in box.gpus)
@@ -136,7 +136,7 @@ def _owners(box: BoxView) -> list[tuple[str, float]]:
 
 
 def _shortened(value: object) -> object:
-    is_long = type(value) is str and len(value) > MAX_TEXT  # markup is of a subclass
+    is_long = type(value) is str and len(value) > MAX_TEXT  # not Markup, which is a subclass of str
     return f"{str(value)[:MAX_TEXT]}\N{HORIZONTAL ELLIPSIS}" if is_long else value
 
 

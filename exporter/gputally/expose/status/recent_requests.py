@@ -14,7 +14,7 @@ RECENT_SECONDS = 300
 
 
 class RecentRequests:
-    """It is run as a collector is, and any thread may call `views`."""
+    """Notes the counters on a timer, as a collector. Any thread may call `views`."""
 
     interval = 15.0
     deadline = 30.0

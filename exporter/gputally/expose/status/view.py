@@ -43,7 +43,7 @@ class HolderView(msgspec.Struct, kw_only=True):
 
     @property
     def idle_for(self) -> str:
-        """Such as `5 days`. Empty while it is too short to matter."""
+        """How long it has been idle, such as `5 days`. Empty while it is too short to matter."""
         if self.quiet_seconds is None or self.quiet_seconds < IDLE_AFTER_SECONDS:
             return ""
         counts = ((int(self.quiet_seconds // seconds), unit) for unit, seconds in _UNITS.items())
@@ -196,7 +196,7 @@ def problems_of(findings: Iterable[Finding]) -> list[Problem]:
 
 
 def each_gpu_once(boxes: Sequence[BoxView]) -> list[BoxView]:
-    """Keep each GPU on the first box where it answers. A box that has lost all its GPUs so was a copy."""
+    """Keep each GPU on the first box where it answers. A box that this leaves with none is dropped."""
     keeper: dict[str, int] = {}
     for answering in (True, False):
         for place, box in enumerate(boxes):

@@ -33,7 +33,7 @@ class NoPrices(UsageFailure):
 
 
 class BillMaker:
-    """Days may come in any order, one for each site."""
+    """Adds days up into a bill. They may come in any order, one for each site."""
 
     def __init__(
         self, period: Period, config: ReportConfig, scope: Scope = EVERYONE, accounts: Accounts | None = None
@@ -73,7 +73,7 @@ class BillMaker:
                 self._teamless[row.owner] += hours
 
     def bill(self, further_warnings: Iterable[str] = ()) -> Bill:
-        """Raises EmptyPeriod and NoPrices."""
+        """The bill of the days added so far. Raises EmptyPeriod and NoPrices."""
         config, prices, is_whole = self._config, self._attribution.prices, not self._scope
         if not self._observed:
             raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")

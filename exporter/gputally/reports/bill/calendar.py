@@ -10,7 +10,7 @@ def month_name(day: datetime.date) -> str:
 
 
 def months_later(day: datetime.date, months: int) -> datetime.date:
-    """The first day of that month."""
+    """The first day of the month that is `months` after the day's own."""
     year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
     return datetime.date(year, month + 1, 1)
 
@@ -27,14 +27,14 @@ def whole_months(period: Period) -> list[datetime.date]:
 
 
 def exact_months(period: Period) -> list[datetime.date]:
-    """The same, or none if the period has any time beside them."""
+    """The first days of the period's months, or none unless it is made of whole months."""
     months = whole_months(period)
     seconds = sum(month_of(day, period.timezone).seconds for day in months)
     return months if seconds == period.seconds else []
 
 
 def period_before(period: Period) -> Period:
-    """As many months, or days, or else as long a time."""
+    """The period just before: as many months, or as many days, or else as long a time."""
     zone = period.timezone
     first, after = date_at(period.start, zone), date_at(period.end, zone)
     if months := exact_months(period):

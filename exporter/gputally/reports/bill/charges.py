@@ -23,7 +23,7 @@ _Daily = defaultdict[datetime.date, float]
 
 
 class Charges:
-    """It takes the whole fleet's days whatever the scope, since shares of free time depend on everyone."""
+    """A bill's running sums. Give it the whole fleet's days, since shares of free time depend on everyone."""
 
     def __init__(self, scope: Scope, electricity_price: float | None) -> None:
         self._scope, self._per_kwh = scope, electricity_price
@@ -59,7 +59,7 @@ class Charges:
         return currency.total(line.amount for line in lines)
 
     def lines(self, currency: Currency, *, spread: bool) -> list[Line]:
-        """The team that owes most comes first, and an owner's lines stand together."""
+        """The bill's lines. The team that owes most comes first, and an owner's lines stand together."""
         self._fold_work()
         work = defaultdict[Charge, list[Work]](list)
         for charge, one in (*((key[0], one) for key, one in self._work.items()), *self._folded.items()):

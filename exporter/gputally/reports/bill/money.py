@@ -16,7 +16,7 @@ _EXACT = Context(prec=100, rounding=ROUND_HALF_UP)
 
 
 def quantity_of(amount: float) -> Decimal:
-    """The float's last digits go first, since they depend on the order in which it was added up."""
+    """A quantity as it is printed. It is first cut to 8 decimals, since the rest depend on a sum's order."""
     return _rounded(Decimal(f"{amount:.8f}"), QUANTITY_PLACES)
 
 
@@ -28,7 +28,7 @@ class Currency(NamedTuple):
         return _PLACES.get(self.name.upper(), 2)
 
     def price(self, typed: float) -> Decimal:
-        """With every digit that it was given, and no fewer than money has."""
+        """A price with every digit that was typed, and at least the currency's decimals."""
         price = Decimal(repr(typed)).normalize()
         return _rounded(price, max(self.places, places_of(price)))
 

@@ -60,7 +60,7 @@ def facts(bill: Bill) -> dict[str, str]:
 
 
 def teams(bill: Bill) -> Table:
-    """A team with no lines is listed if it has a budget, or had lines before."""
+    """What each team owes. One with no lines is listed if it has a budget, or had lines before."""
     owed, before, zero = bill.amounts(), bill.previous_amounts, bill.currency.total([])
     others = {*bill.budgets, *(before or ()), *filter(None, [bill.scope.team])} - owed.keys()
     rows = [
@@ -80,7 +80,7 @@ def teams(bill: Bill) -> Table:
 
 
 def teams_with_total(bill: Bill) -> Table:
-    """For people: without the columns that are blank. The budgets have no sum, since a team may have none."""
+    """The teams' table with a total and no blank column. Budgets have no total, as a team may lack one."""
     table = teams(bill)
     rows = list(table.rows)
     if len(rows) > 1:
@@ -149,7 +149,7 @@ def months_of(bill: Bill) -> list[str]:
 
 
 def month_rows(bill: Bill) -> Iterator[Row]:
-    """A month with no data at all is unknown."""
+    """Each team's amount in each month. It is unknown for a month with no data at all."""
     empty = set(bill.empty_days)
     known = {month_name(day) for day, _ in bill.period.days() if day not in empty}
     names, zero = list(bill.amounts()), bill.currency.total([])
@@ -230,7 +230,7 @@ def description(charge: Charge) -> str:
 
 
 def _days_text(first: datetime.date, last: datetime.date) -> str:
-    """Both are in one month."""
+    """Two days of one month, as `3-9 Nov 2026`."""
     start = f"{first.day}\N{EN DASH}" if first < last else ""
     return f"{start}{last.day} {last:%b %Y}"
 
@@ -242,7 +242,7 @@ def _team_row(team: str, amount: Decimal, before: Decimal | None, bill: Bill) ->
         "team": team,
         "amount": amount,
         "previous_amount": before,
-        # Part of a period beside a whole one is no change.
+        # A change means nothing if either period is incomplete.
         "change": None if before is None or is_partial else amount - before,
         "budget": budget,
         "budget_spent": round(float(amount / budget), 6) if budget else None,

@@ -28,7 +28,7 @@ def print_bill(bill: Bill, console: Console) -> None:
 
 
 def _narrow(lines: Table) -> Table:
-    """A line's names in one column, which folds, so that its figures fit in 80."""
+    """Put a line's names in one column that wraps, so that its figures fit 80 characters."""
     names = ("description", "owner", "gpu_model", "days")
     rows = [{**row, "description": ", ".join(filter(None, map(row.get, names)))} for row in lines.rows]
     return replace(lines, rows=rows).only("description", "quantity", "unit", "unit_price", "amount")

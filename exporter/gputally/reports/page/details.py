@@ -79,7 +79,7 @@ _LAYOUTS = {
 
 
 def details_of(report: Report, *, savings_shown: int) -> Iterator[Detail]:
-    """A single day, or the savings that the page opens with, would only repeat the summary."""
+    """The tables below the summary, less those that would repeat it: one day, or the savings it shows."""
     for name in dict.fromkeys((*_LAYOUTS, *report.rows)):
         rows = report.rows[name]
         if report.says_something(name) and len(rows) > {"days": 1, "savings": savings_shown}.get(name, 0):
@@ -95,7 +95,7 @@ def details_of(report: Report, *, savings_shown: int) -> Iterator[Detail]:
 
 
 def with_column_groups(table: Table, report: Report) -> Table:
-    """With its GPU-hours side by side under one heading, and its costs under another."""
+    """The table with its GPU-hours side by side under one heading, and its costs under another."""
     table = table.without_unused().without_blank()
     hours = {f"{state}_gpu_hours": state.capitalize() for state in _HOURS}
     columns = _under("GPU-hours", hours, table.columns)

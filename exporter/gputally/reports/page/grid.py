@@ -32,7 +32,10 @@ class PageTable(NamedTuple):
 
 
 def page_table(table: Table, most: int | None = None, *, total: Row | None = None) -> PageTable:
-    """`total` has the columns that add up. The others' cells stay empty, since a dash means unknown."""
+    """A table's first `most` rows as text.
+
+    `total` has only the columns that add up. Its other cells stay empty, since a dash means unknown.
+    """
     rows, columns = list(table.rows), table.columns
     shown, places = rows[: MAX_PAGE_ROWS if most is None else most], column_decimals(columns, rows)
     groups = [(name, len(list(run))) for name, run in itertools.groupby(column.group for column in columns)]

@@ -19,10 +19,10 @@ from gputally.stack.boxes.targets import down_finding, scrape_errors, target_sta
 from gputally.stack.scrape_config import JOB
 
 READ_SECONDS = 120.0  # the most that the child may take
-PAUSE_SECONDS = 10.0  # between its starts, at the least, while the page is open
-REST = 4  # times as long as it took, so that a large fleet's server is not kept busy
-FRESH_SECONDS = 60.0  # beyond that pause; older figures are not shown
-RELEARN_SECONDS = 3600.0  # how often another's Prometheus is asked for its GPU targets while nobody looks
+PAUSE_SECONDS = 10.0  # the least time between two readings, while the page is open
+REST_FACTOR = 4  # a pause is this many times as long as the reading before it, to spare the server
+FRESH_SECONDS = 60.0  # figures are shown until they are this much older than the pause
+RELEARN_SECONDS = 3600.0  # how often a server that is not ours is asked for its GPU targets, at the least
 MAX_FINDINGS = 100
 _QUERY_SECONDS = 15.0
 # In a child, since other exporters' series need numpy, and a large fleet's need much memory.
@@ -37,7 +37,11 @@ _READ = ChildCall(
 
 
 class BoxesCollector:
-    """A pass asks only for `up` and `collector_up`. The figures are read while somebody calls `others`."""
+    """Reports the boxes that are down, and keeps their figures for the page.
+
+    A pass asks Prometheus only for `up` and `collector_up`. The figures cost more, and are read only while
+    the page calls `others`.
+    """
 
     deadline = 120.0
 
@@ -107,7 +111,7 @@ class BoxesCollector:
         return OtherBoxes(boxes, None if self._failure else reply.at)
 
     def _is_other(self, box: BoxView) -> bool:
-        """Not this one, nor one that was taken out of `up.targets`. The page also compares uuids."""
+        """Whether a box is neither this one nor one gone from `up.targets`. The page checks uuids too."""
         if self._ours:
             return not self._listed.isdisjoint(box.instances)
         return self._own_names.isdisjoint(box.instances)
@@ -142,7 +146,7 @@ class BoxesCollector:
             self._reply, self._failure = _READ.run(self._server), None
         except Failure as failure:
             self._failure = Failure(failure.cause, failure.fix)
-        self._pause = max(min(PAUSE_SECONDS, 3 * self._every), (REST + 1) * (time.monotonic() - began))
+        self._pause = max(min(PAUSE_SECONDS, 3 * self._every), (REST_FACTOR + 1) * (time.monotonic() - began))
 
 
 def _is_down(box: BoxView, states: dict[str, bool]) -> bool:

@@ -16,13 +16,16 @@ _NO_NODE = "(no node named)"
 
 
 def boxes_of(fleet: Fleet, shown: Mapping[str, bool]) -> Iterator[BoxView]:
-    """Without the cards whose uuids our own exporter's gauges have `shown`, each with whether it answers."""
+    """The fleet's boxes, without the cards that our own exporter shows.
+
+    `shown` has those cards' uuids, each with whether the card answers.
+    """
     for machine in fleet.machines:
-        cards = [card for card in machine.cards if not _is_ours(card, shown) and _is_due(card)]
+        cards = [card for card in machine.cards if not _is_ours(card, shown) and _is_listed(card)]
         has_ours = any(_is_ours(card, shown) for card in machine.cards)
         present = (one for one in machine.holdings if one.span.stop == fleet.grid.size)
         held = grouped((one for one in present if one.times[ALLOCATED, -1] > _LEAST), lambda one: one.card)
-        # A machine that the merge doubts stands for several hosts.
+        # Where the merge cannot tell hosts apart, one machine stands for several.
         hosts = grouped(cards, lambda card: card.place.host)
         loose = grouped([] if has_ours else held.get(None, []), lambda holding: holding.place.host)
         scheduled = any(not node.cards for node in machine.members)
@@ -39,13 +42,13 @@ def boxes_of(fleet: Fleet, shown: Mapping[str, bool]) -> Iterator[BoxView]:
 
 
 def _is_ours(card: Card, shown: Mapping[str, bool]) -> bool:
-    """Another exporter may still see a card that ours has lost."""
+    """Whether our exporter's view of a card is the one to show. Another may see a card that ours lost."""
     uuid = card.identity.unique
     return bool(uuid) and uuid in shown and bool(shown[uuid] or np.atleast_1d(card.exact)[-1])
 
 
-def _is_due(card: Card) -> bool:
-    """A GPU that has stopped answering stays, as unknown. What a scheduler no longer counts has left."""
+def _is_listed(card: Card) -> bool:
+    """Whether to list a card. One that stopped answering stays, but not one that a scheduler dropped."""
     return card.is_one_gpu or card.observed[-1] > _LEAST
 
 

@@ -20,7 +20,7 @@ _Key = tuple[str, str]  # a cluster and an instance
 
 
 def read_own_exporters(client: Client, down: Collection[str], now: float) -> list[BoxView]:
-    """Those that answer, then those of the `down` instances that had GPUs in the last week."""
+    """The boxes that answer, then those of the `down` instances that had GPUs in the last week."""
     running = {_key(labels): labels for labels, _ in _values(client, BUILD_INFO.name, now)}
     running = {key: labels for key, labels in running.items() if key[1] not in down}
     gauges: dict[_Key, Families] = defaultdict(lambda: defaultdict(dict))
@@ -46,7 +46,7 @@ def box_name(cluster: str, host: str) -> str:
 
 
 def _silent_boxes(client: Client, down: Collection[str], now: float) -> Iterator[BoxView]:
-    """Each has the cards of its last hour, so that one which was replaced before then is not among them."""
+    """The boxes that are down, each with the cards of its last hour, so that none is a replaced one."""
     for group in in_short_groups(sorted(down)):
         query = f"last_over_time({gpus.GPU_INFO.name}{{{one_of('instance', group)}}}[1h])"
         found = client.range(query, now - LOOK_BACK_SECONDS, now, 3600)

@@ -57,12 +57,15 @@ class AlertReading:
     pending: set[str] = field(default_factory=set)
     down: set[str] = field(default_factory=set)  # instances
     unsure: set[str] = field(default_factory=set)  # the names of rules that have failed, or have not run yet
-    lists_rules: bool = True  # any that we take
+    lists_rules: bool = True  # whether the server lists any rule whose alerts we send
     interrupted: bool = False  # the server was away a moment ago, or runs no rules just now
 
 
 class AlertSource:
-    """Reads the rules, which have texts and show a restart, and the series `ALERTS` for any others."""
+    """Reads alerts from the server's list of rules, which has their texts and shows a restart.
+
+    Those of rules that it does not list, which another program runs, come from the series `ALERTS`.
+    """
 
     def __init__(self, config: PrometheusConfig, *, ours: bool) -> None:
         self._client = Client(config, pause=self._note_retry)
@@ -71,7 +74,7 @@ class AlertSource:
         self._retried = False
 
     def read(self) -> AlertReading:
-        """Raises Failure."""
+        """The alerts and the boxes that are down, as of now. Raises Failure."""
         now, reading = time.time(), AlertReading()
         # First, so that a server that is away is not taken for one that lists no rules.
         stored = [] if self._ours else [series.labels for series in self._client.instant(_OUR_ALERTS, now)]
@@ -85,7 +88,7 @@ class AlertSource:
                     name: value for name, value in labels.items() if name not in ("__name__", "alertstate")
                 }
                 _add(reading, own, labels.get("alertstate", ""), Alert(labels=_bounded(own)))
-        # After the alerts: a box that took one with it is down by now.
+        # Asked after the alerts, so that if one has vanished with its box, that box is seen to be down.
         down = self._client.instant(_OUR_TARGETS_DOWN if self._ours else _GPU_TARGETS_DOWN, time.time())
         reading.down = {clean_label(series.labels.get("instance", "")) for series in down} - {""}
         reading.lists_rules = bool(listed)
@@ -113,7 +116,7 @@ class AlertSource:
                     yield group, rule
 
     def _note_retry(self, seconds: float) -> None:
-        """Without the pause, since the next pass asks again."""
+        """The client's pause between tries. It does not wait, since the next pass asks again."""
         self._retried = True
 
 

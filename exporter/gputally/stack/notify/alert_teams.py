@@ -24,7 +24,7 @@ _LOOK_UP = ChildCall(
 
 
 def team_by_name(config: Config, labels: Labels) -> tuple[str | None, bool]:
-    """The team, and whether that is final. An alert with no owner is nobody's."""
+    """The team that an alert's owner is in by name, and whether that spares `look_up_teams`."""
     if (owner := labels.get("owner", "")) in ("", "unknown"):
         return None, True
     team = config.report.team_of(owner)

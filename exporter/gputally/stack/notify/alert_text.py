@@ -47,7 +47,7 @@ def _groups(alerts: Iterable[Alert]) -> list[list[Alert]]:
 
 
 def _headline(groups: Sequence[Sequence[Alert]]) -> str:
-    """It names no owner, since some services take a title for markup."""
+    """A message's title. It names no owner, since some services take a title for markup."""
     first, boxes = groups[0], {alert.instance for alert in groups[0]}
     text = first[0].name + (f" ({len(first):,})" if first[1:] else "")
     text += f" on {first[0].instance}" if len(boxes) == 1 and first[0].instance else ""
@@ -71,7 +71,7 @@ def _paragraph(word: str, group: Sequence[Alert], timezone: str) -> Iterator[str
 
 
 def _described(alert: Alert) -> str:
-    """A rule need have no texts, and the series `ALERTS` has none."""
+    """An alert's description, or else its labels: a rule may lack texts, and the series `ALERTS` has none."""
     cluster = alert.labels.get("cluster")
     if alert.description:
         return f"{cluster}: {alert.description}" if cluster else alert.description

@@ -11,7 +11,7 @@ import msgspec
 
 from gputally.stack.notify.alert_source import EXPORTER_DOWN, OUR_PREFIX, Alert, AlertReading
 
-MAX_ALERTS = 1000  # that are firing, and as many whose end somebody has yet to hear of
+MAX_ALERTS = 1000  # that are firing; as many more may have ended with that news still to be sent
 LONGEST_WINDOW = 600.0  # for this long after a box has died, a rule may still see its last samples
 SEVERITIES = ("critical", "warning", "info")
 
@@ -31,13 +31,13 @@ class TrackedAlert(msgspec.Struct):
 
 
 def urgency(alert: Alert) -> int:
-    """The lowest is the most urgent."""
+    """A sort key from the alert's severity. The lowest is the most urgent."""
     severity = alert.labels.get("severity")
     return SEVERITIES.index(severity) if severity in SEVERITIES else 1
 
 
 def two_runs(alert: Alert) -> float:
-    """Time for its rule to run again, as far as a message within a minute allows."""
+    """The seconds in which its rule runs twice, capped so that a message still leaves within a minute."""
     return min(2 * alert.interval, 20.0)
 
 
@@ -46,7 +46,7 @@ class AlertTracker:
         """`alerts` is the saved state, which is changed in place."""
         self._alerts = alerts
         self._interrupted = True
-        self._ends_at: defaultdict[str, float] = defaultdict(lambda: -math.inf)  # unless it is seen again
+        self._ends_at: defaultdict[str, float] = defaultdict(lambda: -math.inf)  # if it stays away
         self._listed: set[str] = set()  # in the reading before
         self._down_since: dict[str, float] = {}
 
@@ -74,8 +74,8 @@ class AlertTracker:
             # A scrape, another for a rate, and a run of each rule between those and the alert.
             self._hold(key, now + 10 + 4 * alert.interval)
         if alert.instance in reading.down or tracked.hidden_by & reading.down:
-            # Once the box is back, a rate needs two scrapes. The news that it is back waits as long, if it
-            # can, and so goes in one message with whatever else has ended.
+            # Once the box is back, a rate needs two scrapes. The end of EXPORTER_DOWN waits as long, up to
+            # 40 s, so that it goes in one message with whatever else has ended.
             wait = 10 + 2 * alert.interval
             self._hold(key, now + (min(wait, 40) if alert.name == EXPORTER_DOWN else wait))
 
@@ -89,7 +89,7 @@ class AlertTracker:
             tracked.ended = now >= self._ends_at[key]
 
     def _suspects(self, alert: Alert, now: float) -> set[str]:
-        """An alert on a pool or an owner names no box, so any that has just died may have taken it along."""
+        """The boxes whose death may explain the vanishing of an alert that names no box, such as a pool's."""
         if alert.instance:
             return set()
         recent = (box for box, since in self._down_since.items() if now - since < LONGEST_WINDOW)
@@ -102,9 +102,9 @@ class AlertTracker:
         room = MAX_ALERTS - sum(not tracked.ended for tracked in self._alerts.values())
         for key, alert in sorted(reading.firing.items(), key=lambda pair: urgency(pair[1])):
             before = self._alerts.get(key)
-            # Our other rules can only be judging a dead box by its last samples.
-            is_echo = alert.name.startswith(OUR_PREFIX) and alert.name != EXPORTER_DOWN
-            if (before and not before.ended) or (is_echo and alert.instance in reading.down):
+            # On a dead box, any other rule of ours fires only from stale samples.
+            needs_the_box = alert.name.startswith(OUR_PREFIX) and alert.name != EXPORTER_DOWN
+            if (before and not before.ended) or (needs_the_box and alert.instance in reading.down):
                 continue
             # A flood of idle GPUs must not keep out the news of a lost one.
             if room > (0 if urgency(alert) == SEVERITIES.index("info") else -MAX_ALERTS // 10):

@@ -20,7 +20,7 @@ from gputally.stack.notify.alert_teams import LOOKUP_SECONDS, look_up_teams, tea
 from gputally.stack.notify.alert_text import alert_findings, alert_message
 from gputally.stack.notify.alert_tracker import AlertTracker, TrackedAlert, two_runs
 from gputally.stack.notify.delivery import STOP_SECONDS, Message, Parcel, Receipt, deliver
-from gputally.stack.notify.destinations import Destination, destinations_of, enrol
+from gputally.stack.notify.destinations import Destination, destinations_of, register
 from gputally.stack.prometheus import LocalPrometheus
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,10 @@ class AlertJournal(NotifyJournal):
 
 
 class AlertsCollector:
-    """Deliveries run on threads of their own, so that a URL that hangs delays no other and no later alert."""
+    """Reads the alerts at each pass, and sends what has changed.
+
+    Deliveries run on threads of their own, so that a URL that hangs delays no other and no later alert.
+    """
 
     deadline = 4 * QUERY_SECONDS + LOOKUP_SECONDS
 
@@ -103,8 +106,8 @@ class AlertsCollector:
         if self._lookup_failure:
             yield Finding.from_failure(Level.FAILED, "alerts", self._lookup_failure)
         with self._lock:
-            keyed = enrol(destinations, self._journal)
-            self._address(keyed)
+            keyed = register(destinations, self._journal)
+            self._assign_recipients(keyed)
             due = {key: news for key in keyed if (news := self._news_due(key))}
             if failure := self._save():
                 yield Finding(
@@ -119,7 +122,7 @@ class AlertsCollector:
             yield from self._journal.failures("alerts")
 
     def _place_in_teams(self) -> None:
-        """Only this thread adds alerts or gives them teams, so it needs no lock."""
+        """Give new alerts their teams. It needs no lock, since only this thread adds alerts or sets teams."""
         unplaced = [tracked for tracked in self._journal.alerts.values() if not tracked.placed]
         for tracked in unplaced:
             tracked.team, tracked.placed = team_by_name(self._config, tracked.alert.labels)
@@ -136,10 +139,10 @@ class AlertsCollector:
                 for tracked, team in zip(rest, teams, strict=True):
                     tracked.team, tracked.placed = team, True
 
-    def _address(self, keyed: dict[str, Destination]) -> None:
+    def _assign_recipients(self, keyed: dict[str, Destination]) -> None:
         """Note who is to hear of each alert. Whoever is added after its end hears nothing of it."""
         for tracked in self._journal.alerts.values():
-            tracked.heard = {key: was for key, was in tracked.heard.items() if key in self._journal.standings}
+            tracked.heard = {key: was for key, was in tracked.heard.items() if key in self._journal.statuses}
             for key, destination in () if tracked.ended else keyed.items():
                 if destination.team in (None, tracked.team):
                     tracked.heard.setdefault(key, "")
@@ -148,17 +151,18 @@ class AlertsCollector:
         if (thread := self._sending.get(destination)) and thread.is_alive():
             return {}
         self._sending.pop(destination, None)
-        alerts, standing = self._journal.alerts, self._journal.standings[destination]
+        alerts, status = self._journal.alerts, self._journal.statuses[destination]
         news = {
             key: one.state
             for key, one in alerts.items()
             if one.heard.get(destination, one.state) != one.state
         }
-        standing.backlog = len(news) if standing.cause else 0
+        status.backlog = len(news) if status.cause else 0
         if not news:
             self._send_at.pop(destination, None)
             return {}
-        # Alerts with one cause begin over a run or two of their rules. An end has been waited for already.
+        # Wait for other alerts with the same cause, which begin within two runs of their rules. An end
+        # waits less, since the tracker has held it back already.
         gathering = max(two_runs(alerts[key].alert) / (4 if alerts[key].ended else 1) for key in news)
         now = time.monotonic()
         return news if now >= self._send_at.setdefault(destination, now + gathering) else {}
@@ -181,16 +185,14 @@ class AlertsCollector:
         self._sending.pop(destination, None)
         self._send_at.pop(destination, None)
         pause = self._pauses.pop(destination, FIRST_RETRY_SECONDS)
-        if not (standing := self._journal.standings.get(destination)):
+        if not (status := self._journal.statuses.get(destination)):
             return
-        standing.note(receipt.failure, time.time())
+        status.note(receipt.failure, time.time())
         if not receipt.settled:
             self._send_at[destination] = time.monotonic() + pause
             self._pauses[destination] = min(2 * pause, LONGEST_RETRY_SECONDS)
             return
-        log.info(
-            "notify %s (%s): sent news of %s", standing.place, standing.scheme, counted(len(news), "alert")
-        )
+        log.info("notify %s (%s): sent news of %s", status.place, status.scheme, counted(len(news), "alert"))
         for key in news.keys() & self._journal.alerts.keys():
             self._journal.alerts[key].heard[destination] = news[key]
 

@@ -18,14 +18,14 @@ from gputally.common.errors import Failure, reason
 from gputally.common.values import format_duration
 
 DELIVERY_SECONDS = 60.0
-STOP_SECONDS = 5.0  # at a stop, for the answers to messages that have left: without one they are sent again
+STOP_SECONDS = 5.0  # how long a stop waits for receipts; a message with none is sent again later
 TRY_IT = "try it with `gputally check notify --send`"
 
 Tone = Literal["info", "success", "warning", "failure"]
 
 
 class Message(msgspec.Struct, frozen=True):
-    """Plain text, which no service may take for markup."""
+    """One notification. It is plain text, which no service may take for markup."""
 
     title: str
     body: str

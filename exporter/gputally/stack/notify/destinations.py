@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputally.common.errors import Failure, UsageFailure
 from gputally.common.files import read_text
-from gputally.common.notify_journal import NotifyJournal, Standing
+from gputally.common.notify_journal import DeliveryStatus, NotifyJournal
 from gputally.config.notify import NotifyConfig, parse_service_url
 
 MAX_URLS_IN_AN_ENTRY = 50
@@ -37,7 +37,7 @@ class Destinations(NamedTuple):
 
 
 def destinations_of(entries: Sequence[NotifyConfig], topics: Collection[str] | None = None) -> Destinations:
-    """Those that take any of `topics`. A URL that stands twice for one team is one destination."""
+    """The destinations that take any of `topics`. A URL that is listed twice for one team counts once."""
     found: dict[tuple[str, str | None], Destination] = {}
     broken: dict[str, Failure] = {}
     for number, entry in enumerate(entries, 1):
@@ -57,20 +57,22 @@ def destinations_of(entries: Sequence[NotifyConfig], topics: Collection[str] | N
     return Destinations(list(found.values()), broken)
 
 
-def enrol(destinations: Destinations, journal: NotifyJournal) -> dict[str, Destination]:
-    """Give each its standing in the journal, drop those of URLs that have gone, and return them by key."""
+def register(destinations: Destinations, journal: NotifyJournal) -> dict[str, Destination]:
+    """Give each destination a status in the journal, forget removed URLs, and return the rest by key."""
     keyed = {_key(one.url, one.team, journal.salt): one for one in destinations.usable}
-    standings = {key: journal.standings.get(key) or Standing() for key in keyed}
+    statuses = {key: journal.statuses.get(key) or DeliveryStatus() for key in keyed}
     for key, destination in keyed.items():
-        standings[key].place, standings[key].scheme = destination.place, destination.scheme
-    # While a file cannot be read, its URLs keep their standings, or they would get their messages again.
+        statuses[key].place, statuses[key].scheme = destination.place, destination.scheme
+    # While a file cannot be read, its URLs keep their statuses, or they would get their messages again.
     places = {one.place for one in keyed.values()}
-    for key, standing in journal.standings.items():
-        if standing.place.partition(".")[1] and destinations.broken and standing.place not in places:
-            standings.setdefault(key, standing)
+    for key, status in journal.statuses.items():
+        if status.place.partition(".")[1] and destinations.broken and status.place not in places:
+            statuses.setdefault(key, status)
     for entry, failure in destinations.broken.items():
-        standings[entry] = Standing(place=entry, scheme="urls_file", cause=failure.cause, fix=failure.fix)
-    journal.standings = standings
+        statuses[entry] = DeliveryStatus(
+            place=entry, scheme="urls_file", cause=failure.cause, fix=failure.fix
+        )
+    journal.statuses = statuses
     return keyed
 
 

@@ -18,19 +18,24 @@ from gputally.common.textfile import as_gauges
 from gputally.config import Config
 from gputally.query.period import ONE_DAY
 from gputally.stack.notify.delivery import Parcel, deliver
-from gputally.stack.notify.destinations import Destination, destinations_of, enrol
+from gputally.stack.notify.destinations import Destination, destinations_of, register
 from gputally.stack.notify.summary_maker import SummaryMaker
 from gputally.stack.notify.summary_periods import TOPICS, SummaryPeriod, latest_period, periods_after
 
 
 def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_run: bool = False) -> None:
-    """`exported` says that the archive has every day that it can get. Raises Failure if any is not sent."""
+    """Send each destination the summaries that it is owed. Raises Failure if any is not sent.
+
+    `exported` says that the export succeeded, so the archive has every day that it can get.
+    """
     destinations, path = destinations_of(config.notify, TOPICS), summaries_journal_path(config.archive)
     if not any(destinations):
         return
     if dry_run:
         journal = read_notify_journal(path, NotifyJournal)
-        _Summaries(config, journal, enrol(destinations, journal), now, say, exported=exported).rehearse()
+        _Summaries(
+            config, journal, register(destinations, journal), now, say, exported=exported
+        ).say_what_is_due()
         return
     busy = LockBusy("Another export is sending the summaries")
     with ExitStack() as stack:
@@ -40,7 +45,7 @@ def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_
             say(f"{busy.cause}.")
             return
         journal = read_notify_journal(path, NotifyJournal)
-        summaries = _Summaries(config, journal, enrol(destinations, journal), now, say, exported=exported)
+        summaries = _Summaries(config, journal, register(destinations, journal), now, say, exported=exported)
         failures = [f"notify {entry}: {failure}" for entry, failure in destinations.broken.items()]
         failures += summaries.send()
     for line in failures:
@@ -68,14 +73,14 @@ class _Summaries:
         self._failures: list[str] = []
         self._failed: set[str] = set()
 
-    def rehearse(self) -> None:
+    def say_what_is_due(self) -> None:
         for key, periods in self._owed.items():
             for period in periods:
                 self._say(f"Would send the summary of {period} to {self._destinations[key]}.")
 
     def send(self) -> list[str]:
-        """In rounds of one message for each destination, so that they come in order. Returns what failed."""
-        self._save()  # first: what could not be recorded would be sent again by every run
+        """Send in rounds of one message for each destination, to keep their order. Returns what failed."""
+        self._save()  # fail now if it cannot be saved, or every run would send the same messages
         self._write_textfile()
         with tempfile.TemporaryDirectory(prefix="gputally-") as folder:
             maker = SummaryMaker(self._config, Path(folder))
@@ -89,23 +94,23 @@ class _Summaries:
         return self._failures
 
     def _owed_to(self, key: str) -> Iterator[SummaryPeriod]:
-        standing, topics = self._journal.standings[key], self._destinations[key].topics
-        standing.sent_to = {topic: day for topic, day in standing.sent_to.items() if topic in topics}
-        standing.backlog = 0
+        status, topics = self._journal.statuses[key], self._destinations[key].topics
+        status.sent_to = {topic: day for topic, day in status.sent_to.items() if topic in topics}
+        status.backlog = 0
         for topic in (topic for topic in TOPICS if topic in topics):
             late = LATE_DATA_DAYS * self._is_a_bill(topic)  # it waits as the month's closing does
             latest = latest_period(topic, last_finished(self._config, self._now) - late * ONE_DAY)
             # Whoever is new starts with the latest one, however many days the archive has.
-            for period in periods_after(standing.sent_to.setdefault(topic, latest.first - ONE_DAY), latest):
+            for period in periods_after(status.sent_to.setdefault(topic, latest.first - ONE_DAY), latest):
                 if period.has_any(self._dates) and self._is_ready(period):
-                    standing.backlog += 1
+                    status.backlog += 1
                     yield period
 
     def _is_a_bill(self, topic: str) -> bool:
         return topic == "monthly" and self._config.report.is_billed
 
     def _is_ready(self, period: SummaryPeriod) -> bool:
-        """After an export that failed, the period's last days may be still to come."""
+        """Whether the archive has the whole period. After a failed export it may lack the last days."""
         if self._is_a_bill(period.topic):
             closed = self._config.archive.directory / bill_path(period.first, self._site)
             return self._exported or closed.exists()
@@ -128,7 +133,7 @@ class _Summaries:
     def _record(self, key: str, failure: Failure | None, *, settled: bool) -> None:
         period, destination = self._owed[key][0], self._destinations[key]
         if failure or key not in self._failed:  # a later success must not hide what is still owed
-            self._journal.standings[key].note(failure, self._now)
+            self._journal.statuses[key].note(failure, self._now)
         if settled:
             self._settle(key)
         else:
@@ -141,15 +146,15 @@ class _Summaries:
             self._say(f"Sent the summary of {period} to {destination}.")
 
     def _settle(self, key: str) -> None:
-        period, standing = self._owed[key].pop(0), self._journal.standings[key]
-        standing.sent_to[period.topic] = period.last
-        standing.backlog -= 1
+        period, status = self._owed[key].pop(0), self._journal.statuses[key]
+        status.sent_to[period.topic] = period.last
+        status.backlog -= 1
 
     def _save(self) -> None:
         self._journal.save(summaries_journal_path(self._config.archive))
 
     def _write_textfile(self) -> None:
-        """After the export's own series, which it has just written."""
+        """Add the deliveries' series to the textfile, in which the export has just written its own."""
         if not (path := self._config.archive.textfile):
             return
         try:

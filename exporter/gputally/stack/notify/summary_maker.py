@@ -39,7 +39,7 @@ class SummaryMaker:
         self._passed_by = cache(self._find_passed_budgets)
 
     def _message(self, period: SummaryPeriod, team: str | None) -> Message | None:
-        """None for a team that only labels or accounts name, if it held nothing. Raises Failure."""
+        """A period's message, or None for a team that held nothing and is not configured. Raises Failure."""
         config, scope, bill = self._config, Scope(team), None
         days = Period.of_days(period.first, period.last, config.report.timezone)
         try:
@@ -61,7 +61,7 @@ class SummaryMaker:
         return msgspec.structs.replace(message, body=f"{message.body}\n\n{note}")
 
     def _passed_budgets(self, period: SummaryPeriod) -> Iterator[PassedBudget]:
-        """Of each month that the period touches, as far as its end."""
+        """The budgets that were passed by the period's end, in each month that it touches."""
         end_of_first_month = months_later(period.first, 1) - ONE_DAY
         for day in sorted({min(end_of_first_month, period.last), period.last}):
             yield from self._passed_by(day) if self._config.report.budgets else ()

@@ -26,7 +26,7 @@ class SummaryPeriod(NamedTuple):
 
 
 def latest_period(topic: str, finished: datetime.date) -> SummaryPeriod:
-    """The last one that ends on or before that day. A week is from Monday to Sunday."""
+    """The last day, week or month that ends on or before `finished`. A week starts on Monday."""
     after = finished + ONE_DAY
     if topic == "weekly":
         monday = after - after.weekday() * ONE_DAY
@@ -37,7 +37,7 @@ def latest_period(topic: str, finished: datetime.date) -> SummaryPeriod:
 
 
 def periods_after(sent_to: datetime.date, latest: SummaryPeriod) -> Iterator[SummaryPeriod]:
-    """The oldest first, and no more than `MOST_OWED`."""
+    """The periods after `sent_to`, up to `latest`: the oldest first, and no more than `MOST_OWED`."""
     periods = [latest]
     while len(periods) < MOST_OWED:
         periods.append(latest_period(latest.topic, periods[-1].first - ONE_DAY))

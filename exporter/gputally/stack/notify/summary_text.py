@@ -22,7 +22,7 @@ MAX_LINE_LENGTH = 300
 
 class PassedBudget(NamedTuple):
     team: str
-    span: str  # such as `November 2026 up to the 12th`
+    span: str  # such as `November 2026 up to 2026-11-12`
     amount: Decimal
     budget: Decimal
     currency: Currency

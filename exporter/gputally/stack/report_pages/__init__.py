@@ -79,7 +79,7 @@ class ReportPages:
 
 
 def _file_name(order: Order, timezone: str, now: float) -> str:
-    """Such as gpu-bill-2026-11-01-to-2026-11-30-research.xlsx. It holds nothing that a header could not."""
+    """A download's name, safe in a header, such as gpu-bill-2026-11-01-to-2026-11-30-research.xlsx."""
     period = ask(order.named_period, timezone, now).period
     days = dict.fromkeys(f"{period.local(moment):%F}" for moment in (period.start, period.end - 1))
     name = "-".join(["gpu", order.kind, "-to-".join(days), *(name[:40] for _, name in order.scope)])

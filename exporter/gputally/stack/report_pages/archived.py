@@ -12,7 +12,7 @@ _BILL = re.compile(r"bills/[0-9]{4}/gpu-bill-[\w.-]{7,150}\.(?:xlsx|html|json|cs
 
 
 def day_links(archive: Path) -> dict[str, list[Link]]:
-    """By month, the newest first."""
+    """Links to the days' workbooks by month, the newest first."""
     return _by_month(archive / "reports", "*/gpu-usage-*", _DAY)
 
 

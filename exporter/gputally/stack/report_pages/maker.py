@@ -63,7 +63,7 @@ class ReportJob:
     expires_at: float = float("inf")
 
     def finish(self, took: float) -> None:
-        """A slow report is worth keeping for longer, and a failure only until its page has asked again."""
+        """Mark it done. A slow report is kept longer, and a failure only until its page has seen it."""
         kept = max(KEPT_SECONDS, took) if self.result.status == 200 else 0 if self.requests else 5
         self.expires_at = time.monotonic() + kept
         self.done.set()
@@ -73,7 +73,7 @@ class ReportJob:
 
 
 class ReportMaker:
-    """Requests for the same report share one job."""
+    """Queues and runs the jobs. Requests for the same report share one."""
 
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment

@@ -42,7 +42,7 @@ class Order(NamedTuple):
 
 
 def read_order(name: str, query: str, timezone: str, now: float) -> Order:
-    """`name` is one of NAMES. Raises UsageFailure."""
+    """The order that a file's name, one of NAMES, and its query string ask for. Raises UsageFailure."""
     given = _read_parameters(query)
     period = tuple((key, given[key]) for key in PERIOD_FLAGS if key in given)
     scope = tuple((key, given[key]) for key in ("team", "owner") if key in given)

@@ -32,7 +32,7 @@ _ENTRY = "give it an entry in up.targets with"
 
 
 def chosen_targets(config: Config, addresses: Sequence[str]) -> list[TargetConfig]:
-    """Those named, or else this box and `up.targets`. An entry there lends its TLS and password settings."""
+    """The exporters named, or else this box and `up.targets`, whose TLS and password settings apply."""
     listed = config.up.targets
     if not addresses:
         own = [target for target in listed if is_this_box(target, config.web.listen_address)]
@@ -65,7 +65,7 @@ def _own_target(config: Config) -> TargetConfig:
 
 
 class WatchedExporters:
-    """Reads each in the background, so that one which hangs holds up no other."""
+    """Reads each exporter in the background, so that one which hangs holds up no other."""
 
     def __init__(self, targets: Sequence[TargetConfig], report: ReportConfig) -> None:
         self._report = report
@@ -77,7 +77,7 @@ class WatchedExporters:
         }
 
     def wait(self) -> None:
-        """Until each has answered or failed once."""
+        """Wait until each has answered or failed once."""
         while self.waiting():
             time.sleep(0.05)
 
@@ -87,7 +87,7 @@ class WatchedExporters:
         return [address for address, result in results.items() if not (result.value or result.failure)]
 
     def boxes(self) -> list[BoxView]:
-        """Those that have answered or failed so far. It starts the readings that are due."""
+        """The boxes that have answered or failed so far. It starts the readings that are due."""
         boxes = []
         for address, polled in self._polled.items():
             result = polled.latest()
@@ -101,7 +101,7 @@ class WatchedExporters:
 
 
 def _priced(box: BoxView, report: ReportConfig) -> BoxView:
-    """Our own prices come before those that the exporter publishes, as in a report."""
+    """Put the configured prices on a box's GPUs. As in a report, they win over the exporter's own."""
     today = datetime.datetime.now(ZoneInfo(report.timezone)).date()
     for gpu in box.gpus:
         if (price := report.price_on_host(gpu.model, box.name, today)) is not None:

@@ -99,7 +99,7 @@ def _gpus(gpus: Sequence[GpuView], width: int, *, several_models: bool) -> Table
 
 
 def _holder_lines(gpu: GpuView) -> Iterator[tuple[Text, str]]:
-    """Each with its time idle."""
+    """The lines of a GPU's "Held by" column, each with its time idle."""
     if not gpu.holders:
         word = {"free": "nobody", "down": "does not answer"}.get(gpu.state, "cannot be seen")
         yield Text(word, "dim" if gpu.up else "red"), ""

@@ -17,7 +17,7 @@ from gputally.usage.model import (
     Adapter,
     Card,
     Evidence,
-    Holder,
+    HolderKey,
     Holding,
     Identity,
     Readings,
@@ -147,15 +147,15 @@ def _holder_and_unit(labels: Labels) -> Hashable:
     return _holder(labels), identify(labels).key, _partition(labels)
 
 
-def _holder(labels: Labels) -> Holder:
+def _holder(labels: Labels) -> HolderKey:
     if owner := first_of(labels, "job_user", "job_id"):
-        return Holder(JOB, owner, f"job {labels['job_id']}" if "job_id" in labels else "")
+        return HolderKey(JOB, owner, f"job {labels['job_id']}" if "job_id" in labels else "")
     if namespace := labels.get("exported_namespace"):
-        return Holder(POD, namespace, labels.get("exported_pod", ""))
+        return HolderKey(POD, namespace, labels.get("exported_pod", ""))
     # Where no workload has the GPU, `pod` and `namespace` may be the exporter's own.
     pod = labels.get("pod", "")
     if pod and "metrics-exporter" not in pod and "namespace" in labels:
-        return Holder(POD, labels["namespace"], pod)
+        return HolderKey(POD, labels["namespace"], pod)
     return UNKNOWN
 
 

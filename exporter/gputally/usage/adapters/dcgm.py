@@ -19,7 +19,7 @@ from gputally.usage.model import (
     Adapter,
     Card,
     Evidence,
-    Holder,
+    HolderKey,
     Holding,
     Identity,
     Readings,
@@ -55,7 +55,7 @@ _RATIO_WARNING = (
     " a percentage: if that is wrong, keep the exporter's whole numbers."
 )
 
-HolderOf = Callable[[Labels], Holder]
+HolderOf = Callable[[Labels], HolderKey]
 
 
 def identify(labels: Labels) -> Identity:
@@ -150,17 +150,17 @@ def _weight(profile: str, gpu_model: str) -> float:
     return min(1.0, int(found[1]) / slices_of(gpu_model)) if found else 1.0
 
 
-def _holder(labels: Labels, exporters: set[str]) -> Holder:
+def _holder(labels: Labels, exporters: set[str]) -> HolderKey:
     if job := first_of(labels, "hpc_job", "userid"):  # `userid` and `jobid` are of Princeton's fork
         number = first_of(labels, "hpc_job", "jobid")
-        return Holder(JOB, labels.get("userid") or job, number and f"job {number}")
+        return HolderKey(JOB, labels.get("userid") or job, number and f"job {number}")
     if namespace := first_of(labels, "exported_namespace", "pod_namespace"):
-        return Holder(POD, namespace, first_of(labels, "exported_pod", "pod_name"))
+        return HolderKey(POD, namespace, first_of(labels, "exported_pod", "pod_name"))
     # Unless its labels are honoured, `pod` and `namespace` are the exporter's own, on free GPUs too.
     pod = labels.get("pod", "")
     if not (pod and labels.get("namespace")) or _stem(pod) in exporters or re.search("dcgm.*exporter", pod):
         return UNKNOWN
-    return Holder(POD, labels["namespace"], pod)
+    return HolderKey(POD, labels["namespace"], pod)
 
 
 def _exporter_names(tracks: Sequence[Track]) -> set[str]:

@@ -15,7 +15,7 @@ from gputally.usage.grid import Array, Grid, Mask, grouped, positive, ratio
 from gputally.usage.model import (
     UNKNOWN,
     Card,
-    Holder,
+    HolderKey,
     Holding,
     Identity,
     Node,
@@ -92,7 +92,7 @@ def new_card(grid: Grid, identity: Identity, tracks: Sequence[Track]) -> Card:
     return card
 
 
-def hold(card: Card, holders: Mapping[Holder, Array]) -> list[Holding]:
+def hold(card: Card, holders: Mapping[HolderKey, Array]) -> list[Holding]:
     """Book these times on the card."""
     holdings = holdings_of(holders.items(), card.place, card)
     for holding in holdings:
@@ -126,7 +126,7 @@ def share_out(
     card: Card,
     grid: Grid,
     tracks: Sequence[Track],
-    holder_of: Callable[[Labels], Holder],
+    holder_of: Callable[[Labels], HolderKey],
     size: Array | Mask,
     *,
     memory: Sequence[Track] = (),

@@ -8,7 +8,7 @@ from gputally.query.replies import Labels
 from gputally.usage.adapters import devices
 from gputally.usage.adapters.labels import exported, first_of
 from gputally.usage.feed import Feed
-from gputally.usage.model import POD, UNKNOWN, Holder, Identity, Node, Place
+from gputally.usage.model import POD, UNKNOWN, HolderKey, Identity, Node, Place
 
 CARDS = {"hami_gpu_core_limit_ratio": 1, "GPUDeviceCoreLimit": 1}
 _CARD_MEMORY = ("hami_gpu_memory_limit_bytes", "GPUDeviceMemoryLimit")
@@ -48,8 +48,8 @@ class Shares:
     """The part of a card that each of a pod's slots is: the larger of its shares of cores and of memory."""
 
     def __init__(self, feed: Feed, requests: str) -> None:
-        self._shares: dict[tuple[str, Holder], float] = {}
-        self._bytes: dict[tuple[str, Holder], float] = {}
+        self._shares: dict[tuple[str, HolderKey], float] = {}
+        self._bytes: dict[tuple[str, HolderKey], float] = {}
         asked = {"resource": "nvidia_com_gpu(cores|mem|mem_percentage)"}
         for labels, amount in feed.summary("max", [requests], (*_POD_LABELS, "resource"), asked):
             if labels["resource"] == "nvidia_com_gpumem":
@@ -67,18 +67,20 @@ class Shares:
         }
         self.clusters = {cluster for cluster, _ in self._shares | self._bytes}
 
-    def of(self, node: Node, holder: Holder) -> float | None:
+    def of(self, node: Node, holder: HolderKey) -> float | None:
         """None for a pod that asked for no part, or for memory alone on a card of unknown size."""
         pod, whole = (node.cluster, holder), self._card_bytes.get((node.cluster, node.name), 0)
         of_memory = self._bytes.get(pod, 0) / whole if whole > 0 else 0
         return min(1.0, max(self._shares.get(pod, 0), of_memory)) or None
 
 
-def _pod(labels: Labels) -> tuple[str, Holder]:
+def _pod(labels: Labels) -> tuple[str, HolderKey]:
     namespace = labels.get("podnamespace") or exported(labels, "namespace")
-    return labels.get("cluster", ""), Holder(POD, namespace, labels.get("podname") or exported(labels, "pod"))
+    return labels.get("cluster", ""), HolderKey(
+        POD, namespace, labels.get("podname") or exported(labels, "pod")
+    )
 
 
-def _raise(amounts: dict[tuple[str, Holder], float], pod: tuple[str, Holder], amount: float) -> None:
+def _raise(amounts: dict[tuple[str, HolderKey], float], pod: tuple[str, HolderKey], amount: float) -> None:
     if 0 <= amount < np.inf:
         amounts[pod] = max(amounts.get(pod, 0), amount)

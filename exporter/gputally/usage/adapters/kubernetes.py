@@ -14,7 +14,7 @@ from gputally.usage.adapters.labels import exported, first_of, target_of
 from gputally.usage.adapters.schedulers import MAX_AMOUNT, JobGauge, levels
 from gputally.usage.feed import Feed
 from gputally.usage.grid import Array, Grid, added, grouped
-from gputally.usage.model import POD, Adapter, Booking, Evidence, Holder, Node, Offer, Schedule
+from gputally.usage.model import POD, Adapter, Booking, Evidence, HolderKey, Node, Offer, Schedule
 from gputally.usage.slices import part_of_card
 from gputally.usage.tracks import Track
 
@@ -98,7 +98,7 @@ def adapt(feed: Feed) -> Evidence:
         if not name:
             waiting.append((pod, resource, feed.grid.hours(amount, first)))
             continue
-        node, holder = node_of(pod.cluster, name, resource), Holder(POD, pod.namespace, pod.name)
+        node, holder = node_of(pod.cluster, name, resource), HolderKey(POD, pod.namespace, pod.name)
         if (share := shares.of(node, holder)) is not None:
             resource, amount = "", amount * share
         schedules[pod.cluster].bookings.append(Booking(holder, node, resource, first, amount))
@@ -167,7 +167,7 @@ def _queued(
             models[_Pod.of(labels)] = first_of(labels, *_MODEL_LABELS)
     queued: dict[tuple[str, str], float] = defaultdict(float)
     for pod, resource, hours in waiting:
-        model, holder = models.get(pod, ""), Holder(POD, pod.namespace, pod.name)
+        model, holder = models.get(pod, ""), HolderKey(POD, pod.namespace, pod.name)
         size = shares.of(Node("kubernetes", pod.cluster, ""), holder) or part_of_card(resource, model) or 1
         queued[pod.cluster, model] += hours * size
     return queued

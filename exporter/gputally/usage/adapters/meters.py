@@ -11,7 +11,7 @@ from gputally.query.replies import Labels
 from gputally.usage.adapters.devices import MAX_MEMORY_BYTES, Cells, Identify, Key, by_card, key_on_host
 from gputally.usage.feed import Feed, Field, Function
 from gputally.usage.grid import HOUR, MINUTE, Array, Mask, grouped
-from gputally.usage.model import MAX_WATTS, Card, Holder, Holding, largest
+from gputally.usage.model import MAX_WATTS, Card, HolderKey, Holding, largest
 from gputally.usage.tracks import LONGEST_INTERVAL
 
 _NONE: Field = {}
@@ -23,10 +23,10 @@ def read_peak_memory(
     holdings: Iterable[Holding],
     field: Field,
     by: Sequence[str],
-    holder_of: Callable[[Labels], Holder],
+    holder_of: Callable[[Labels], HolderKey],
 ) -> None:
     """The most that each named holder had in use on one GPU."""
-    peaks: dict[Holder, float] = {}
+    peaks: dict[HolderKey, float] = {}
     for name in feed.present(field):
         for labels, reading in feed.summary("max", [name], by):
             if 0 <= (size := reading / field[name]) < MAX_MEMORY_BYTES:

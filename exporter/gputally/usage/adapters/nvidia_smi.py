@@ -17,7 +17,7 @@ from gputally.usage.model import (
     Adapter,
     Card,
     Evidence,
-    Holder,
+    HolderKey,
     Holding,
     Identity,
     Readings,
@@ -95,7 +95,7 @@ def _holdings(
 
     pids = {track.labels.get("pid") for track in processes}
     sized = [track for track in process_memory if not pids or track.labels.get("pid") in pids]
-    shares: dict[Holder, Array] = {}
+    shares: dict[HolderKey, Array] = {}
     left = np.ones(grid.size)
     for tracks, weigh in (jobs, _samples), (sized, _bytes), (processes, _samples):
         weights = {holder: weigh(grid, own) for holder, own in grouped(tracks, _holder).items()}
@@ -131,16 +131,16 @@ def _bytes(grid: Grid, tracks: list[Track]) -> Array:
     return sum(sizes, grid.zeros())
 
 
-def _holder(track: Track) -> Holder:
+def _holder(track: Track) -> HolderKey:
     """No release gives a process's job, container or unit, but a site's relabelling or a fork may."""
     labels = track.labels
     command = re.split(r"[/\\]", labels.get("process_name", ""))[-1]
     if owner := first_of(labels, "user", "job_id"):
-        return Holder(JOB, owner, f"job {labels['job_id']}" if "job_id" in labels else command)
+        return HolderKey(JOB, owner, f"job {labels['job_id']}" if "job_id" in labels else command)
     if container := labels.get("container_id"):
-        return Holder("container", container[:12], command)
+        return HolderKey("container", container[:12], command)
     if (unit := labels.get("systemd_unit", "")).endswith(".service"):
-        return Holder("service", unit.removesuffix(".service"), command)
+        return HolderKey("service", unit.removesuffix(".service"), command)
     return UNKNOWN._replace(workload=command)
 
 

@@ -25,7 +25,7 @@ from gputally.usage.model import (
     Adapter,
     Card,
     Evidence,
-    Holder,
+    HolderKey,
     Holding,
     Identity,
     Node,
@@ -181,7 +181,7 @@ def _holdings(
 ) -> dict[_Group, list[Holding]]:
     """Each workload's times, and under no workload's name whatever else its owner had."""
     grid = feed.grid
-    owners: dict[tuple[_Group, Holder], Array] = defaultdict(lambda: grid.zeros(3))
+    owners: dict[tuple[_Group, HolderKey], Array] = defaultdict(lambda: grid.zeros(3))
     for row, name in enumerate(_OF_OWNERS):
         for counter in counters.read(name, 1.0):
             if counter.rate.any() and _Group.of(counter) in groups:
@@ -191,7 +191,7 @@ def _holdings(
         for counter in counters.read(gpus.OWNER_ENERGY.name, MAX_WATTS)
         if (key := (_Group.of(counter), _holder(counter.labels))) in owners
     }
-    workloads: dict[tuple[_Group, Holder], list[Holding]] = defaultdict(list)
+    workloads: dict[tuple[_Group, HolderKey], list[Holding]] = defaultdict(list)
     for group, holding in _workloads(feed, counters):
         if (key := (group, holding.holder._replace(workload=""))) in owners:
             holding.place, holding.watts = groups[group][0].place, watts.get(key)
@@ -208,7 +208,7 @@ def _holdings(
 
 def _workloads(feed: Feed, counters: Counters) -> Iterator[tuple[_Group, Holding]]:
     """One holding for each workload and GPU."""
-    parts: dict[tuple[_Group, Holder, str], list[tuple[int, Array]]] = defaultdict(list)
+    parts: dict[tuple[_Group, HolderKey, str], list[tuple[int, Array]]] = defaultdict(list)
     for row, name in enumerate(_OF_WORKLOADS):
         for counter in counters.read(name, 1.0):
             if len(cells := np.flatnonzero(counter.rate)):
@@ -232,7 +232,7 @@ def _workloads(feed: Feed, counters: Counters) -> Iterator[tuple[_Group, Holding
     yield from holdings
 
 
-def _holder_and_gpu(labels: Labels) -> tuple[Holder, str]:
+def _holder_and_gpu(labels: Labels) -> tuple[HolderKey, str]:
     return _holder(labels), labels.get("uuid", "")
 
 
@@ -244,9 +244,9 @@ def _in_cells(grid: Grid, found: list[Peaks]) -> Array:
     return steps[np.arange(grid.size) * grid.cell // _STEP]
 
 
-def _holder(labels: Labels) -> Holder:
+def _holder(labels: Labels) -> HolderKey:
     kind, owner = labels.get("owner_kind", UNKNOWN.kind), labels.get("owner", UNKNOWN.owner)
-    return Holder(kind, owner, labels.get("workload", ""))
+    return HolderKey(kind, owner, labels.get("workload", ""))
 
 
 def _balanced(grid: Grid, cards: list[Card], holdings: list[Holding]) -> list[Holding]:

@@ -20,7 +20,7 @@ from gputally.usage.model import (
     Booking,
     Card,
     Evidence,
-    Holder,
+    HolderKey,
     Holding,
     Identity,
     Node,
@@ -111,18 +111,18 @@ def _add_cluster(evidence: Evidence, grid: Grid, cluster: str, found: Tracks) ->
     evidence.nodes += nodes.values()
 
 
-def _holder(labels: Labels) -> Holder:
+def _holder(labels: Labels) -> HolderKey:
     namespace = labels.get("pod_namespace", "")
     if namespace == _RESERVATION or not (project := labels.get("project") or namespace.removeprefix(_PREFIX)):
         return UNKNOWN
-    return Holder(POD, project, first_of(labels, "pod_name", "job_name", "pod_uuid"))
+    return HolderKey(POD, project, first_of(labels, "pod_name", "job_name", "pod_uuid"))
 
 
-def _pod_and_node(labels: Labels) -> tuple[Holder, str]:
+def _pod_and_node(labels: Labels) -> tuple[HolderKey, str]:
     return _holder(labels), labels.get("node", "")
 
 
-def _claim(holder: Holder, projects: Mapping[str, str]) -> Holder | None:
+def _claim(holder: HolderKey, projects: Mapping[str, str]) -> HolderKey | None:
     if holder.kind != POD or not (holder.owner in projects or holder.owner.startswith(_PREFIX)):
         return None
     if holder.owner == _RESERVATION:
@@ -148,7 +148,7 @@ def _pooled_bookings(grid: Grid, found: Tracks, seen: Mapping[str, Mask]) -> Ite
         newer = newer | seen[name]
 
 
-def _job(labels: Labels, label: str) -> tuple[str | None, Holder]:
+def _job(labels: Labels, label: str) -> tuple[str | None, HolderKey]:
     return labels.get(label), _holder(labels)
 
 
@@ -171,7 +171,7 @@ def _cards(grid: Grid, found: Tracks, answers: Mask) -> Iterator[tuple[Card, lis
     for key, tracks in by_card(listed, identify).items():
         card = devices.new_card(grid, identify(tracks[0].labels), tracks)
         card.listed, card.holders_known = False, grid.everywhere(False)
-        use, named = np.full(grid.size, np.nan), dict[Holder, Array]()
+        use, named = np.full(grid.size, np.nan), dict[HolderKey, Array]()
         unread = grid.everywhere(True)
         for own in (generation.get(key, []) for generation in uses):
             use = np.where(unread, Cells.of(own).mean(grid, 1), use)
@@ -188,8 +188,8 @@ def _cards(grid: Grid, found: Tracks, answers: Mask) -> Iterator[tuple[Card, lis
 
 
 def _weights(
-    grid: Grid, tracks: list[Track], where: Mask, before: dict[Holder, Array]
-) -> dict[Holder, Array]:
+    grid: Grid, tracks: list[Track], where: Mask, before: dict[HolderKey, Array]
+) -> dict[HolderKey, Array]:
     """Each holder's samples, and the sum of its readings."""
     weights = dict(before)
     for holder, own in grouped(tracks, lambda track: _holder(track.labels)).items():
@@ -200,7 +200,7 @@ def _weights(
     return weights
 
 
-def _times(grid: Grid, use: Array, weights: dict[Holder, Array], answers: Mask) -> dict[Holder, Array]:
+def _times(grid: Grid, use: Array, weights: dict[HolderKey, Array], answers: Mask) -> dict[HolderKey, Array]:
     """Use goes by the readings and the rest by samples. With no holder or no scheduler, only use is held."""
     unread, use = np.isnan(use), np.nan_to_num(use)
     samples, readings = sum(weights.values(), grid.zeros(2))

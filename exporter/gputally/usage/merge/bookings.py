@@ -13,7 +13,7 @@ from gputally.usage.model import (
     USED,
     Card,
     Fleet,
-    Holder,
+    HolderKey,
     Holding,
     Place,
     holdings_of,
@@ -30,8 +30,8 @@ class Terms:
     """How a scheduler's bookings relate to the holdings that are there."""
 
     answers: Mask
-    replaces: Callable[[Holder], bool]  # beside `unknown`, which gives way as far as it has to
-    match: Callable[[Holder], Holder]  # the booking that a holding's use would belong to
+    replaces: Callable[[HolderKey], bool]  # beside `unknown`, which gives way as far as it has to
+    match: Callable[[HolderKey], HolderKey]  # the booking that a holding's use would belong to
     host: str
     fractions: bool  # whether a booking of part of a card can be why all of it looks held
     pooled: bool = False  # whether a booking may be on a GPU that has stopped answering
@@ -41,7 +41,7 @@ def book(
     fleet: Fleet,
     cards: Sequence[Card],
     holdings: Sequence[Holding],
-    booked: Mapping[Holder, Array],
+    booked: Mapping[HolderKey, Array],
     terms: Terms,
 ) -> list[Holding]:
     """The bookings as holdings. What they replace is taken out of `holdings` and off the cards."""
@@ -91,7 +91,7 @@ class _Pool:
         grid: Grid,
         cards: list[Card],
         holdings: list[Holding],
-        booked: Mapping[Holder, Array],
+        booked: Mapping[HolderKey, Array],
         terms: Terms,
     ) -> None:
         self._grid, self._cards, self._holdings, self._terms = grid, cards, holdings, terms

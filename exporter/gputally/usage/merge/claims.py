@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from gputally.usage.merge.nodes import may_be_one_cluster
 from gputally.usage.model import (
-    Holder,
+    HolderKey,
     Node,
     Schedule,
 )
@@ -16,7 +16,7 @@ def rename_claimed(nodes: Iterable[Node], schedules: Sequence[Schedule]) -> dict
     owners: dict[Schedule, set[str]] = {schedule: set() for schedule in schedules}
     for schedule in (schedule for schedule in schedules if schedule.claim):
 
-        def renamed(holder: Holder, schedule: Schedule = schedule) -> Holder:
+        def renamed(holder: HolderKey, schedule: Schedule = schedule) -> HolderKey:
             if claimed := schedule.claim and schedule.claim(holder):
                 owners[schedule].add(claimed.owner)
             return claimed or holder

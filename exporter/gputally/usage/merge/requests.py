@@ -11,7 +11,7 @@ from gputally.usage.merge.cards import (
 from gputally.usage.model import (
     ALLOCATED,
     UNKNOWN,
-    Holder,
+    HolderKey,
     Holding,
     Machine,
     holdings_of,
@@ -24,8 +24,8 @@ _NAMED_NEARBY_SECONDS = 5 * MINUTE
 
 
 def unnamed_requests(
-    grid: Grid, machine: Machine, requests: dict[Holder, Array], time_sliced: Mask
-) -> dict[Holder, Array]:
+    grid: Grid, machine: Machine, requests: dict[HolderKey, Array], time_sliced: Mask
+) -> dict[HolderKey, Array]:
     """What is left of the requests where no device exporter names the pod."""
     named = grouped(machine.holdings, lambda holding: holding.holder)
     silent = positive(
@@ -49,7 +49,7 @@ def unnamed_requests(
     return left
 
 
-def _share_by_slots(grid: Grid, machine: Machine, requests: dict[Holder, Array], hidden: Mask) -> Mask:
+def _share_by_slots(grid: Grid, machine: Machine, requests: dict[HolderKey, Array], hidden: Mask) -> Mask:
     """dcgm-exporter names one pod on a time-sliced card. Give the others their part, and return where."""
     shared: list[Holding] = [
         one for one in machine.holdings if one.card and (one.holder in requests or one.holder == UNKNOWN)

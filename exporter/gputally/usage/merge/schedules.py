@@ -24,7 +24,7 @@ from gputally.usage.model import (
     Booking,
     Card,
     Fleet,
-    Holder,
+    HolderKey,
     Identity,
     Machine,
     Offer,
@@ -127,7 +127,7 @@ class _Scheduler:
         in_cluster = schedule.pooled and may_be_one_cluster(machine.cluster, schedule.cluster)
         return in_cluster and any(self._is_claimed(holding.holder) for holding in machine.holdings)
 
-    def _is_claimed(self, holder: Holder) -> bool:
+    def _is_claimed(self, holder: HolderKey) -> bool:
         return holder.kind == POD and holder.owner in self._owners
 
     def _slots_of(self, machine: Machine) -> Slots:
@@ -240,14 +240,14 @@ class _Scheduler:
             machine.holdings += book(self._fleet, machine.cards, machine.holdings, booked, terms)
 
 
-def _owner(holder: Holder) -> Holder:
+def _owner(holder: HolderKey) -> HolderKey:
     return holder._replace(workload="")
 
 
 def _by_holder(
-    grid: Grid, bookings: Iterable[Booking], key: Callable[[Holder], Holder]
-) -> dict[Holder, Array]:
-    amounts: dict[Holder, Array] = {}
+    grid: Grid, bookings: Iterable[Booking], key: Callable[[HolderKey], HolderKey]
+) -> dict[HolderKey, Array]:
+    amounts: dict[HolderKey, Array] = {}
     for booking in bookings:
         if booking.amount.any():
             if (holder := key(booking.holder)) not in amounts:

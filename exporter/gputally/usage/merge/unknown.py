@@ -9,7 +9,7 @@ from gputally.usage.model import (
     UNMEASURED,
     USED,
     Card,
-    Holder,
+    HolderKey,
     Holding,
     Machine,
     Place,
@@ -51,7 +51,7 @@ def _disjoint(times: Array) -> Array:
     return positive(parts)
 
 
-def _not_yet_named(grid: Grid, candidates: list[Holding], named: list[Holding]) -> dict[Holder, Array]:
+def _not_yet_named(grid: Grid, candidates: list[Holding], named: list[Holding]) -> dict[HolderKey, Array]:
     """One source may know a Slurm job by its user and another by its id, so kinds are compared too."""
     new = {holder: summed(grid, own) for holder, own in grouped(candidates, lambda one: one.holder).items()}
     for parts in (2, 1):

@@ -23,7 +23,7 @@ COLUMNS = (
     *("ChargePeriodStart", "ChargePeriodEnd", "PricingQuantity", "PricingUnit"),
     *("BilledCost", "EffectiveCost", "ContractedCost", "ListCost"),
     *("SubAccountId", "SubAccountName", "Tags"),
-    # The price is ours, since FOCUS wants its own to give the cost with no rounding.
+    # Not FOCUS's own price columns: those times the quantity must give the cost with no rounding.
     *("x_Team", "x_OwnerKind", "x_Owner", "x_GpuModel", "x_Kind", "x_UnitPrice", "x_Line", "x_Notice"),
 )
 _NAME = "gputally"
@@ -34,7 +34,7 @@ def takes(currency: str) -> bool:
 
 
 def write_bill(bill: Bill, file: BinaryIO) -> None:
-    """With no byte-order mark, which a loader would take for a part of the first column's name."""
+    """Write it with no byte-order mark, which a loader would take for part of the first column's name."""
     if not takes(bill.currency.name):
         raise UsageFailure(
             f"FOCUS names a currency by its ISO 4217 code, which {quoted(bill.currency.name)} is not",
