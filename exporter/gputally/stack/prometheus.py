@@ -61,7 +61,7 @@ class LocalPrometheus:
         self._binary = find_binary(config.binary)
         self._data = data_folder(state_dir)
         self._settings_file = self._data.with_name("prometheus.yml")
-        self._log_file = self._data.with_name("prometheus.log")
+        self.log_file = self._data.with_name("prometheus.log")
         self._address = claim_address(config.listen_address, "--prometheus.listen-address")
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = 0.0
@@ -85,7 +85,7 @@ class LocalPrometheus:
         process = self._spawn()
         while not self._ready() and not stop.wait(0.1):
             if process.poll() is not None:
-                raise Failure(f"Prometheus did not start ({self._exit_reason()})", f"see {self._log_file}")
+                raise Failure(f"Prometheus did not start ({self._exit_reason()})", f"see {self.log_file}")
         self.started = True
 
     def keep_running(self) -> None:
@@ -103,7 +103,7 @@ class LocalPrometheus:
             self._restart_at = now + self._pause
             self.trouble = Failure(
                 f"it ended ({self._exit_reason()}), so no history is being stored",
-                f"it is started again within a minute; if that fails too, see {self._log_file}",
+                f"it is started again within a minute; if that fails too, see {self.log_file}",
             )
         elif now >= self._restart_at:
             self._restart_at = None
@@ -132,7 +132,7 @@ class LocalPrometheus:
             *self._flags,
         ]
         self._started_at = time.monotonic()
-        with self._log_file.open("wb") as output:
+        with self.log_file.open("wb") as output:
             # In a session of its own, so that Ctrl-C reaches us alone and we stop things in order.
             self._process = subprocess.Popen(
                 dying_with_us(command),
@@ -158,7 +158,7 @@ class LocalPrometheus:
         if status < 0:
             return f"signal {-status}"
         try:
-            lines = self._log_file.read_text(errors="replace").strip().splitlines() or [""]
+            lines = self.log_file.read_text(errors="replace").strip().splitlines() or [""]
         except OSError:
             lines = [""]
         # Its last line on a bad rule names no file.

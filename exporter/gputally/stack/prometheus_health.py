@@ -26,7 +26,9 @@ class PrometheusHealth:
         try:
             self._client.instant("1", time.time())
         except Failure as failure:
-            return [Finding.from_failure(Level.FAILED, "prometheus", failure)]
+            # The client's fixes are about settings that apply only to a server that is not ours.
+            fix = f"if this lasts, see {self._local.log_file}" if self._local else failure.fix
+            return [Finding(Level.FAILED, "prometheus", failure.cause, fix)]
         return [Finding(Level.OK, "prometheus", f"{self._client.address} answers queries")]
 
     def close(self) -> None:

@@ -143,7 +143,7 @@ class BoxesCollector:
     def _read(self) -> None:
         began = time.monotonic()
         try:
-            self._reply, self._failure = _READ.run(self._server), None
+            self._reply, self._failure = _READ.run(self._server, self._ours), None
         except Failure as failure:
             self._failure = Failure(failure.cause, failure.fix)
         self._pause = max(min(PAUSE_SECONDS, 3 * self._every), (REST_FACTOR + 1) * (time.monotonic() - began))

@@ -9,6 +9,7 @@ from gputally.common.values import plain_uuid
 from gputally.config.prometheus import PrometheusConfig
 from gputally.expose.status.view import each_gpu_once
 from gputally.query.client import Client
+from gputally.query.connection import Transient
 from gputally.stack.boxes.messages import MAX_GPUS, MAX_REPLY_BYTES, BoxesReply
 from gputally.stack.boxes.other_exporters import boxes_of
 from gputally.stack.boxes.own_exporters import read_own_exporters
@@ -35,10 +36,14 @@ def read_boxes(client: Client, now: float) -> BoxesReply:
     return BoxesReply(at=now, boxes=each_gpu_once(boxes), jobs=jobs, instances={*instances, *ours})
 
 
-def encoded_boxes(server: PrometheusConfig) -> msgspec.Raw:
-    """The boxes now, as the JSON of a BoxesReply. Raises Failure if they are too many for the page."""
-    with Client(server, pause=lambda seconds: None) as client:
-        reply = read_boxes(client, time.time())
+def encoded_boxes(server: PrometheusConfig, ours: bool) -> msgspec.Raw:
+    """The boxes now, as the JSON of a BoxesReply. `ours` says that `up` runs the server. Raises Failure."""
+    try:
+        with Client(server, pause=lambda seconds: None) as client:
+            reply = read_boxes(client, time.time())
+    except Transient as failure:
+        # When our own server is away, the collector named prometheus has the fix.
+        raise Failure(failure.cause, "" if ours else failure.fix) from None
     data = msgspec.json.encode(reply)
     if len(data) > MAX_REPLY_BYTES or sum(len(box.gpus) for box in reply.boxes) > MAX_GPUS:
         raise _TOO_LARGE

@@ -15,6 +15,7 @@ from gputally.common.notify_journal import NotifyJournal, read_notify_journal
 from gputally.common.text import counted
 from gputally.config import Config
 from gputally.ledger.store import MetricStore
+from gputally.query.connection import Transient
 from gputally.stack.notify.alert_source import AlertReading, AlertSource
 from gputally.stack.notify.alert_teams import LOOKUP_SECONDS, look_up_teams, team_by_name
 from gputally.stack.notify.alert_text import alert_findings, alert_message
@@ -84,6 +85,9 @@ class AlertsCollector:
             reading = self._source.read()
         except Failure as failure:
             self._tracker.interrupt()
+            if self._local and isinstance(failure, Transient):
+                # No failure, and no fix: the collector named prometheus has both.
+                return [Finding(Level.WARNING, "alerts", f"cannot be read: {failure.cause}")]
             return [Finding(Level.FAILED, "alerts", f"cannot be read: {failure.cause}", failure.fix)]
         with self._lock:
             self._tracker.update(reading, time.monotonic())
