@@ -28,17 +28,19 @@ groups:
           description: GPU {{ $labels.gpu }} on {{ $labels.host }} is held by {{ $labels.owner }}{{ with $labels.workload }} ({{ . }}){{ end }}, and does no work.
           runbook: docs/runbook.md#gputallyworkloadholdsidlegpu
 
-      # The alert's own series remembers the GPUs for as long as the target stays down.
+      # A target that showed GPUs, or ran gputally with none, as on a gateway. The alert's own series remembers that
+      # for as long as the target stays down.
       - alert: GputallyExporterDown
         expr: |
           max by (cluster, job, instance) (up == 0) unless on (cluster, job, instance) up == 1
           and on (cluster, job, instance) (
             last_over_time(target:gputally_gpus:info[1h])
+            or last_over_time(gputally_build_info[1h])
             or last_over_time(ALERTS{alertname="GputallyExporterDown", alertstate="firing"}[1d]))
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: An exporter that showed GPUs is down.
-          description: The target {{ $labels.instance }} of the job {{ $labels.job }} cannot be scraped, so nothing is known of its GPUs.
+          summary: An exporter is down.
+          description: The target {{ $labels.instance }} of the job {{ $labels.job }} cannot be scraped, so nothing is known of any GPUs or servers that it watches.
           runbook: docs/runbook.md#gputallyexporterdown

@@ -199,14 +199,15 @@ spec:
         max by (cluster, job, instance) (up == 0) unless on (cluster, job, instance) up == 1
         and on (cluster, job, instance) (
           last_over_time(target:gputally_gpus:info[1h])
+          or last_over_time(gputally_build_info[1h])
           or last_over_time(ALERTS{alertname="GputallyExporterDown", alertstate="firing"}[1d]))
       for: 10m
       labels:
         severity: warning
       annotations:
-        summary: An exporter that showed GPUs is down.
+        summary: An exporter is down.
         description: The target {{ $labels.instance }} of the job {{ $labels.job }} cannot be scraped, so nothing
-          is known of its GPUs.
+          is known of any GPUs or servers that it watches.
         runbook: docs/runbook.md#gputallyexporterdown
   - name: gputally-gputally
     rules:

@@ -45,8 +45,28 @@ tests:
         exp_alerts: &down
           - exp_labels: {job: dcgm, instance: dead, severity: warning}
             exp_annotations:
-              summary: An exporter that showed GPUs is down.
-              description: The target dead of the job dcgm cannot be scraped, so nothing is known of its GPUs.
+              summary: An exporter is down.
+              description: The target dead of the job dcgm cannot be scraped, so nothing is known of any GPUs or servers that it watches.
               runbook: docs/runbook.md#gputallyexporterdown
       - {alertname: GputallyExporterDown, eval_time: 120m, exp_alerts: *down}
+      - {alertname: GputallyExporterDown, eval_time: 124m}
+
+  - name: A target that ran gputally fires for as long as it is down, though it never showed a GPU
+    interval: 4m
+    input_series:
+      - {series: 'gputally_build_info{version="1",job="gputally",instance="gateway"}', values: 1 stale}
+      - {series: 'up{job="gputally",instance="gateway"}', values: 1 0x29 1}
+      - {series: 'gputally_build_info{version="1",job="gputally",instance="well"}', values: 1x31}
+      - {series: 'up{job="gputally",instance="well"}', values: 1x31}
+    alert_rule_test:
+      - {alertname: GputallyExporterDown, eval_time: 12m}
+      - alertname: GputallyExporterDown
+        eval_time: 16m
+        exp_alerts: &gateway
+          - exp_labels: {job: gputally, instance: gateway, severity: warning}
+            exp_annotations:
+              summary: An exporter is down.
+              description: The target gateway of the job gputally cannot be scraped, so nothing is known of any GPUs or servers that it watches.
+              runbook: docs/runbook.md#gputallyexporterdown
+      - {alertname: GputallyExporterDown, eval_time: 120m, exp_alerts: *gateway}
       - {alertname: GputallyExporterDown, eval_time: 124m}

@@ -14,6 +14,7 @@ from gputally.config.prometheus import PrometheusConfig
 from gputally.query.client import Client
 from gputally.query.replies import Labels, Rule, RuleGroup
 from gputally.series import clean_label
+from gputally.series.exporter import BUILD_INFO
 
 OUR_PREFIX = "Gputally"
 EXPORTER_DOWN = "GputallyExporterDown"
@@ -25,9 +26,11 @@ ASK_FOR_RULES_AGAIN = 600.0
 _GPU_TARGETS = "target:gputally_gpus:info"
 _OUR_ALERTS = f'ALERTS{{alertname=~"{OUR_PREFIX}.*"}}'
 _OUR_TARGETS_DOWN = "group by (instance) (up == 0)"
-_GPU_TARGETS_DOWN = (
+# The targets that EXPORTER_DOWN watches, without its wait.
+_EXPORTERS_DOWN = (
     "group by (instance) (up == 0 unless on (cluster, job, instance) up == 1 and on (cluster, job, instance) "
-    f'(last_over_time({_GPU_TARGETS}[1h]) or ALERTS{{alertname="{EXPORTER_DOWN}"}}))'
+    f"(last_over_time({_GPU_TARGETS}[1h]) or last_over_time({BUILD_INFO.name}[1h]) "
+    f'or ALERTS{{alertname="{EXPORTER_DOWN}"}}))'
 )
 _RULES_HAVE_STOPPED = f"group(last_over_time({_GPU_TARGETS}[1h])) unless group({_GPU_TARGETS})"
 
@@ -89,7 +92,7 @@ class AlertSource:
                 }
                 _add(reading, own, labels.get("alertstate", ""), Alert(labels=_bounded(own)))
         # Asked after the alerts, so that if one has vanished with its box, that box is seen to be down.
-        down = self._client.instant(_OUR_TARGETS_DOWN if self._ours else _GPU_TARGETS_DOWN, time.time())
+        down = self._client.instant(_OUR_TARGETS_DOWN if self._ours else _EXPORTERS_DOWN, time.time())
         reading.down = {clean_label(series.labels.get("instance", "")) for series in down} - {""}
         reading.lists_rules = bool(listed)
         stopped = not (self._ours or listed) and bool(self._client.instant(_RULES_HAVE_STOPPED, now))
