@@ -159,7 +159,7 @@ def answers(client: Client, now: float) -> bool:
 
 
 def _nameless(usage: DayUsage) -> DayUsage:
-    """Without the details, but for what decides the workloads' teams and prices."""
+    """The day without its details, except what decides the workloads' teams and prices."""
     kept = [*OwnerRow.__struct_fields__, "host", "labels", "account"]
     rows = [
         WorkloadRow(workload="", **{name: getattr(row, name) for name in kept}) for row in usage.workloads

@@ -126,7 +126,7 @@ class _Export:
         return {day.date for day in days if day.site == self._store.site}
 
     def _close_months(self) -> None:
-        """Not after a failure, which may have left a month without some of its days."""
+        """Close the months that are due. Not after a failure, which may have left one without some days."""
         request, on_hub = self._request, self._listing.files if self._listing else {}
         if self._failures or request.date:
             return

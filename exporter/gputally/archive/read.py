@@ -74,7 +74,7 @@ class ArchivedDays:
         self._cards: dict[str, tuple[Day, set[str]]] = {}  # by site, of the day last looked at
 
     def days(self) -> Iterator[DayUsage]:
-        """Raises EmptyPeriod at its end if there was no data."""
+        """Each site's days, by date. Raises EmptyPeriod at its end if there was no data."""
         found = False
         for usage in self._days():
             found = found or bool(usage.totals or usage.models)

@@ -9,7 +9,6 @@ import click
 
 from gputally.cli import period as options
 from gputally.cli.options import config_option, examples
-from gputally.common.errors import UsageFailure
 from gputally.query.asked import PERIOD_FLAGS, Asked, ask
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 @options.owner_option
 @options.source_option
 @options.selector_option
-@click.option("--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus.")
+@options.from_archive_option
 @options.output_option("xlsx, html, csv, json, or NAME.focus.csv for FOCUS 1.2")
 def command(
     config_file: Path | None,
@@ -51,10 +50,8 @@ def command(
     from gputally.reports.bill.terminal import print_bill
     from gputally.reports.narrow import Scope
 
-    if from_archive and (source or selector or flags["prometheus"]):
-        raise UsageFailure(
-            "--from-archive reads no server", "leave out --prometheus, --source and --selector"
-        )
+    if from_archive:
+        options.refuse_server_flags(flags, source, selector)
     settings = options.flag_settings(flags)
     config = load_config(config_file, settings)
     if all(flags.get(name) is None for name in PERIOD_FLAGS):

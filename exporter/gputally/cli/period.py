@@ -1,4 +1,4 @@
-"""The flags that `report`, `snapshot` and `history` share: which server, which period, which files."""
+"""The flags that `report`, `bill`, `snapshot` and `history` share: the server, the period and the files."""
 
 import os
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import TypeVar
 import click
 
 from gputally.cli.options import ParsedValue
+from gputally.common.errors import UsageFailure
 from gputally.query.asked import NamedPeriod
 from gputally.query.dates import parse_step
 from gputally.query.selectors import parse_selector
@@ -23,7 +24,10 @@ class PeriodFlags(NamedPeriod):
 
 
 def period_options(step_help: str | None, *, monthly: bool = False) -> Callable[[Command], Command]:
-    """With no `step_help` there is no --step. A `monthly` command takes last month by default."""
+    """The flags for the server and the period.
+
+    With no `step_help` there is no --step. A `monthly` command takes last month by default.
+    """
     of_day, of_month = ("", " [default: last]") if monthly else (" [default: yesterday]", "")
     options = [
         click.option("--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]"),
@@ -62,6 +66,17 @@ selector_option = click.option(
 
 team_option = click.option("--team", metavar="NAME", help="Only this team, with nothing of anyone else.")
 owner_option = click.option("--owner", metavar="NAME", help="Only this owner, with nothing of anyone else.")
+from_archive_option = click.option(
+    "--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus."
+)
+
+
+def refuse_server_flags(flags: PeriodFlags, source: str | None, selector: str | None) -> None:
+    """Raise UsageFailure for a flag that makes no sense beside --from-archive."""
+    if source or selector or flags["prometheus"]:
+        raise UsageFailure(
+            "--from-archive reads no server", "leave out --prometheus, --source and --selector"
+        )
 
 
 def flag_settings(flags: PeriodFlags) -> dict[str, tuple[str, str]]:

@@ -1,3 +1,5 @@
+"""`gputally report`: who held the GPUs, and what they used."""
+
 import time
 from pathlib import Path
 from typing import Unpack
@@ -8,14 +10,15 @@ from gputally.cli.options import config_option, examples
 from gputally.cli.period import (
     PeriodFlags,
     flag_settings,
+    from_archive_option,
     output_option,
     owner_option,
     period_options,
+    refuse_server_flags,
     selector_option,
     source_option,
     team_option,
 )
-from gputally.common.errors import UsageFailure
 from gputally.query.asked import DEFAULT_STEP, ask
 
 
@@ -34,7 +37,7 @@ from gputally.query.asked import DEFAULT_STEP, ask
 @owner_option
 @source_option
 @selector_option
-@click.option("--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus.")
+@from_archive_option
 @output_option("xlsx, xls, csv, jsonl, json or html")
 def command(
     config_file: Path | None,
@@ -53,10 +56,8 @@ def command(
     from gputally.reports.narrow import Scope
     from gputally.reports.timeline import row_count
 
-    if from_archive and (source or selector or flags["prometheus"]):
-        raise UsageFailure(
-            "--from-archive reads no server", "leave out --prometheus, --source and --selector"
-        )
+    if from_archive:
+        refuse_server_flags(flags, source, selector)
     script = ScriptSettings.found(outputs, unless=from_archive)
     overrides = {**script.overrides, **flag_settings(flags)}
     config = load_config(config_file, overrides, script.defaults)

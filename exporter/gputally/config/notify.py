@@ -12,7 +12,10 @@ Topic = Literal["alerts", "daily", "weekly", "monthly"]
 
 
 def parse_service_url(text: str) -> str:
-    """Only its outline, since Apprise is not imported here. No error quotes it: it is a secret."""
+    """Check the outline of one of Apprise's URLs, without importing Apprise.
+
+    No error quotes it, since it is a secret.
+    """
     url = text.strip()
     if not re.match(r"[A-Za-z][A-Za-z0-9]{0,19}://", url):
         raise ValueError(

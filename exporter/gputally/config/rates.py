@@ -75,7 +75,7 @@ class Rate:
 
     @property
     def rank(self) -> tuple[int, int, datetime.date]:
-        """Of the rates that match, the highest wins."""
+        """How specific it is. Of the rates that match, the highest wins."""
         conditions = bool(self.host) + len(self.node_labels)
         return conditions, len(words(self.gpu_model).strip()), self.from_ or datetime.date.min
 
@@ -109,7 +109,7 @@ def refuse_twins(rates: Iterable[Rate]) -> None:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """Only the star is special."""
+    """Whether a name matches a pattern, in which only the star is special."""
     return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
@@ -118,6 +118,6 @@ def word_set(text: str) -> set[str]:
 
 
 def words(text: str) -> str:
-    """With a space before and after each, so that `in` finds whole words."""
+    """A text's words in lower case, with a space before and after each so that `in` finds whole ones."""
     found = "".join(letter if letter.isalnum() else " " for letter in text.casefold()).split()
     return f" {' '.join(found)} "

@@ -72,7 +72,7 @@ class ReportConfig:
         return sorted({key for rate in self.rates for key in rate.node_labels})
 
     def price_on_host(self, gpu_model: str, host: str, day: datetime.date) -> float | None:
-        """As far as a host can tell, which does not know its node's labels. None where rates tie."""
+        """A GPU's price as far as its host can tell, without its node's labels. None where rates tie."""
         best = best_rates(
             rate for rate in self.rates if rate.holds_on(day) and rate.fits(gpu_model, host, {})
         )

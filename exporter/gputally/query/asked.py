@@ -57,7 +57,10 @@ class Asked(NamedTuple):
 
 
 def ask(named: NamedPeriod, timezone: str, now: float, prefix: str = "--") -> Asked:
-    """With no period named, it is yesterday. Raises UsageFailure, which puts `prefix` before each name."""
+    """The period that the flags name, or else yesterday.
+
+    Raises UsageFailure, which puts `prefix` before each flag's name.
+    """
     date, start, end = named.get("date"), named.get("start"), named.get("end")
     spans = [name for name in _SPANS if named.get(name) is not None]
     ways = [way for way in (date, *spans, end if start is None else start) if way is not None]

@@ -107,7 +107,10 @@ class Client:
         return [series for series in inside if series.times]
 
     def label_sets(self, selectors: Iterable[str], start: float, end: float) -> list[Labels]:
-        """From the index alone, so it is quick, and may name series that lie hours outside the span."""
+        """The labels of the matching series.
+
+        They come from the index, which is quick, and may name series that lie hours outside the span.
+        """
         matches = [("match[]", selector) for selector in selectors]
         try:
             return self._ask("series", matches + _span(start, end), read_label_sets)
@@ -119,12 +122,15 @@ class Client:
         return list({frozenset(labels.items()): labels for labels in halves}.values())
 
     def label_values(self, label: str, selectors: Iterable[str], start: float, end: float) -> list[str]:
-        """From the index alone too. With no selector, they are of all series."""
+        """A label's values in the matching series, or in all with no selector.
+
+        They come from the index too.
+        """
         matches = [("match[]", selector) for selector in selectors]
         return self._ask(f"label/{label}/values", matches + _span(start, end), read_label_values)
 
     def alerting_rules(self) -> list[RuleGroup]:
-        """With the alerts that each has now. Not every server takes this."""
+        """The alerting rules, with the alerts that each has now. Not every server lists them."""
         return self._ask("rules", [("type", "alert")], read_rule_groups)
 
     def scrape_errors(self, pool: str | None = None) -> dict[str, str]:
@@ -136,7 +142,7 @@ class Client:
 
     @contextmanager
     def unless_refused(self) -> Iterator[None]:
-        """For requests to the index, which not every server takes. An outage is still an error."""
+        """Ignore a server's refusal of a request to its index. An outage is still an error."""
         try:
             yield
         except Transient:

@@ -76,7 +76,7 @@ _SERVERS: WeakValueDictionary[str, _ServerTraits] = WeakValueDictionary()
 
 
 class Connection:
-    """Not thread-safe."""
+    """Sends requests to one server, and tries again after a passing fault. Not thread-safe."""
 
     def __init__(self, config: PrometheusConfig, pause: Callable[[float], None]) -> None:
         parts = urlsplit(config.url)
@@ -146,7 +146,7 @@ class Connection:
         return reply
 
     def _send_as_accepted(self, path: str, parameters: Parameters) -> tuple[requests.Response, bytearray]:
-        """By POST and with the switches, unless the server refuses either."""
+        """Send by POST and with the switches, or without whichever of them the server refuses."""
         server = self._server
         posting, switches = path not in server.get_only, server.takes_switches
         while True:

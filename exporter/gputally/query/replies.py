@@ -24,12 +24,11 @@ class Series(NamedTuple):
 
 
 class Reply(msgspec.Struct, rename="camel"):
-    """Each `read_` function raises ValueError for what the API would not send."""
+    """The API's envelope. Each `read_` function raises ValueError for what the API would not send."""
 
     status: str
     data: msgspec.Raw = _NOTHING
     error: str = ""
-    error_type: str = ""
     warnings: list[str] | None = None
     is_partial: bool = False
 

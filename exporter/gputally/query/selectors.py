@@ -34,7 +34,7 @@ def parse_selector(text: str) -> str:
 
 
 def matchers(text: str) -> Iterator[Matcher]:
-    """Raises ValueError for anything but a list of label matchers."""
+    """Parse a selector. Raises ValueError for anything but a list of label matchers."""
     if len(text) > MAX_SELECTOR_LENGTH:
         raise ValueError(f"the selector is over the limit of {MAX_SELECTOR_LENGTH} characters, so shorten it")
     rest = text.strip()

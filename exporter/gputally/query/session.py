@@ -21,7 +21,7 @@ class SignedIn(NamedTuple):
 
 
 def open_session(config: Credentials, url: str, prefix: str) -> SignedIn:
-    """Raises UsageFailure, which names a setting with `prefix` before it."""
+    """A session that is signed in. Raises UsageFailure, which puts `prefix` before a setting's name."""
     authorization, secrets = _sign_in(config, url)
     headers = {"User-Agent": f"gputally/{__version__}", **authorization}
     session = requests.Session()

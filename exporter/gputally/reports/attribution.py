@@ -29,7 +29,10 @@ class Attribution:
         self._guessed_hours = 0.0
 
     def of(self, day: DayUsage) -> DayUsage:
-        """Raises UsageFailure for rates that tie, and for sacct files that cannot be read."""
+        """The day with a team and a price on each row.
+
+        Raises UsageFailure for rates that tie, and for sacct files that cannot be read.
+        """
         day = self.accounts.add_to(day)
         priced = _PricedDay(day, self.prices)
         placed = [msgspec.structs.replace(row, team=self.teams.place(row)) for row in workloads_of(day)]
@@ -56,7 +59,10 @@ class Attribution:
         self.prices.count(day, held.items())
 
     def warnings(self) -> Iterator[str]:
-        """Those on the whole fleet. The prices' are apart, since a narrowed report has them too."""
+        """The warnings on the whole fleet.
+
+        Those on prices are kept apart, since a narrowed report has them too.
+        """
         if self._guessed_hours >= 0.005:
             yield (
                 f"{self._guessed_hours:,.2f} allocated GPU-hours name no host, while their GPU model has "

@@ -50,7 +50,10 @@ def plot(layers: Sequence[Layer], labels: Sequence[str], unit: str, console: Con
 
 
 def _cell(layers: Sequence[Layer], tops: list[float], plain: bool) -> tuple[str, str]:
-    """`tops` are the layers' upper edges, in cells above this one's floor."""
+    """One cell's character and colour.
+
+    `tops` are the layers' upper edges, in cells above this one's floor.
+    """
     if len(layers) == 1 and layers[0].name not in _SHADES and not plain:
         return _EIGHTHS[round(min(max(tops[0], 0), 1) * 8)], layers[0].colour
     for layer, top in zip(layers, tops, strict=True):

@@ -39,7 +39,7 @@ class Prices:
         return self._currency is not None
 
     def rate_at(self, day: DayUsage, place: Place) -> Rate | None:
-        """Raises UsageFailure where two tie."""
+        """The rate that holds for a place on a day, if any. Raises UsageFailure where two tie."""
         labels = day.host_labels.get(place.cluster, {}).get(place.host, {})
         key = place.gpu_model, place.host, tuple(labels.items())
         if key not in self._fitting:
@@ -58,7 +58,7 @@ class Prices:
         return best[0] if best else None
 
     def at(self, day: DayUsage, place: Place, whole: TotalRow | None) -> float | None:
-        """`whole` is the day's row for that cluster and GPU model."""
+        """The price of a GPU-hour at a place. `whole` is the day's row for that cluster and GPU model."""
         self._models.add(place.gpu_model)
         if rate := self.rate_at(day, place):
             return rate.price
@@ -74,7 +74,9 @@ class Prices:
         return day.published_prices.get(place, whole.price_per_hour)
 
     def count(self, day: DayUsage, holders: Iterable[tuple[Place, float]]) -> None:
-        """For the warnings: a priced day as it is shown, and where its hours were held."""
+        """Note what the warnings need, from a priced day as it is shown and the places where its hours were
+        held.
+        """
         rates = [rate for rate in self._config.rates if rate.holds_on(day.day)]
         self._in_force.update(map(id, rates))
         for row in day.totals:

@@ -104,7 +104,7 @@ class _Header:
         return None
 
     def row(self, line: str, seen: set[str]) -> tuple[int, Job] | None:
-        """None for a blank line or a step. `seen` holds the names of the lines before."""
+        """A line's job, or None for a blank line or a step. `seen` holds the names of the lines before."""
         fields = _fields(line, self._delimiter)
         if not any(fields):
             return None

@@ -72,7 +72,10 @@ class Workloads:
         workload.add(row, day_start)
 
     def keep_to_the_limit(self, day_start: float) -> None:
-        """Those of that day or the one before stay, since a small one may only just have begun."""
+        """Fold the smallest workloads into their owners.
+
+        Those of this day or the one before stay, since a small one may only just have begun.
+        """
         if len(self._named) > 2 * MAX_WORKLOADS:
             ended = [key for key, each in self._named.items() if each.last_day < day_start - 1.5 * 86400]
             self._fold_smallest(ended, keep=MAX_WORKLOADS)

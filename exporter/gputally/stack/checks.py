@@ -25,7 +25,7 @@ Check = Callable[[Config], Iterable[Finding]]
 def run_checks(
     config: Config, file: Path | None, parts: Sequence[str], *, send: bool = False
 ) -> Iterator[Finding]:
-    """`send` also sends a test to each URL of `notify`."""
+    """Check these parts of the setup. `send` also sends a test to each URL of `notify`."""
     checks: list[tuple[str, Check]] = [
         ("state", _state),
         ("web", _web),

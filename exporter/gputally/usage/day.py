@@ -39,7 +39,10 @@ def fill_day(
     follow: Follow | None = None,
     labels: LabelKeys = NO_LABELS,
 ) -> None:
-    """`usage` comes with its empty timeline. It gets snapshot records at the `moments`."""
+    """Measure a day into `usage`, which comes with its empty timeline.
+
+    It gets snapshot records at the `moments`.
+    """
     adapters = sources.adapters(source)
     feed.present(name for adapter in adapters.values() for name in adapter.anchors(feed))
     # Schedulers first: they need much memory and keep little, and what a device exporter gives stays.

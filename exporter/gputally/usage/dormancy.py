@@ -19,7 +19,7 @@ _JUST_OVER = WORKING_RATIO * (1 + 1e-6)
 
 
 class _Past(NamedTuple):
-    """Of a holder that is quiet as the day begins."""
+    """What went before, for a holder that is quiet as the day begins."""
 
     quiet_since: float
     last_active: float | None
@@ -45,7 +45,10 @@ def mark_dormant(feed: Feed, holdings: Sequence[Holding], after: float) -> None:
 
 
 def _from_last_work(grid: Grid, holding: Holding, known: Array, after: float) -> Activity:
-    """For our exporter, which says when the holder last worked or took the GPU. NaN is where it does not."""
+    """A holding's dormant cells, from our exporter's gauge of when it last worked or took the GPU.
+
+    `known` has that gauge, with NaN where it is absent.
+    """
     starts, ends = grid.edges[:-1][holding.span], grid.edges[1:][holding.span]
     measured = (holding.times[ALLOCATED] > NEGLIGIBLE) & (holding.times[UNMEASURED] <= NEGLIGIBLE)
     since = np.maximum(known, carried(np.where(measured, np.nan, ends), -np.inf))
@@ -94,7 +97,7 @@ def _where(holdings: Sequence[Holding]) -> Where:
 
 
 def _recent_past(grid: Grid, tracks: Sequence[Track]) -> _Past:
-    """`last_active` is None where it lies further back."""
+    """A holder's past, from the samples on this grid. `last_active` is None where it lies further back."""
     samples, use = grid.zeros(2)
     for track in tracks:
         weights = track.cells[WEIGHT] * (track.cells[LOW] >= 0) * (track.cells[PEAK] <= 1)

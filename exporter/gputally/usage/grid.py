@@ -47,7 +47,7 @@ class Grid:
 
 
 def ratio(part: Array | float, whole: Array | float, otherwise: float = 0.0) -> Array:
-    """`otherwise` where there is no whole to divide by."""
+    """`part / whole`, and `otherwise` where there is no whole to divide by."""
     result = np.full(np.broadcast(part, whole).shape, otherwise, float)
     np.divide(part, whole, out=result, where=np.asarray(whole) > NEGLIGIBLE)
     return result

@@ -38,7 +38,10 @@ def series_label(key: str) -> str:
 
 
 def add_labels(feed: Feed, keys: LabelKeys, fleet: Fleet, usage: DayUsage) -> None:
-    """Where a label changes during the day, the value that it had for longest counts."""
+    """Give workloads and hosts their Kubernetes labels.
+
+    Where a label changes during the day, the value that it had for longest counts.
+    """
     if keys.team and (pods := [row for row in usage.workloads if row.owner_kind == POD]):
         label_workloads(feed, keys.team, pods)
     if keys.nodes and usage.totals:

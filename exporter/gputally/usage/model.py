@@ -153,7 +153,7 @@ def holdings_of(
     card: Card | None = None,
     watts: Array | None = None,
 ) -> list[Holding]:
-    """From times over the whole grid. A holder that had nothing is left out."""
+    """Holdings from each holder's times over the whole grid. A holder that had nothing is left out."""
     found = []
     for holder, times in holders:
         cells = np.flatnonzero(times.max(0) > NEGLIGIBLE)

@@ -25,7 +25,10 @@ def gpu_targets(client: Client, now: float) -> tuple[Index, set[str]]:
 
 
 def recent_fleet(client: Client, index: Index, now: float, known: Collection[str]) -> Fleet | None:
-    """None where only the `known` sources have data. Nothing is marked dormant, which takes long."""
+    """The merged fleet of the last few minutes.
+
+    It is None where only the `known` sources have data. Nothing is marked dormant, which would take long.
+    """
     end = int(now) - LAG_SECONDS
     feed = Fetcher(client, Grid(end - MINUTES * MINUTE, end), "", index)
     adapters = sources.adapters(sources.AUTO)

@@ -21,7 +21,10 @@ def partitions_of(mode: str, gpu_model: str) -> int:
 
 
 def part_of_card(resource: str, gpu_model: str) -> float | None:
-    """For a Kubernetes resource whose name says so. No resource stands for cards."""
+    """The part of a card that a Kubernetes resource's name shows, if it does.
+
+    An empty name is a whole card.
+    """
     if not resource:
         return 1.0
     if found := re.match(r"nvidia_com_mig_(?:\d+c_)?([1-7])g", resource):

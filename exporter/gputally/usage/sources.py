@@ -24,7 +24,10 @@ NAMES = tuple(_MODULES)
 
 
 def adapters(source: str) -> dict[str, "Adapter"]:
-    """Those that `--source` reads, the best first. Kubernetes knows no use, and takes dcgm-exporter's."""
+    """The adapters that `--source` reads, the best first.
+
+    Kubernetes knows no use, and takes dcgm-exporter's.
+    """
     if source != AUTO and source not in NAMES:
         raise UsageFailure(f"There is no source {quoted(source)}", f"choose from {AUTO}, {', '.join(NAMES)}")
     names = {AUTO: NAMES, KUBERNETES: ("dcgm", KUBERNETES)}.get(source, (source,))

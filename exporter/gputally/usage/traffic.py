@@ -24,7 +24,7 @@ Key = tuple[str, str, str]  # the cluster, the pool, and a route or a client
 
 
 def read_traffic(feed: Feed, counters: Counters) -> tuple[list[RouteRow], list[ClientRow]]:
-    """It asks for nothing where there is no nginx."""
+    """A day's requests by route and by client. It asks for nothing more where there is no nginx."""
     if not feed.present([http.REQUESTS.name]):
         return [], []
     feed.present([_BUCKETS, _SECONDS, http.CLIENT_REQUESTS.name])

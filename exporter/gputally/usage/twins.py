@@ -16,7 +16,10 @@ _BY = ("cluster", "instance", "backend", "model")
 
 
 def twin_warnings(feed: Feed, generated: Iterable[Counter]) -> Iterator[str]:
-    """`generated` has the counters of generated tokens. One server shows the same start to every exporter."""
+    """Warn of a server that two exporters count.
+
+    `generated` has the counters of generated tokens. One server shows the same start time to every exporter.
+    """
     counters = {_key(counter.labels): counter for counter in generated if counter.rate.any()}
     if len({model for *_, model in counters}) == len(counters):
         return

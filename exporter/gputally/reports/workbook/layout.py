@@ -58,7 +58,7 @@ def lay_out(book: WorkbookWriter, report: Report, *, charts: bool) -> int:
 
 
 def add_later_sheets(book: WorkbookWriter, report: Report) -> None:
-    """They come last, for those who read the first release's sheets by position."""
+    """Add the sheets that the first release lacked. They come last, for those who read sheets by position."""
     title = summary.title(report)
     for table in report.tables(later=True):
         add_table(book, table.without_unused(), title)

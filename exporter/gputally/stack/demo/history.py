@@ -70,7 +70,9 @@ class _History:
         self.simulation = Simulation(self.book, config, epoch=epoch, since=self._now)
 
     def scraped(self, times: range) -> Iterator[Points]:
-        """It starts with the moment before `times`: Prometheus ignores a sample that it already has."""
+        """The samples of scrapes at these times, and of one step before them, which Prometheus ignores if it
+        has them already.
+        """
         times = range(times.start - times.step, times.stop, times.step)
         counted, shown = _Columns(), _Columns()
         for self._now in times:
@@ -112,7 +114,7 @@ class _Columns:
 
 
 def _samples(families: Families) -> Iterator[tuple[_Key, float]]:
-    """Only histograms go through the scrape's own code, which takes several times as long."""
+    """Each series and its value. Only histograms go through the scrape's own code, which is much slower."""
     histograms = {metric: values for metric, values in families.items() if metric.kind == "histogram"}
     for family in StoreCollector(histograms).collect():
         for name, named, count, *_ in family.samples:
@@ -145,7 +147,10 @@ def _spans(seen: Sequence[int], values: Sequence[float], step: int) -> Iterator[
 def _ended(
     span: range, values: list[float], times: range, *, filled_in: bool = False
 ) -> tuple[Sequence[int], Sequence[float]]:
-    """With no mark at its end, Prometheus would let a series live on for five minutes."""
+    """A series' times and values, with a stale mark if it ends early.
+
+    Without one, Prometheus would let it live on for five minutes.
+    """
     if filled_in and span.step > COUNTER_STEP:
         shares = [seconds / span.step for seconds in range(0, span.step, COUNTER_STEP)]
         between = [low + (high - low) * share for low, high in pairwise(values) for share in shares]

@@ -29,7 +29,10 @@ from gputally.usage.tracks import LOW, MEAN, PEAK, WEIGHT, Track
 
 
 def _field(until_4_8: str, from_4_9: str, in_1_x: str, unit: float) -> Field:
-    """From 4.9 on, readings are ratios, bytes and joules. Some collectors put names in lower case."""
+    """A field's name and unit in each generation of dcgm-exporter.
+
+    From 4.9 on, readings are ratios, bytes and joules. Some collectors put names in lower case.
+    """
     old = f"DCGM_FI_{until_4_8}"
     return {old: unit, f"DCGM_FI_{from_4_9}": 1, f"dcgm_{in_1_x}": unit, old.lower(): unit}
 
@@ -173,7 +176,10 @@ def _stem(pod: str) -> str:
 
 
 def _activity_of_whole_cards(feed: Feed, use: list[Track]) -> list[Track]:
-    """Only where the plain utilisation is not there too: fetching both would double the work."""
+    """Fetch whole cards' activity where their plain utilisation is missing.
+
+    Fetching both everywhere would double the work.
+    """
     if not use:
         return feed.gauge(ACTIVITY, _WHOLE)
     cards, instances = by_card(use, identify), set()

@@ -58,7 +58,7 @@ class Cells(NamedTuple):
         return np.bincount(self.at, amounts, grid.size).astype(float)
 
     def mean(self, grid: Grid, limit: float) -> Array:
-        """Of the possible readings in each cell, else NaN."""
+        """The mean of the possible readings in each cell, or NaN where there is none."""
         weights = self.values[WEIGHT] * self.within(limit)
         amounts = weights * np.where(weights > 0, self.values[MEAN], 0)
         return ratio(self.total(grid, amounts), self.total(grid, weights), np.nan)
@@ -175,7 +175,10 @@ def share_out(
 
 
 def _own_series_beside_holders(grid: Grid, cells: Cells, named: Mask) -> Mask:
-    """Only equal timestamps tell this from a holder that came or went within the minute."""
+    """The cells in which a series with no holder was scraped together with a holder's.
+
+    Only equal timestamps tell this from a holder that came or went within the minute.
+    """
     beside = grid.everywhere(False)
     for stamps in cells.values[FIRST_AT], cells.values[LAST_AT]:
         of_named = np.full(grid.size, np.nan)

@@ -68,7 +68,10 @@ class Shares:
         self.clusters = {cluster for cluster, _ in self._shares | self._bytes}
 
     def of(self, node: Node, holder: HolderKey) -> float | None:
-        """None for a pod that asked for no part, or for memory alone on a card of unknown size."""
+        """A pod's share of a card.
+
+        None if it asked for none, or for memory alone on a card of unknown size.
+        """
         pod, whole = (node.cluster, holder), self._card_bytes.get((node.cluster, node.name), 0)
         of_memory = self._bytes.get(pod, 0) / whole if whole > 0 else 0
         return min(1.0, max(self._shares.get(pod, 0), of_memory)) or None

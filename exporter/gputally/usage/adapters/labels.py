@@ -17,7 +17,7 @@ def first_of(labels: Labels, *names: str) -> str:
 
 
 def exported(labels: Labels, name: str) -> str:
-    """Unless a scrape honours labels, the exporter's own `pod` becomes `exported_pod`, and so on."""
+    """A label as the exporter set it. Unless a scrape honours labels, its `pod` becomes `exported_pod`."""
     return labels.get(f"exported_{name}") or labels.get(name, "")
 
 

@@ -39,7 +39,10 @@ def read_peak_memory(
 def read_card_memory(
     feed: Feed, cards: Iterable[Card], capacity: Field, free: Field = _NONE, used: Field = _NONE
 ) -> None:
-    """From one card of each GPU model. With no `capacity`, it is the most free plus the least used."""
+    """Read the memory of one card of each GPU model.
+
+    With no `capacity`, it is the most free plus the least used.
+    """
     whole = [card for card in cards if card.parts == 1 and card.targets]
     hosts = grouped(whole, lambda card: card.place[:2]).values()
     # A host's series may all be taken where it has one model. Elsewhere the card's must be told apart.
@@ -66,7 +69,7 @@ def _most_memory(feed: Feed, card: Card, by: Sequence[str], function: Function, 
 def read_watts(
     feed: Feed, cards: Mapping[Key, Card], identify: Identify, by: Sequence[str], energy: Field, power: Field
 ) -> None:
-    """From the energy counter, which reads the same under every holder's labels, else from the gauge.
+    """Read the cards' power: from the energy counter, the same under every holder, else from the gauge.
 
     `by` are the labels that `identify` needs.
     """
@@ -101,7 +104,7 @@ def read_watts(
 
 
 def _watts(joules: Array, cut_short: Mask, step: int) -> Array:
-    """From the counter's last value in each step that has one."""
+    """The power in each step, from the energy counter's last value in each step that has one."""
     read = np.flatnonzero(~np.isnan(joules))
     watts, ends = np.diff(joules[read]) / (np.diff(read) * step), read[1:]
     possible = (watts >= 0) & (watts <= MAX_WATTS) & (np.diff(read) * step <= LONGEST_INTERVAL)

@@ -64,7 +64,7 @@ def adapt(feed: Feed) -> Evidence:
 
 
 def _by_uuid(labels: Labels) -> Identity:
-    """Only the info series has the card's index and name."""
+    """A card's identity from its uuid alone, since only the info series has its index and name."""
     return Identity(place_of(labels, ""), "", labels.get("uuid", ""))
 
 

@@ -67,7 +67,10 @@ class Counters:
         self.observed = [self._counter(labels, curve, in_down_time=False) for labels, curve in gpus]
 
     def read(self, name: str, rate_per_gpu: float = math.inf) -> Iterator[Counter]:
-        """`rate_per_gpu` is the most that it can grow in a second. With none, it may grow in down time."""
+        """Each series of a counter.
+
+        `rate_per_gpu` is the most that it can grow in a second. With none, it may grow in down time.
+        """
         found = self._feed.counter(name, lambda labels: self._max_rate(labels, rate_per_gpu))
         for labels, curve in self._spliced(self._curves(found, rate_per_gpu), rate_per_gpu):
             if clock := self._exporter_of(labels).clock:

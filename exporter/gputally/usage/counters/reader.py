@@ -50,7 +50,10 @@ class _Overview(NamedTuple):
 
 
 class CounterReader:
-    """`anchors` show that an exporter ran. The first is observed time, which serves as its clock."""
+    """Fetches a day's samples of our own counters.
+
+    `anchors` show that an exporter ran. The first is observed time, which serves as its clock.
+    """
 
     def __init__(self, client: Client, grid: Grid, selector: str, anchors: Sequence[str]) -> None:
         self._client, self._selector, self._anchors = client, selector, anchors
@@ -249,7 +252,10 @@ class CounterReader:
         return spans
 
     def _indexed(self, start: float, end: float) -> list[Labels]:
-        """Only a hint of where else to look, since some servers' index is partial."""
+        """The anchors' series that the index lists.
+
+        They are only a hint, since some servers' index is partial.
+        """
         with self._client.unless_refused():
             if start < time.time():
                 return self._client.label_sets(

@@ -202,7 +202,7 @@ class _Pool:
             card.times[UNMEASURED] += own_unread
 
     def _watts(self) -> Array | None:
-        """Of the mean GPU that is held."""
+        """The mean power of a GPU that is held."""
         if not (
             metered := [(card.watts, card.times[ALLOCATED]) for card in self._cards if card.watts is not None]
         ):

@@ -42,7 +42,7 @@ def merge_cards(fleet: Fleet, day: str) -> None:
 
 
 def doubt_warnings(fleet: Fleet, machine: Machine, source: str, more: Array, day: str) -> Iterator[str]:
-    """For what a source shows beyond all that a better one has on a doubtful machine."""
+    """Warn of the hours that a source shows beyond a better one, on a machine that they may not share."""
     if (hours := fleet.grid.hours(positive(more))) > LEAST_HOURS_TO_WARN_OF:
         node = min(node.name for node in machine.members if node.source == source)
         better = machine.members[0].source
@@ -188,7 +188,7 @@ def _weighted(grid: Grid, shares: list[tuple[Array, Array | float]]) -> Array | 
 
 
 def usual_model(machine: Machine) -> str:
-    """For what does not say which of a machine's cards it is about."""
+    """A machine's commonest GPU model, for data that does not say which card it is about."""
     models = [card.place.gpu_model for card in machine.cards if card.place.gpu_model]
     return max(sorted(set(models)), key=models.count, default="")
 

@@ -39,7 +39,7 @@ def has_comparable_uuid(card: Card, node: Node) -> bool:
 
 
 def may_be_one_cluster(first: str, second: str) -> bool:
-    """Only some of a site's scrape jobs may have the label."""
+    """Whether two `cluster` labels may mean one cluster, as some of a site's scrape jobs may lack it."""
     return first == second or not first or not second
 
 
@@ -61,7 +61,9 @@ class _Groups:
 
 
 def _machine(members: list[Node], doubtful: bool) -> Machine:
-    """It goes by the scheduler's name for it, since an exporter may know only its address or its pod."""
+    """Join nodes into a machine under the scheduler's name for it, since an exporter may know only its
+    address or its pod.
+    """
     members.sort(
         key=lambda node: (NAMES.index(node.source), -sum(card.observed.sum() for card in node.cards))
     )

@@ -52,7 +52,10 @@ _EXCESS_WARNING = (
 def apply_schedules(
     fleet: Fleet, owners: dict[Schedule, set[str]], day: str, *, requests_first: bool
 ) -> None:
-    """With `requests_first`, Kubernetes says who holds a GPU, and a device exporter only how busy it is."""
+    """Add the schedulers' capacity and bookings to the fleet.
+
+    With `requests_first`, Kubernetes says who holds a GPU, and a device exporter only how busy it is.
+    """
     drop_claimed_requests(owners)
     steps = [
         _Scheduler(fleet, schedule, claimed, day, requests_first) for schedule, claimed in owners.items()

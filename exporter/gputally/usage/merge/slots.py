@@ -32,7 +32,10 @@ def slots_of(
         )
 
     def outnumber(slots: Array, parts: Array) -> Mask:
-        """By twice, also at the day's most: a node whose exporter loses half its cards is not time-sliced."""
+        """Where there are at least twice as many slots as cards, if that holds for the day's peaks too.
+
+        A node whose exporter loses half its cards is not time-sliced.
+        """
         return np.asarray((slots >= 2 * parts) & (parts > 0) & (slots.max() >= 2 * parts.max()) & trusted)
 
     whole = np.ones(grid.size)
