@@ -1,6 +1,7 @@
 """What `up`'s collectors say while Prometheus does not answer."""
 
 import socket
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -27,7 +28,10 @@ def refusing():
 def findings(server, local, state_dir):
     config = Config(prometheus=server, state_dir=state_dir)
     found = []
-    for collector in (PrometheusHealth(server, local), AlertsCollector(config, MetricStore(), local)):
+    for collector in (
+        PrometheusHealth(server, local),
+        AlertsCollector(config, MetricStore(time.monotonic), local),
+    ):
         found += [(one.subject, one.level, one.fix) for one in collector.collect()]
         collector.close()
     return found

@@ -48,8 +48,8 @@ def command(
     from gputally.common.errors import Failure, UsageFailure
     from gputally.common.files import can_write_in
     from gputally.common.findings import Level
+    from gputally.common.text import printable
     from gputally.config.load import find_file, load_config
-    from gputally.reports.wording import printable
     from gputally.stack.checks import run_checks
 
     if load and not record:

@@ -51,13 +51,14 @@ def command(
     **flags: Unpack[PeriodFlags],
 ) -> None:
     """Show a serving pool's history, in total and for each instance (a scraped exporter)."""
+    from gputally.common.text import printable
     from gputally.config.load import load_config
     from gputally.history.bins import Bins
     from gputally.history.read import NoPools, read_history
     from gputally.history.table import history_table, reply
     from gputally.query.client import Client
     from gputally.reports import output
-    from gputally.reports.wording import period_text, printable
+    from gputally.reports.wording import period_text
 
     config = load_config(config_file, flag_settings(flags))
     asked, notice = ask(flags, config.report.timezone, time.time()), config.report.notice

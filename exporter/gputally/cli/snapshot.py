@@ -70,11 +70,12 @@ def command(
     **flags: Unpack[PeriodFlags],
 ) -> None:
     """Write range queries to a file: the bundle's own, which need no rule installed, or yours."""
+    from gputally.common.text import printable
     from gputally.config.load import load_config
     from gputally.query.client import Client
     from gputally.reports import output, snapshot
     from gputally.reports.timeline import row_count
-    from gputally.reports.wording import period_text, printable
+    from gputally.reports.wording import period_text
 
     if len(dict(queries)) < len(queries):
         raise UsageFailure("Two queries have the same name", "give each its own")
