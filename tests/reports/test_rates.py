@@ -43,6 +43,17 @@ def test_the_most_particular_rate_wins_in_either_order(winner, loser):
         assert report([Card("alice")], rates=order, prices={"H100": 5}).totals["cost"] == 48
 
 
+def test_a_model_whose_price_changes_has_its_full_hours_and_queue_once():
+    period = days("2025-11-03", "2025-11-05")
+    usages = list(days_of(period, [Card("alice")]))
+    for usage in usages:
+        usage.totals[0].full_hours, usage.totals[0].queued_gpu_hours = 24, 5
+    config = ReportConfig(prices={"default": 3}, rates=(Rate(price=2, from_=november(4)),))
+    rows = build_report(usages, period, 900, config).rows["gpu_models"]
+    figures = [(row["price_per_hour"], row["full_hours"], row["queued_gpu_hours"]) for row in rows]
+    assert figures == [(2, 72, 15), (3, None, None)]
+
+
 def test_a_tie_on_the_data_is_an_error_unless_the_prices_agree():
     with pytest.raises(
         UsageFailure, match=r"\{host: node1, price: 2\} and .* tie for .* on node1 on 2025-11-03"

@@ -32,7 +32,9 @@ class Demand:
         left = dict(self._figures)
         for row in gpu_models:
             figures = left.pop((row["site"], row["cluster"], row["gpu_model"]), {})
-            yield {**row, **{key: tidy(amount) for key, amount in figures.items()}}
+            # A later row's own sums are a part of the first's.
+            blank = dict.fromkeys(("full_hours", "queued_gpu_hours"))
+            yield {**row, **blank, **{key: tidy(amount) for key, amount in figures.items()}}
 
 
 class PricedModel(NamedTuple):
