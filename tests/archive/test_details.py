@@ -51,6 +51,7 @@ def test_damaged_workloads_cost_only_their_names_and_are_not_pushed(site, hub, r
 
     assert report.totals["allocated_gpu_hours"] == 240 + 24
     assert cause in report.warnings[0]
+    assert report.warnings[0].endswith("): the rest of the day still counts.")
     assert "names no workloads for 2026-03-01" in report.warnings[1]
     assert WORKLOADS not in hub.files(repo)
 

@@ -69,7 +69,7 @@ class DetailReader:
             try:
                 usage = _with_details(usage, self._root, folder)
             except Damaged as damage:
-                self._damage.append(str(damage))
+                self._damage.append(damage.cause)
         self._any_named |= bool(usage.workloads)
         if usage.owners and not usage.workloads:
             self._unnamed.add(usage.day)
