@@ -3,6 +3,7 @@
 import datetime
 import io
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -118,7 +119,7 @@ def test_a_teams_name_stays_text_in_the_form_the_links_and_the_files_name(site, 
         visit.page.select_option("#days [name=team]", ODD_TEAM)
         with visit.page.expect_download() as download:
             visit.page.click('#days [formaction="bill.csv"]')
-        assert download.value.suggested_filename == f"gpu-bill-{FIRST}-R_D_b_.csv"
+        assert download.value.suggested_filename == f"gpu-bill-{FIRST}-R_D_b_ü_.csv"
         assert "48.00" in download.value.path().read_text()
         assert visit.problems == []
 
@@ -153,6 +154,20 @@ def test_a_slow_page_shows_that_it_is_working_and_then_the_report(site, browser)
             assert visit.page.goto(f"{site.url}usage.html?date={FIRST}").status == 202
             visit.page.wait_for_selector("text=This report is being made")
         visit.page.wait_for_selector("text=web-pod")
+
+
+def test_a_download_that_its_client_gives_up_is_no_longer_waited_for(site):
+    def connected():
+        connections = psutil.Process(site.stack.pid).net_connections()
+        return [each for each in connections if each.raddr == client_address]
+
+    with stalled(site.server):
+        with socket.create_connection(("127.0.0.1", site.user.port), timeout=60) as client:
+            client_address = client.getsockname()
+            client.sendall(f"GET /reports/bill.json?date={FIRST} HTTP/1.1\r\n\r\n".encode())
+            wait_until(connected, "the request")
+        wait_until(lambda: not connected(), "the exporter to hang up too", timeout=30)
+    assert http.get(f"{site.url}bill.json?date={FIRST}", timeout=120).json()["total"] == 144
 
 
 def test_fifty_requests_for_a_year_run_a_few_at_once_and_delay_no_scrape(site):

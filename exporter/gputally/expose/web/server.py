@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import select
 import shutil
 import socket
 import socketserver
@@ -42,6 +43,7 @@ class HttpRequest(NamedTuple):
     prometheus: str | None  # the client's address, if it sends Prometheus' scrape-timeout header
     accept: str = ""
     query: str = ""  # what follows the ?, not decoded
+    client_left: Callable[[], bool] = lambda: False  # for an answer that takes long
 
 
 App = Callable[[HttpRequest], HttpResponse]
@@ -171,7 +173,8 @@ class _Handler(BaseHTTPRequestHandler):
             path, _, query = self.path.partition("?")
             server = self.client_address[0] if "X-Prometheus-Scrape-Timeout-Seconds" in self.headers else None
             authorization, accept = self.headers.get("Authorization", ""), self.headers.get("Accept", "")
-            response = self.server.app(HttpRequest(unquote(path), authorization, server, accept, query))
+            request = HttpRequest(unquote(path), authorization, server, accept, query, self._client_left)
+            response = self.server.app(request)
         finally:
             # Marked before the answer is sent, so that a client that never reads it can be dropped.
             self.server.mark(self.connection, _Stage.WAITING_FOR_CLIENT)
@@ -180,6 +183,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.mark(self.connection, _Stage.ANSWERED)
 
     do_HEAD = do_GET  # noqa: N815 - the library's name
+
+    def _client_left(self) -> bool:
+        watch = select.poll()
+        watch.register(self.connection, getattr(select, "POLLRDHUP", select.POLLHUP))  # Linux has the first
+        return bool(watch.poll(0))
 
     def _send(self, response: HttpResponse) -> None:
         body, file, headers = response.body, response.file, dict(response.headers)

@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 from gputally.common.errors import UsageFailure
 from gputally.config import Config
@@ -18,6 +19,7 @@ from gputally.stack.report_pages.order import NAMES, TODAY, WEEK, Order, read_or
 
 PAGE_WAIT_SECONDS = 3.0
 _TOO_BUSY = Result(503, "Too many reports are asked for at once", "try again in a minute", again=60)
+_NOT_IN_A_NAME = re.compile(r"[^\w-]+")
 _TYPES = {
     ".html": views.HTML,
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -60,7 +62,9 @@ class ReportPages:
             with self._maker.job(order, bar) as job:
                 # Only a browser asks again by itself, so any other client waits for its file.
                 refreshes = order.ending == "html" and "text/html" in request.accept
-                job.done.wait(PAGE_WAIT_SECONDS if refreshes else None)
+                while not job.done.wait(PAGE_WAIT_SECONDS) and not refreshes:
+                    if request.client_left():  # or its report would keep its turn, with nobody to take it
+                        raise ConnectionAbortedError
                 return self._outcome(job, bar, now)
         except TooBusy:
             return views.message_page(self._config, _TOO_BUSY, bar)
@@ -79,15 +83,16 @@ class ReportPages:
 
 
 def _file_name(order: Order, timezone: str, now: float) -> str:
-    """A download's name, safe in a header, such as gpu-bill-2026-11-01-to-2026-11-30-research.xlsx."""
+    """A download's name, of any letters, such as gpu-bill-2026-11-01-to-2026-11-30-research.xlsx."""
     period = ask(order.named_period, timezone, now).period
     days = dict.fromkeys(f"{period.local(moment):%F}" for moment in (period.start, period.end - 1))
     name = "-".join(["gpu", order.kind, "-to-".join(days), *(name[:40] for _, name in order.scope)])
-    return f"{re.sub(r'[^A-Za-z0-9-]+', '_', name)}.{order.ending}"
+    return f"{_NOT_IN_A_NAME.sub('_', name)}.{order.ending}"
 
 
 def _file_response(file: BinaryIO, name: str) -> HttpResponse:
     headers = dict(views.POLICY)
-    if not name.endswith(".html") and name.isascii():
-        headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    if not name.endswith(".html"):
+        plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)  # for curl, which reads only this one
+        headers["Content-Disposition"] = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
     return HttpResponse(b"", _TYPES[Path(name).suffix], headers=headers, file=file)
