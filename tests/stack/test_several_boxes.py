@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+from gputally.common.errors import UsageFailure
 from gputally.common.values import Address
-from gputally.config.up import TargetConfig, parse_exporter_url
-from gputally.stack.scrape_config import other_boxes
+from gputally.config.up import TargetConfig, UpConfig, parse_exporter_url
+from gputally.stack.scrape_config import other_boxes, scrape_settings
 from tests.rigs.programs import ROOT, isolated, require
 
 
@@ -39,11 +40,69 @@ def test_a_target_is_read_as_people_write_it(typed, url):
         ("127.0.0.1", ["localhost:7", "127.0.0.1:8", "127.0.0.2:7"], ["127.0.0.1:8", "127.0.0.2:7"]),
         ("", ["127.0.0.2:7", "192.0.2.1:7"], ["192.0.2.1:7"]),
         ("", ["127.0.0.1:8", "localhost:8", "localhost:8/b"], ["127.0.0.1:8", "localhost:8/b"]),
+        ("", ["127.0.0.1:443", "localhost:443"], ["127.0.0.1:443", "localhost:443"]),  # a proxy's two names
     ],
 )
 def test_no_exporter_is_scraped_under_two_names(listening, targets, kept):
     others = other_boxes([TargetConfig(url=f"http://{each}") for each in targets], Address(listening, 7))
     assert [target.address for target in others] == kept
+
+
+def test_a_host_that_may_bind_any_address_does_not_take_other_boxes_for_itself():
+    script = """
+import subprocess
+from pathlib import Path
+from gputally.common.values import Address
+from gputally.config.up import TargetConfig
+from gputally.stack.scrape_config import other_boxes
+
+hosts = ["192.0.2.1", "192.0.2.2", "192.0.2.3", "127.0.1.1"]
+commands = ["link add one type veth peer two", "link set one up", "link set two up"]
+commands += ["address add 192.0.2.1/24 dev one", "address add 192.0.2.2/24 dev one"]
+if Path("/proc/sys/net/ipv6").exists():
+    hosts += ["[2001:db8::1]", "[2001:db8::3]"]
+    commands += ["address add 2001:db8::1/64 dev one nodad"]
+for command in commands:
+    subprocess.run(["ip", *command.split()], check=True)
+for switch in Path("/proc/sys/net").glob("ipv?/ip_nonlocal_bind"):
+    switch.write_text("1")
+targets = [TargetConfig(url=f"http://{host}:7") for host in hosts]
+kept = [target.address for target in other_boxes(targets, Address("", 7))]
+assert kept == [f"{host}:7" for host in hosts if "3" in host], kept
+"""
+    done = subprocess.run(isolated(sys.executable, "-c", script), capture_output=True, text=True, check=False)
+    if "Read-only file system" in done.stderr or "Unknown device type" in done.stderr:
+        pytest.skip("this needs veth, and a /proc/sys that can be written")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("key", ["password_file", "bearer_token_file"])
+@pytest.mark.parametrize(
+    ("saved", "error"),
+    [
+        ("s3cret".encode("utf-8-sig"), "no byte-order mark"),
+        ("s3cret".encode("utf-16"), "no byte-order mark"),
+        (b"me\ns3cret\n", "several lines"),
+        (b"\n", "is empty"),
+    ],
+)
+def test_a_secret_that_prometheus_would_misread_is_refused(tmp_path, key, saved, error):
+    path = tmp_path / "secret"
+    target = TargetConfig(
+        url="http://gpu2:7", username="me" if key == "password_file" else None, **{key: path}
+    )
+    path.write_bytes(b" s3cret\r\n")
+    assert str(path) in str(scrape_settings(UpConfig(), Address("", 7), None, [target], {}))
+    path.write_bytes(saved)
+    with pytest.raises(UsageFailure, match=error):
+        scrape_settings(UpConfig(), Address("", 7), None, [target], {})
+
+
+def test_hidden_files_are_not_rules(tmp_path):
+    for name in ("mine.yml", ".#mine.yml", "._mine.yml"):
+        (tmp_path / name).touch()
+    settings = scrape_settings(UpConfig(rules_dir=tmp_path), Address("", 7), None, [], {})
+    assert settings["rule_files"] == [str(tmp_path / "mine.yml")]
 
 
 @pytest.mark.parametrize(

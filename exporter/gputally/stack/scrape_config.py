@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from gputally.common.errors import UsageFailure
+from gputally.common.files import read_secret
 from gputally.common.values import Address, format_duration
 from gputally.config.up import AlertmanagerConfig, TargetConfig, UpConfig
 from gputally.rule_files import OWN_SOURCE, rule_files
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 JOB = "gputally"
 MAX_SCRAPE_SIZE = "64MB"
+_PROXY_PORTS = (None, 80, 443, 8080, 8443)  # a proxy may serve many boxes at one address, each by its name
 
 
 def scrape_settings(
@@ -57,8 +59,7 @@ def other_boxes(targets: Sequence[TargetConfig], own: Address) -> Iterator[Targe
         places = [(ip, parts.port, parts.path) for ip in _resolved(parts.hostname or "")]
         if is_this_box(target, own):
             log.info("up.targets: %s is this box, which is scraped already", target.address)
-        # With no port it is behind a proxy, which may serve many boxes at one address.
-        elif parts.port and (same := next((seen[place] for place in places if place in seen), None)):
+        elif parts.port not in _PROXY_PORTS and (same := next(filter(None, map(seen.get, places)), None)):
             log.warning("up.targets: %s is %s by another name, and is left out", target.address, same)
         else:
             seen |= dict.fromkeys(places, target.address)
@@ -81,18 +82,24 @@ def _resolved(host: str) -> set[str]:
 def _reaches_us(ip: str, own: Address) -> bool:
     if own.host not in ("", "0.0.0.0", "::"):
         return ip in _resolved(own.host)
+    # Binding alone proves nothing where ip_nonlocal_bind is set, as for keepalived. So ask for a route from
+    # the address to itself, which sends nothing. IPv6 routes from any bound address, so there we let it pick.
+    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
     try:
-        with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as probe:
-            probe.bind((ip, 0))  # only an address of this host can be bound
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            if family == socket.AF_INET:
+                probe.bind((ip, 0))
+            probe.connect((ip, own.port))
+            return bool(probe.getsockname()[0] == ip)
     except OSError:
         return False
-    return True
 
 
 def _rules(folder: Path | None) -> list[Path]:
     if folder is None:
         return rule_files(OWN_SOURCE)  # it scrapes no other source
-    if files := sorted(path for path in folder.glob("*") if path.suffix in (".yml", ".yaml")):
+    # Hidden files are an editor's locks, or what macOS adds to a copy.
+    if files := sorted(path for path in folder.glob("[!.]*") if path.suffix in (".yml", ".yaml")):
         return files
     raise UsageFailure(
         f"up.rules_dir: {folder} has no .yml file",
@@ -125,6 +132,15 @@ def _connection(server: TargetConfig | AlertmanagerConfig) -> dict[str, Any]:
             raise UsageFailure(f"Cannot read {path}, for {server.url}", "check its path and permissions")
         return str(path)
 
+    def secret(path: Path) -> str:
+        """Prometheus would send a byte-order mark, or UTF-16, as a part of it."""
+        if read_secret(Path(readable(path))).encode() != path.read_bytes().strip():
+            raise UsageFailure(
+                f"Prometheus cannot use {path}, for {server.url}",
+                "save it as UTF-8 with no byte-order mark, and with nothing but the secret",
+            )
+        return str(path)
+
     tls = {
         "ca_file": server.ca_file,
         "cert_file": server.cert_file,
@@ -137,8 +153,8 @@ def _connection(server: TargetConfig | AlertmanagerConfig) -> dict[str, Any]:
     if server.password_file:
         settings["basic_auth"] = {
             "username": server.username,
-            "password_file": readable(server.password_file),
+            "password_file": secret(server.password_file),
         }
     if server.bearer_token_file:
-        settings["authorization"] = {"credentials_file": readable(server.bearer_token_file)}
+        settings["authorization"] = {"credentials_file": secret(server.bearer_token_file)}
     return settings
