@@ -63,12 +63,13 @@ def record(repo, title, files):
     old = repo["commits"][-1]["files"] if repo["commits"] else {}
     oid = hashlib.sha1(repr((time.time_ns(), title, files)).encode()).hexdigest()
     repo["commits"].append({"id": oid, "title": title, "date": iso(), "files": files})
-    write(site.root / "state" / f"{repo['id']}.json", json.dumps(repo).encode())
     for path in old.keys() - files.keys():
         (site.root / "datasets" / repo["id"] / path).unlink(missing_ok=True)
     for path, meta in files.items():
         if old.get(path) != meta:
             write(site.root / "datasets" / repo["id"] / path, get_blob(meta["sha256"]))
+    # Last, so that a test that sees the commit finds its files.
+    write(site.root / "state" / f"{repo['id']}.json", json.dumps(repo).encode())
     return oid
 
 
