@@ -17,7 +17,7 @@ from gputally.usage.feed import Field, Function, Peaks, Span, Where
 from gputally.usage.grid import HOUR, MINUTE, Grid
 from gputally.usage.tracks import MARGIN, Track, tracks_of
 
-SAMPLES_A_PIECE = 300_000  # about 7 MB of JSON
+SAMPLES_A_PIECE = 700_000  # about 17 MB of JSON; each piece repeats its labels and its margins
 MAX_PREFIXES = 8
 _PEAKS_AT_ONCE = 400
 _FIRST_PIECE_MINUTES, _SHORTEST_PIECE_MINUTES = 60, 15
