@@ -13,6 +13,7 @@ from gputally.collectors import Context
 from gputally.common.files import LockBusy, exclusive
 from gputally.common.findings import Level
 from gputally.config import Config
+from gputally.expose.garbage import GarbageCollection
 from gputally.expose.metrics import MetricsPage
 from gputally.expose.plugins import Create, unwanted_notes, wanted_plugins
 from gputally.expose.runner import Runner, log_findings
@@ -54,6 +55,7 @@ class ExporterApp:
         for name, create in collectors:
             self.context.collectors[name] = create(self.context)
         self._runners = [Runner(name, collector) for name, collector in self.context.collectors.items()]
+        self._garbage = Runner("garbage", GarbageCollection())
         self._healths = [*(runner.health for runner in self._runners), self._saver.health]
         self._requests = RecentRequests(self.context)
 
@@ -68,9 +70,11 @@ class ExporterApp:
         self._runners[-1].start()
         self._saver.start()
         self._server.start()
+        self._garbage.start()
 
     def stop(self) -> None:
         self._server.stop()
+        self._garbage.stop()
         for runner in self._runners:
             runner.stop()
         until = time.monotonic() + STOP_SECONDS
