@@ -1,3 +1,5 @@
+"""`gputally top`: the GPUs, holders and servers of running exporters, in the terminal."""
+
 import json
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""The `notify` settings: where messages go, which ones, and for which team."""
+
 import re
 from pathlib import Path
 from typing import Annotated, Literal, get_args
