@@ -8,11 +8,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from queue import Empty, Full, Queue, SimpleQueue
 from typing import Any, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 SHARED_THREAD_SECONDS = 0.3  # how long `run_in_turn` waits before it gives each call a thread
+
+_Inbox = SimpleQueue[Callable[[], None]]
+# One finished thread waits here for the next call: starting one each round is a tenth of the exporter's CPU.
+_spare_thread: Queue[_Inbox] = Queue(maxsize=1)
 
 
 class CallOutcome(NamedTuple, Generic[T]):
@@ -42,7 +48,7 @@ class BlockingCall(Generic[T]):
         return not self._finished.is_set()
 
     def start(self) -> bool:
-        """Run it on a new thread. Returns False instead if the last run's outcome has not been taken."""
+        """Run it on another thread. Returns False instead if the last run's outcome has not been taken."""
         if started := self._claim():
             self._spawn()
         return started
@@ -71,7 +77,7 @@ class BlockingCall(Generic[T]):
 
     def _spawn(self) -> None:
         try:
-            threading.Thread(target=self._run, daemon=True).start()
+            _free_thread().put(self._run)
         except RuntimeError as error:  # the process is at its limit of threads, which may pass
             self._finish(CallOutcome(None, error, time.monotonic(), 0.0))
 
@@ -118,6 +124,23 @@ def run_in_turn(calls: Iterable[BlockingCall[Any]], seconds: float) -> None:
     for call in _drain(waiting):
         call._spawn()
     wait_all(started, seconds)
+
+
+def _free_thread() -> _Inbox:
+    """The inbox of the spare thread, or else of a new one. Raises RuntimeError if none can be started."""
+    with suppress(Empty):
+        return _spare_thread.get_nowait()
+    inbox = _Inbox()
+    threading.Thread(target=_work, args=(inbox,), daemon=True).start()
+    return inbox
+
+
+def _work(inbox: _Inbox) -> None:
+    """Run the calls that arrive. After each, become the spare thread, or end if there is one."""
+    with suppress(Full):
+        while True:
+            inbox.get()()
+            _spare_thread.put_nowait(inbox)
 
 
 def _drain(calls: deque[BlockingCall[Any]]) -> Iterator[BlockingCall[Any]]:
