@@ -20,6 +20,14 @@ MAX_VALUES = 50_000  # with aliases expanded
 _SYNTAX_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+|\xa0(?=#)", re.MULTILINE)
 
 
+class InvalidYaml(UsageFailure):
+    """A document cannot be parsed. `origin` has the file and line, for a caller that may quote no more."""
+
+    def __init__(self, origin: str, problem: str) -> None:
+        super().__init__(f"{origin}: {problem}")
+        self.origin = origin
+
+
 @dataclass(frozen=True, slots=True)
 class ConfigNode:
     """A value, and where it came from."""
@@ -30,7 +38,7 @@ class ConfigNode:
 
 
 def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True) -> ConfigNode:
-    """Parse YAML. `name` is for messages, and relative paths start from `folder`. Raises UsageFailure."""
+    """Parse YAML. `name` is for messages, and relative paths start from `folder`. Raises InvalidYaml."""
     text = "\n".join(line.rstrip(" \t\xa0") for line in text.split("\n"))  # PyYAML refuses a trailing tab
     text = _SYNTAX_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     builder = _Builder(name, folder, numbered)
@@ -41,7 +49,7 @@ def parse_document(text: str, name: str, folder: Path, *, numbered: bool = True)
         raise _broken(error, text, builder) from None
     except yaml.reader.ReaderError as error:
         origin = builder.origin(text.count("\n", 0, error.position))
-        raise UsageFailure(f"{origin}: there is a control character, so remove it") from None
+        raise InvalidYaml(origin, "there is a control character, so remove it") from None
     return ConfigNode(None, name, folder) if root is None else builder.build(root, 0)
 
 
@@ -59,7 +67,7 @@ class _Builder:
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
             raise _too_large(origin)
         if not node.tag.startswith("tag:yaml.org,2002:"):
-            raise UsageFailure(f"{origin}: a value that starts with ! is a YAML tag, so put it in quotes")
+            raise InvalidYaml(origin, "a value that starts with ! is a YAML tag, so put it in quotes")
         if isinstance(node, yaml.MappingNode):
             return ConfigNode(self._mapping(node, depth), origin, self._folder)
         if isinstance(node, yaml.SequenceNode):
@@ -72,14 +80,14 @@ class _Builder:
         for key, value in node.value:
             child = self.build(value, depth + 1, key)
             if not isinstance(key, yaml.ScalarNode):
-                raise UsageFailure(f"{child.origin}: a key must be plain text, so put it in quotes")
+                raise InvalidYaml(child.origin, "a key must be plain text, so put it in quotes")
             if key.tag.endswith(":merge"):
                 for part in child.value if isinstance(child.value, list) else [child]:
                     if not isinstance(part.value, dict):
-                        raise UsageFailure(f"{child.origin}: << merges keys, so point it at a section")
+                        raise InvalidYaml(child.origin, "<< merges keys, so point it at a section")
                     merged = part.value | merged
             elif (name := key.value.strip()) in own:
-                raise UsageFailure(f"{child.origin}: the key {quoted(name)} is repeated, so keep one")
+                raise InvalidYaml(child.origin, f"the key {quoted(name)} is repeated, so keep one")
             else:
                 own[name] = child
         return merged | own
@@ -94,23 +102,24 @@ def _refuse_deep_nesting(text: str, builder: _Builder) -> None:
             raise _too_large(builder.origin(event.start_mark.line if event.start_mark else 0))
 
 
-def _too_large(origin: str) -> UsageFailure:
-    return UsageFailure(
-        f"{origin}: this is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, "
-        "so look for runaway brackets or aliases"
+def _too_large(origin: str) -> InvalidYaml:
+    return InvalidYaml(
+        origin,
+        f"this is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, "
+        "so look for runaway brackets or aliases",
     )
 
 
-def _broken(error: yaml.MarkedYAMLError, text: str, builder: _Builder) -> UsageFailure:
+def _broken(error: yaml.MarkedYAMLError, text: str, builder: _Builder) -> InvalidYaml:
     """The error for invalid YAML. PyYAML's own message quotes the line, which may hold a secret."""
     mark = error.problem_mark or error.context_mark
     line = mark.line if mark else 0
     if "\t" in text.split("\n")[min(line, text.count("\n"))]:
-        return UsageFailure(f"{builder.origin(line)}: YAML does not allow a tab here, so use spaces")
+        return InvalidYaml(builder.origin(line), "YAML does not allow a tab here, so use spaces")
     begun = error.context_mark
     where = f" in what starts on line {begun.line + 1}" if begun and begun.line != line else ""
     problem = "a value starts with *" if "alias" in f"{error.problem}{error.context}" else error.problem
-    return UsageFailure(
-        f"{builder.origin(line)}: this is not valid YAML ({problem}{where}), "
-        "so check the indentation, brackets and quotes"
+    return InvalidYaml(
+        builder.origin(line),
+        f"this is not valid YAML ({problem}{where}), so check the indentation, brackets and quotes",
     )

@@ -1,6 +1,4 @@
-"""Discovers this host's GPUs through the readers, and reads each once a round, without waiting for a hung
-one.
-"""
+"""Discovers this host's GPUs, and reads each once a round, without waiting for a hung one."""
 
 import math
 import time
@@ -31,7 +29,7 @@ FIRST_DISCOVERY_SECONDS = 2.2
 SUSPEND_SECONDS = 0.5
 
 
-_HUNG = Failure("the driver does not answer", "see `dmesg`; it may need a reset or a reboot")
+DRIVER_HUNG = Failure("the driver does not answer", "see `dmesg`; it may need a reset or a reboot")
 _UNLISTED = Failure("the driver no longer lists it", "see `dmesg`, or restart gputally if it was taken out")
 
 
@@ -157,7 +155,7 @@ class Sampler:
                 if not state.failure:
                     self._list(state, outcome.value or (), now)
             elif state.discovery.seconds_pending() > DISCOVERY_HUNG_SECONDS:
-                state.failure = _HUNG
+                state.failure = DRIVER_HUNG
 
     def _list(self, state: ReaderState, devices: Sequence[GpuDevice], now: float) -> None:
         """Bring `cards` up to date with the devices that one reader has just listed."""
@@ -204,7 +202,7 @@ def _observe(card: CardState, hung_seconds: float) -> Observation | None:
     elif outcome and outcome.error:
         card.failure = as_failure("a GPU's reader", outcome.error)
     elif (outcome.seconds if outcome else card.read.seconds_pending()) > hung_seconds:
-        card.failure = _HUNG  # a reading that took this long cannot be dated, so it is dropped
+        card.failure = DRIVER_HUNG  # a reading that took this long cannot be dated, so it is dropped
     elif outcome:
         card.failure, card.reading = None, outcome.value
         return Observation(card.device.identity, outcome.value, outcome.began)

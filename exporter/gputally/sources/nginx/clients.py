@@ -9,7 +9,7 @@ from pathlib import Path
 from gputally.common.errors import UsageFailure
 from gputally.common.files import read_text
 from gputally.common.findings import Finding, Level
-from gputally.config.document import parse_document
+from gputally.config.document import InvalidYaml, parse_document
 from gputally.series import clean_label
 from gputally.series.http import NO_CLIENT
 
@@ -79,21 +79,20 @@ def read_names(path: Path) -> dict[str, str]:
     fix = "write each value once, as `VALUE: NAME` on a line of its own"
     text = read_text(path)
     try:
-        entries = parse_document(text, "", path.parent).value or {}
-    except UsageFailure as error:
-        line = re.match(r", line \d+|", str(error))
-        raise UsageFailure(f"{path}{line[0] if line else ''} is not a valid map", fix) from None
+        entries = parse_document(text, str(path), path.parent).value or {}
+    except InvalidYaml as error:
+        raise UsageFailure(f"{error.origin} is not a valid map", fix) from None
     if not isinstance(entries, dict):
         raise UsageFailure(f"{path} is not a map", fix)
     names: dict[str, str] = {}
     for value, node in entries.items():
         if not isinstance(node.value, str) or not node.value.strip():
-            raise UsageFailure(f"{path}{node.origin} has no name", fix)
+            raise UsageFailure(f"{node.origin} has no name", fix)
         name = clean_label(node.value.strip())
         if _SECRET_VALUE.match(name) and len(name) >= _SHORTEST_KEY:
-            raise UsageFailure(f"{path}{node.origin} has a key where its name belongs", fix)
+            raise UsageFailure(f"{node.origin} has a key where its name belongs", fix)
         if names.setdefault(_bare(value), name) != name:
-            raise UsageFailure(f"{path}{node.origin} gives a value a second name", fix)
+            raise UsageFailure(f"{node.origin} gives a value a second name", fix)
     return names
 
 

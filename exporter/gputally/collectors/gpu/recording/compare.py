@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from gputally.common.findings import Finding, Level
 from gputally.ledger.gpu.counters import Observation
+from gputally.ledger.gpu.current import MIB
 from gputally.sources.gpu.nvidia_smi_output import SmiCard
 from gputally.sources.gpu.readings import GpuReading
 
-_MIB = 1 << 20
-_SMALLEST_JOB_BYTES = 64 * _MIB  # below it is the MPS server, which we leave out beside its clients
+_SMALLEST_JOB_BYTES = 64 * MIB  # below it is the MPS server, which we leave out beside its clients
 REPORT_FIX = "if it happens again under a steady load, please report it with the recording"
 
 
@@ -25,8 +25,8 @@ class _Reading(NamedTuple):
 
 _READINGS = (
     _Reading("utilisation", "utilization", "%", 0.01, 10),
-    _Reading("memory used", "memory_used_bytes", " MiB", _MIB, 64),
-    _Reading("memory capacity", "memory_capacity_bytes", " MiB", _MIB, 1),
+    _Reading("memory used", "memory_used_bytes", " MiB", MIB, 64),
+    _Reading("memory capacity", "memory_capacity_bytes", " MiB", MIB, 1),
     _Reading("temperature", "temperature_celsius", " C", 1, 5),
     _Reading("power", "power_watts", " W", 1, 5, 0.2),
     _Reading("power limit", "power_limit_watts", " W", 1, 1),
@@ -35,12 +35,16 @@ _READINGS = (
 )
 
 
-def verdict(subject: str, passed: bool, text: str, fix: str = REPORT_FIX) -> Finding:
-    return (
-        Finding(Level.OK, subject, f"pass ({text})")
-        if passed
-        else Finding(Level.FAILED, subject, f"fail ({text})", fix)
-    )
+class Verdict(Finding):
+    """A check's pass or fail. It quotes no path and no tool's words, so it may go in a recording."""
+
+    __slots__ = ()
+
+
+def verdict(subject: str, passed: bool, text: str, fix: str = REPORT_FIX) -> Verdict:
+    if passed:
+        return Verdict(Level.OK, subject, f"pass ({text})")
+    return Verdict(Level.FAILED, subject, f"fail ({text})", fix)
 
 
 def compare(ours: Sequence[Observation], theirs: Sequence[SmiCard]) -> Iterator[Finding]:

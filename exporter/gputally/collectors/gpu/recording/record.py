@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from gputally import __version__
-from gputally.collectors.gpu.recording.compare import compare, verdict
+from gputally.collectors.gpu.recording.compare import Verdict, compare, verdict
 from gputally.collectors.gpu.recording.file import Cgroup, Recording, Round, write_recording
 from gputally.collectors.gpu.recording.load import DEADLINE_SECONDS, Load, free_card, judge
 from gputally.collectors.gpu.recording.mask import Mask
 from gputally.collectors.gpu.recording.session import RecordingSession
+from gputally.collectors.gpu.sampler import DRIVER_HUNG
 from gputally.common.blocking import BlockingCall, run_together
 from gputally.common.errors import Failure, as_failure
 from gputally.common.findings import Finding, Level
@@ -70,7 +71,7 @@ class _Host:
         reading = BlockingCall(partial(self.session.read, seconds))
         run_together([reading], HUNG_SECONDS)
         if not (outcome := reading.take()):
-            raise Failure("the driver does not answer", "see `dmesg`; it may need a reset or a reboot")
+            raise Failure(DRIVER_HUNG.cause, DRIVER_HUNG.fix)
         if outcome.error:
             raise as_failure("NVML", outcome.error)
         observations = outcome.value or []
@@ -87,10 +88,7 @@ class _Host:
         return Recording(
             format="gputally recording 1",
             version=__version__,
-            # Only verdicts are kept, since another finding may quote a path or a tool's words.
-            results=[
-                f"{each.subject}: {each.text}" for each in results if each.text.startswith(("pass", "fail ("))
-            ],
+            results=[f"{each.subject}: {each.text}" for each in results if isinstance(each, Verdict)],
             rounds=[mask.round(each) for each in self.rounds],
             totals=mask.totals(self.session.totals()),
             cgroups=[
