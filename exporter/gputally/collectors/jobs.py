@@ -72,8 +72,7 @@ class JobsCollector:
         for reading in readings:
             run = assess(reading, now, self._stale_after)
             last = _last_activity(reading)
-            # A run with no job has ended only once it is stale, since the launcher may yet start or retry
-            # one.
+            # A run with no job has ended only once it is stale: the launcher may yet start or retry one.
             if run.active is False and not reading.failed and last < now - self._stale_after:
                 self._ended[run.run_id] = (last, list(run_samples(run)))
             elif run.active or not last or last > now - RECENT_SECONDS:

@@ -11,6 +11,7 @@ import msgspec
 from gputally.common.errors import Failure, reason
 from gputally.common.files import write_whole
 from gputally.common.findings import Finding, Level
+from gputally.common.this_user import this_user
 from gputally.series import LabelValues, Metric
 from gputally.series import notify as series
 
@@ -93,4 +94,4 @@ def read_notify_journal(path: Path, kind: type[AnyJournal]) -> AnyJournal:
     except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
         return kind()
     except OSError as error:
-        raise Failure(f"Cannot read {path} ({reason(error)})", "let this user read it") from None
+        raise Failure(f"Cannot read {path} ({reason(error)})", f"let {this_user()} read it") from None

@@ -5,6 +5,7 @@ import os
 import re
 import types
 from collections.abc import Callable
+from dataclasses import MISSING
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
@@ -56,9 +57,7 @@ def _convert(node: ConfigNode, kind: Any, key: str) -> Any:
 
 def _section(node: ConfigNode, cls: Any, key: str) -> Any:
     fields = {key_of(field): field for field in dataclasses.fields(cls)}
-    required = [
-        name for name, field in fields.items() if field.default is field.default_factory
-    ]  # both MISSING
+    required = [name for name, field in fields.items() if field.default is field.default_factory is MISSING]
     if isinstance(node.value, str) and len(required) == 1:
         node = dataclasses.replace(node, value={required[0]: node})  # `- /var/log/x` for `- path: /var/log/x`
     prefix = f"{key}." if key else ""

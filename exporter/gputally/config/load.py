@@ -56,9 +56,7 @@ def load_config(
 
 
 def find_file(given: Path | None) -> Path | None:
-    """The configuration file: the one given, else that of GPUTALLY_CONFIG, else the first default that
-    exists.
-    """
+    """The file to read: the one given, else GPUTALLY_CONFIG's, else the first default that exists."""
     if named := given or os.environ.get(FILE_VARIABLE):
         return Path(os.path.expanduser(named))
     home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))

@@ -3,20 +3,12 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from gputally.common.values import format_duration, parse_address, parse_duration, quoted
-from gputally.config.schema import section, setting
+from gputally.common.values import parse_address, quoted
+from gputally.config.schema import duration_between, section, setting
 from gputally.hub.names import parse_repo
 
 SHORTEST_INTERVAL = 0.1
 LONGEST_INTERVAL = 7 * 86400.0
-
-
-def _parse_interval(text: str) -> float:
-    seconds = parse_duration(text)
-    if not SHORTEST_INTERVAL <= seconds <= LONGEST_INTERVAL:
-        limits = f"{format_duration(SHORTEST_INTERVAL)} to {format_duration(LONGEST_INTERVAL)}"
-        raise ValueError(f"{quoted(text)} is out of range, so give from {limits}")
-    return seconds
 
 
 def _parse_redis_url(text: str) -> str:
@@ -45,7 +37,7 @@ def parse_node_id(text: str) -> str:
     raise ValueError(f"{quoted(text)} is not HOST:PORT, so write it as SOLLOL's pool does, like gpu1:11434")
 
 
-Interval = Annotated[float, _parse_interval]
+Interval = Annotated[float, duration_between(SHORTEST_INTERVAL, LONGEST_INTERVAL)]
 
 
 @section

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from gputally.common.values import parse_integer, quoted
-from gputally.config.schema import Count, section, setting
+from gputally.common.values import quoted
+from gputally.config.schema import Count, at_least, section, setting
 
 _RANGE = r"[0-9]{1,3}(?:-[0-9]{1,3})?"
 _DEVICE_FILES = re.compile(rf"/dev/nvidia(?:([0-9]{{1,3}})|\[({_RANGE}(?:,{_RANGE})*)\])")
@@ -23,17 +23,10 @@ def _parse_device_files(text: str) -> str:
     return text
 
 
-def _parse_limit(text: str) -> int:
-    limit = parse_integer(text)
-    if limit < 0:
-        raise ValueError(f"{limit} is too small, so give 0 or more")
-    return limit
-
-
 @section
 class OwnersConfig:
     limit: Count = setting("Owners past this many are folded into one.", default=1000)
-    workload_limit: Annotated[int, _parse_limit] = setting(
+    workload_limit: Annotated[int, at_least(0)] = setting(
         "How many workloads have counters of their own, each counted once for each GPU. 0 turns them off.",
         default=1000,
     )

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
-from gputally.common.values import parse_duration, parse_integer, parse_url
+from gputally.common.values import format_duration, parse_duration, parse_integer, parse_url, quoted
 
 T = TypeVar("T")
 
@@ -49,13 +49,29 @@ def user_folder(variable: str, fallback: str) -> Path:
     return Path(os.environ.get(variable) or os.path.expanduser(fallback)) / "gputally"
 
 
-def _parse_count(text: str) -> int:
-    count = parse_integer(text)
-    if count < 1:
-        raise ValueError(f"{count} is too small, so give 1 or more")
-    return count
+def at_least(least: int) -> Callable[[str], int]:
+    """A parser of whole numbers from `least` up."""
+
+    def parse(text: str) -> int:
+        if (count := parse_integer(text)) < least:
+            raise ValueError(f"{count} is too small, so give {least} or more")
+        return count
+
+    return parse
+
+
+def duration_between(shortest: float, longest: float) -> Callable[[str], float]:
+    """A parser of durations within these seconds."""
+
+    def parse(text: str) -> float:
+        if not shortest <= (seconds := parse_duration(text)) <= longest:
+            limits = f"{format_duration(shortest)} and {format_duration(longest)}"
+            raise ValueError(f"{quoted(text)} is out of range, so give between {limits}")
+        return seconds
+
+    return parse
 
 
 Duration = Annotated[float, parse_duration]
 Url = Annotated[str, parse_url]
-Count = Annotated[int, _parse_count]
+Count = Annotated[int, at_least(1)]

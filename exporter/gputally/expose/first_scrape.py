@@ -16,9 +16,8 @@ class FirstScrapeZeros:
 
     def __init__(self) -> None:
         self._last_seen: dict[str, float] = {}
-        self._held: list[
-            tuple[list[tuple[Metric, LabelValues]], set[str]]
-        ] = []  # new counters, and who must see them
+        # New counters, and the servers that must still see their 0.
+        self._held: list[tuple[list[tuple[Metric, LabelValues]], set[str]]] = []
 
     def view(self, snapshot: CounterSnapshot, server: str | None, now: float) -> Families:
         """The counters to serve. `server` is a Prometheus' address, or None for any other client.

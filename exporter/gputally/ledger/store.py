@@ -1,5 +1,4 @@
-"""The exporter's series in memory: counters, gauges, and the cursors that say how far each source was
-counted.
+"""The exporter's series in memory: counters, gauges, and cursors that say how far each source was read.
 
 A counter and its cursor change in one transaction and are saved in one file. So after any restart the counter
 goes on from exactly where its source was last read.
@@ -216,9 +215,7 @@ class MetricStore:
         return snapshot
 
     def mark_served(self, snapshot: CounterSnapshot) -> None:
-        """Record that a snapshot's counters have been served, so that they read their true values from now
-        on.
-        """
+        """Record that a snapshot was served, so that its new counters no longer read 0."""
         with self._lock:
             self._scraped = True
             for metric, values in snapshot.counters.items():

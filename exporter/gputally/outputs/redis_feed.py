@@ -89,8 +89,7 @@ class RedisFeed:
         self._client: redis.Redis | None = None
 
     def collect(self) -> Sequence[Finding]:
-        # Publish nothing until the driver has listed its cards, since "no GPU" would steer work away from
-        # them.
+        # Publish nothing until the driver has listed its cards, since "no GPU" would steer work away.
         listed = "gpu" in self._context.warmed_up
         found = current_gpus(self._context.store.gauges())
         if not found and not listed:

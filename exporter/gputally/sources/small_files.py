@@ -1,6 +1,4 @@
-"""Bounded reads of the kernel's files and other programs' records, which may vanish or be invalid at any
-time.
-"""
+"""Bounded reads of the kernel's files and other programs' records, which may vanish or be invalid."""
 
 import errno
 import os

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gputally.common.findings import Finding, Level
+from gputally.common.text import listed
 from gputally.common.this_user import this_user
 from gputally.config.llm import LlmConfig
 from gputally.ledger.llm.samples import BackendStatus
@@ -82,6 +83,5 @@ def _of_backend(target: PollTarget, status: BackendStatus, *, checking: bool) ->
     if not checking:  # busy and sleeping change too often to be logged
         return Finding(Level.OK, subject, f"{engine}up, in pool {status.pool}")
     names = [clean_label(model.name) for model in reading.models]
-    more = f" and {len(names) - MODELS_NAMED} more" if len(names) > MODELS_NAMED else ""
-    models = f", with {', '.join(names[:MODELS_NAMED])}{more}" if names else ""
+    models = f", with {listed(names, MODELS_NAMED)}" if names else ""
     return Finding(Level.OK, subject, f"{engine}{reading.state}, in pool {status.pool}{models}", reading.fix)

@@ -191,8 +191,7 @@ class BackendPoller:
         """Add the growth to the counters and move the cursor, in one transaction."""
         saved = _SavedBackend(status.engine, result.cursor)
         before = self.status.reading if self.status else None
-        # Save at once after a first poll or a process's start or end, since a later poll could not recover
-        # it.
+        # Save at once what a later poll could not recover: a first poll, or a process's start or end.
         urgent = result.lost or before is None or _alive(before) != _alive(status.reading)
         if urgent or saved != self._saved or now >= self._touch_at:
             with self._store.transaction(urgent=urgent) as transaction:

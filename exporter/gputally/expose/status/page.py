@@ -17,6 +17,7 @@ import jinja2
 from gputally import __version__
 from gputally.collectors import Context
 from gputally.common.pages import page_templates
+from gputally.common.text import shortened
 from gputally.common.this_user import this_user
 from gputally.expose.runner import Health
 from gputally.expose.status import figures
@@ -136,8 +137,7 @@ def _owners(box: BoxView) -> list[tuple[str, float]]:
 
 
 def _shortened(value: object) -> object:
-    is_long = type(value) is str and len(value) > MAX_TEXT  # not Markup, which is a subclass of str
-    return f"{str(value)[:MAX_TEXT]}\N{HORIZONTAL ELLIPSIS}" if is_long else value
+    return shortened(value, MAX_TEXT) if type(value) is str else value  # not Markup, a subclass of str
 
 
 @functools.cache

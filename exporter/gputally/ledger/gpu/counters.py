@@ -265,9 +265,7 @@ def _with_exited_processes(
 
 
 def _joules(before: GpuReading, after: GpuReading, seconds: float) -> float | None:
-    """The energy between two readings: from the driver's counter, or from power if that is missing or
-    invalid.
-    """
+    """The energy between two readings: from the driver's counter if it is valid, or else from power."""
     most = MAX_WATTS * (seconds + ENERGY_LAG_SECONDS)
     if before.energy_joules is not None and after.energy_joules:
         grown = after.energy_joules - before.energy_joules

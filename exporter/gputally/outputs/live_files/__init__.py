@@ -53,8 +53,7 @@ class LiveFiles:
         self._warmed_up, self._save = context.warmed_up, context.save
         self._totals: Mapping[str, float] = {}
         self._llm = cast(LlmCollector, context.collectors["llm"])
-        # A second reader of the logs, since the analytics include their existing lines and the counters do
-        # not.
+        # A second reader of the logs: the analytics include their existing lines, unlike the counters.
         self._log_cursor = self._store.cursor(_LOG_CURSOR, LogCursor)
         self._logs = LogReader(context.config.nginx, self._log_cursor, history=True)
         self._analytics = Analytics(self._store.cursor(_COUNTS_CURSOR, Counts))

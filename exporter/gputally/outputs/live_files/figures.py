@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from statistics import fmean
 from typing import Any
 
+from gputally.common.known import known_sum
 from gputally.ledger.gpu.current import MIB, CurrentGpu
 from gputally.ledger.llm.samples import BackendStatus
 from gputally.series import gpus
@@ -97,8 +98,7 @@ def _lines(prefix: str, figures: Figures) -> Iterable[str]:
 
 def _total(rates: Sequence[float | None]) -> float | None:
     """The sum of the known values. It is 0 with no servers, and None if there are some and none is known."""
-    known = [rate for rate in rates if rate is not None]
-    return sum(known) if known or not rates else None
+    return known_sum(rates) if rates else 0
 
 
 def _rounded(value: float | None) -> float | None:

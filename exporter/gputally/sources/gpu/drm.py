@@ -1,6 +1,4 @@
-"""The base of the AMD and Intel readers: sysfs, fdinfo, vendors' tools as a fallback, and letting cards
-sleep.
-"""
+"""The base of the AMD and Intel readers: sysfs and fdinfo, then vendors' tools. It lets idle cards sleep."""
 
 import time
 from abc import ABC, abstractmethod

@@ -14,12 +14,8 @@ from gputally.sources.small_files import text_of
 # Runtimes open every card to identify it. That takes up to this much memory, and does not count as holding.
 OPENING_BYTES = 16 << 20
 
-_SEAT_MANAGERS = (
-    "systemd",
-    "systemd-logind",
-    "elogind",
-    "seatd",
-)  # they hold a copy of the display's descriptor
+# These hold a copy of the display's descriptor.
+_SEAT_MANAGERS = ("systemd", "systemd-logind", "elogind", "seatd")
 
 Key = int | Descriptor  # the client's id, where the kernel gives one
 

@@ -61,8 +61,7 @@ class Tool:
             )
         except OSError as error:
             raise Failure(f"cannot be started ({reason(error)})") from None
-        # Leaving the block waits for the process, so one that is stuck in the driver keeps another from
-        # starting.
+        # Leaving the block waits for the process, so no second one starts while it is stuck in the driver.
         with process:
             try:
                 return self._output(process, enough)

@@ -6,6 +6,8 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
+from gputally.sources.small_files import parse_json
+
 T = TypeVar("T")
 
 MAX_SHARDS = 10_000
@@ -71,10 +73,7 @@ class RunReading(msgspec.Struct, frozen=True, kw_only=True):
 
 def parse(data: bytes, kind: type[T]) -> T | None:
     """Decode a file, or return None if it is half written or is not a `kind`."""
-    try:
-        return msgspec.json.decode(data, type=kind) if len(data) <= MAX_FILE_BYTES else None
-    except (ValueError, RecursionError):
-        return None
+    return parse_json(data, kind) if len(data) <= MAX_FILE_BYTES else None
 
 
 def parse_rank(text: object) -> int | None:

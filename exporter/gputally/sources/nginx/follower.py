@@ -176,8 +176,8 @@ class Follower:
         """Where to read a new file from: a lost mark that it holds, its start or its end. None for a copy."""
         first, inode = file.first(), identity[1]
         alike = [mark for mark in reversed(self._lost) if mark.first == first]
-        # Where lines repeat, several marks fit. Take the file's own, else the furthest, so that none counts
-        # twice.
+        # Where lines repeat, several marks fit. So that no line counts twice, take the file's own mark,
+        # or else the furthest.
         for mark in sorted(alike, key=lambda mark: (mark.inode != inode, -mark.offset)):
             if (mark.inode == inode or mark.log == found.log) and file.holds(mark):
                 self._lost.remove(mark)

@@ -20,9 +20,7 @@ _TURN_SECONDS = 0.005  # between pauses. A pause after each chunk would cost a t
 
 class LogReader:
     def __init__(self, logs: Sequence[LogConfig], cursor: LogCursor | None, *, history: bool = False) -> None:
-        """With `history`, also read each request's time, and the lines that the logs held before we first
-        looked.
-        """
+        """With `history`, also read each request's time, and the lines from before our first look."""
         self.logs = {str(log.path): log for log in logs[::-1]}  # of two with one path, the first
         self.behind = False  # the last batch left lines unread
         self.unrepeatable = False  # some of the last batch could not be read again

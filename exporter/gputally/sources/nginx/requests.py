@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+from gputally.common.known import known_sum
+
 Unpack = Callable[[str], tuple[str | None, str, str]]
 
 # For each column, the nginx variables that fill it, best first.
@@ -151,8 +153,8 @@ def number(text: str | None) -> float | None:
 
 
 def _all_attempts(backend_seconds: str, otherwise: float | None) -> float | None:
-    known = [each for each in map(number, split_attempts(backend_seconds)) if each is not None]
-    return sum(known) if known else otherwise
+    total = known_sum(map(number, split_attempts(backend_seconds)))
+    return otherwise if total is None else total
 
 
 def _first_bytes(headers: Sequence[str], backend_seconds: Sequence[str]) -> Sequence[float | None]:

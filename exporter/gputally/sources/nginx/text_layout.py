@@ -1,5 +1,4 @@
-"""Compiles a log_format into two patterns: a quick one for many lines at once, and a tolerant one for one
-line.
+"""Compiles a log_format into two patterns: a quick one for many lines, and a tolerant one for a single line.
 
 nginx escapes quotes but no other separator, so a client can put `|` or a space inside its own fields. The
 quick pattern ends such a field at the first separator, and gives up on a line that then does not fit. The

@@ -86,9 +86,8 @@ def _device_names(cards: Cards) -> Iterator[tuple[str, DeviceId]]:
     for card, instances in cards:
         names = [card.uuid, card.pci_bus_id[-12:]]
         if card.minor is not None:
-            nodes = (
-                ("nvidia", "gpu-") if card.vendor == "nvidia" else ("card",)
-            )  # GKE and DRA; Intel's plugin
+            # GKE says nvidia0, DRA gpu-0, and Intel's plugin card0.
+            nodes = ("nvidia", "gpu-") if card.vendor == "nvidia" else ("card",)
             names += [f"{node}{card.minor}" for node in nodes]
         yield from ((name.lower(), (card.uuid, None)) for name in names if name)
         for instance in instances:
@@ -106,14 +105,11 @@ def _slurm_names(cards: Cards, by_minor: bool, minors: Sequence[int]) -> Iterato
     """Every name that Slurm may have for each. It numbers one vendor's cards: others count as integrated."""
     vendors = {card.vendor for card, _ in cards}
     vendor = next((name for name in ("nvidia", "amd", *sorted(vendors)) if name in vendors), None)
-    numbered = {
-        card.minor if by_minor and vendor == "nvidia" and card.minor is not None else card.index: (
-            card,
-            instances,
-        )
-        for card, instances in cards
-        if card.vendor == vendor
-    }
+
+    def number_of(card: GpuIdentity) -> int:
+        return card.minor if by_minor and vendor == "nvidia" and card.minor is not None else card.index
+
+    numbered = {number_of(card): (card, instances) for card, instances in cards if card.vendor == vendor}
     if minors and vendor == "nvidia":
         by_file = {card.minor: (card, instances) for card, instances in numbered.values()}
         numbered = {number: by_file[minor] for number, minor in enumerate(minors) if minor in by_file}

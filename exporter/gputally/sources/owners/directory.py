@@ -38,7 +38,7 @@ class _CachedHolder(NamedTuple):
 
     identity: tuple[int, int] | None
     holder: Holder
-    gap: str  # what could not be found out: a key of _MENDS, or empty
+    gap: str  # what could not be found out: a key of _FIXES, or empty
     first_seen: float
     good_until: float
 

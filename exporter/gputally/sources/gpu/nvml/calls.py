@@ -85,9 +85,7 @@ class Caller:
 
 
 def valid_cursor(microseconds: int) -> int:
-    """The timestamp to ask for samples after, or 0 if it lies in the future since the wall clock was set
-    back.
-    """
+    """The timestamp to ask for samples after. It is 0 if the wall clock has been set back to before it."""
     return microseconds if microseconds < (time.time() + 1) * 1e6 else 0
 
 

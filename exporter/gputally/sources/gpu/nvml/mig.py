@@ -88,9 +88,8 @@ class Mig:
         instances: dict[int, _Instance] = {}
         self._refused = False
         for index in range(slices):
-            asking = Caller(
-                self._card.handle
-            )  # its own, since one instance's refusal says nothing of the next
+            # A caller of its own, since one instance's refusal says nothing of the next.
+            asking = Caller(self._card.handle)
             if not (handle := asking(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, index)):
                 self._refused |= asking.denied
                 continue
