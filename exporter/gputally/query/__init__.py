@@ -1,1 +1,1 @@
-"""The Prometheus client, and each source's way to GPU-hours."""
+"""The Prometheus client, and the periods and selectors that it is asked for. It knows nothing of GPUs."""

@@ -38,7 +38,7 @@ def points_for(series: int) -> int:
 
 
 class Client:
-    """Times are Unix seconds, kept to the millisecond. Every method raises Failure."""
+    """Queries one server. Times are Unix seconds, kept to the millisecond. Every method raises Failure."""
 
     def __init__(self, config: PrometheusConfig, *, pause: Callable[[float], None] = time.sleep) -> None:
         self._connection = Connection(config, pause)

@@ -261,7 +261,7 @@ class Connection:
 
 
 def _message(text: str) -> str:
-    """Google's and Azure's errors are `{"error": {"message": ...}}`, beside much else."""
+    """An error's message. Google's and Azure's are in `{"error": {"message": ...}}`, beside much else."""
     try:
         return str(json.loads(text)["error"]["message"])
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -19,7 +19,6 @@ from gputally.usage.model import Place
 from gputally.usage.tables import DayUsage, GpuRow, Hours, OwnerRow, TotalRow, WorkloadRow, summed_columns
 
 _Mix = Mapping[float | None, float]  # GPU-hours by price
-_Model = tuple[str, str]  # a cluster and a GPU model
 
 
 class Attribution:
@@ -38,12 +37,10 @@ class Attribution:
         placed = [msgspec.structs.replace(row, team=self.teams.place(row)) for row in workloads_of(day)]
         workloads = priced.workloads(placed)
         self._guessed_hours += priced.guessed_hours
-        by_model = grouped(workloads, _model_of)
+        by_model = grouped(workloads, lambda row: row.fleet)
         return msgspec.structs.replace(
             day,
-            totals=[
-                part for row in day.totals for part in priced.total(row, by_model.get(_model_of(row), []))
-            ],
+            totals=[part for row in day.totals for part in priced.total(row, by_model.get(row.fleet, []))],
             owners=_owners(day.owners, workloads),
             gpus=[priced.on_its_host(row) for row in day.gpus],
             models=[part for row in day.models for part in priced.anywhere(row)],
@@ -75,19 +72,19 @@ class Attribution:
 class _PricedDay:
     def __init__(self, day: DayUsage, prices: Prices) -> None:
         self._day, self._prices = day, prices
-        self._totals = {_model_of(row): row for row in day.totals}
+        self._totals = {row.fleet: row for row in day.totals}
         self._known: dict[Place, float | None] = {}
-        self._cards = grouped(map(self.on_its_host, (*day.gpus, *day.unlisted_gpus)), _model_of)
+        self._cards = grouped(map(self.on_its_host, (*day.gpus, *day.unlisted_gpus)), lambda row: row.fleet)
         self.guessed_hours = 0.0
 
     def on_its_host(self, row: AnyHours) -> AnyHours:
         if (place := _place_of(row)) not in self._known:
-            self._known[place] = self._prices.at(self._day, place, self._totals.get(_model_of(row)))
+            self._known[place] = self._prices.at(self._day, place, self._totals.get(row.fleet))
         return msgspec.structs.replace(row, price=self._known[place])
 
     def anywhere(self, row: AnyHours, taken: Sequence[Hours] = ()) -> list[AnyHours]:
         """A row with no host gets the prices of its model's allocated hours, less those that are `taken`."""
-        cards = self._cards.get(_model_of(row), [])
+        cards = self._cards.get(row.fleet, [])
         held, gone = _mix(cards, "allocated_gpu_hours"), _mix(taken, "allocated_gpu_hours")
         left = {price: hours - gone.get(price, 0.0) for price, hours in held.items()}
         shares = _shares(left) or _shares(held) or _shares(_mix(cards, "observed_gpu_hours"))
@@ -96,8 +93,8 @@ class _PricedDay:
 
     def workloads(self, rows: Sequence[WorkloadRow]) -> list[WorkloadRow]:
         priced = [self.on_its_host(row) for row in rows if row.host]
-        taken = grouped(priced, _model_of)
-        for model, hostless in grouped((row for row in rows if not row.host), _model_of).items():
+        taken = grouped(priced, lambda row: row.fleet)
+        for model, hostless in grouped((row for row in rows if not row.host), lambda row: row.fleet).items():
             # One hour tells the shares for all of them.
             hour = Hours(cluster=model[0], gpu_model=model[1], allocated_gpu_hours=1.0)
             parts = self.anywhere(hour, taken.get(model, []))
@@ -112,7 +109,7 @@ class _PricedDay:
 
     def total(self, whole: TotalRow, workloads: Sequence[WorkloadRow]) -> list[TotalRow]:
         """A column is cut as the cards' is, else as the workloads'. Peaks and queues stay on the first."""
-        cards = self._cards.get(_model_of(whole), [])
+        cards = self._cards.get(whole.fleet, [])
         prices = list(dict.fromkeys(row.price for row in (*cards, *workloads)))
         if len(prices) < 2:
             return [msgspec.structs.replace(whole, price=prices[0]) if prices else self.on_its_host(whole)]
@@ -153,10 +150,6 @@ def _shares(mix: _Mix) -> _Mix:
     mix = {price: hours for price, hours in mix.items() if hours > NEGLIGIBLE_HOURS}
     whole = sum(mix.values())
     return {price: hours / whole for price, hours in mix.items()}
-
-
-def _model_of(row: Hours) -> _Model:
-    return row.cluster, row.gpu_model
 
 
 def _owner_of(row: OwnerRow) -> tuple[str, ...]:

@@ -52,9 +52,9 @@ class Catalogue:
 
     def add(self, totals: Sequence[TotalRow]) -> None:
         """Add a day's priced rows. Of a model with several prices, only the first row has its memory."""
-        memories = {(row.cluster, row.gpu_model): row.memory_bytes for row in totals if row.memory_bytes}
+        memories = {row.fleet: row.memory_bytes for row in totals if row.memory_bytes}
         for row in totals:
-            memory = memories.get((row.cluster, row.gpu_model))
+            memory = memories.get(row.fleet)
             if row.gpu_model and memory and row.observed_gpu_hours and row.price is not None:
                 self._hours[memory, row.gpu_model] += row.observed_gpu_hours
                 self._costs[memory, row.gpu_model] += row.observed_gpu_hours * row.price

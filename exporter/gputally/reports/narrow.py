@@ -47,8 +47,8 @@ def narrowed(day: DayUsage, keep: Callable[[WorkloadRow], bool]) -> DayUsage:
     Each of the fleet's totals keeps a row, of 0 hours if need be, to carry its price.
     """
     workloads = list(filter(keep, workloads_of(day)))
-    by_price = grouped(workloads, lambda row: (row.cluster, row.gpu_model, row.price))
-    totals = [_part_of(row, by_price.get((row.cluster, row.gpu_model, row.price), [])) for row in day.totals]
+    by_price = grouped(workloads, lambda row: (row.fleet, row.price))
+    totals = [_part_of(row, by_price.get((row.fleet, row.price), [])) for row in day.totals]
     return DayUsage(
         day=day.day,
         timezone=day.timezone,
@@ -66,11 +66,7 @@ def narrowed(day: DayUsage, keep: Callable[[WorkloadRow], bool]) -> DayUsage:
 
 
 def _part_of(whole: TotalRow, rows: Sequence[WorkloadRow]) -> TotalRow:
-    part = TotalRow(
-        cluster=whole.cluster,
-        gpu_model=whole.gpu_model,
-        price=whole.price,
-    )
+    part = TotalRow(cluster=whole.cluster, gpu_model=whole.gpu_model, price=whole.price)
     if rows:
         return with_sums(part, rows)
     if whole.allocated_gpu_hours is not None:

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from gputally.usage.tables import Hours, ModelRow, summed_columns
-
-JOULES_PER_KWH = 3.6e6
+from gputally.usage.tables import JOULES_PER_KWH, Hours, ModelRow, summed_columns
 
 Figures = dict[str, float | None]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputally.common.known import known_sum
 from gputally.usage.grid import HOUR, Array, Grid, added, grouped, positive
-from gputally.usage.model import ALLOCATED, UNMEASURED, USED, Card, Fleet, Holding, Serving, largest
+from gputally.usage.model import ALLOCATED, UNMEASURED, USED, Card, Fleet, Holding, Serving, largest, observed
 from gputally.usage.tables import (
     DayUsage,
     FleetHours,
@@ -40,9 +40,9 @@ def account(fleet: Fleet, usage: DayUsage) -> None:
     holdings = (holding for holding in fleet.holdings if holding.place.fleet in told)
     for own in grouped(holdings, lambda holding: (holding.holder, holding.place.cluster)).values():
         usage.workloads += _workload_rows(grid, own, totals)
-    owners = grouped(usage.workloads, lambda row: (row.cluster, row.gpu_model, row.owner_kind, row.owner))
+    owners = grouped(usage.workloads, lambda row: (row.fleet, row.owner_kind, row.owner))
     usage.owners = [_owner_row(workloads) for workloads in owners.values()]
-    by_model = grouped(usage.owners, lambda row: (row.cluster, row.gpu_model))
+    by_model = grouped(usage.owners, lambda row: row.fleet)
     for key in told:
         for column in "dormant_gpu_hours", "unused_gpu_hours":
             hours = [getattr(row, column) for row in by_model[key]] if key in by_model else [0.0]
@@ -52,7 +52,7 @@ def account(fleet: Fleet, usage: DayUsage) -> None:
 
 
 def add_queue(usage: DayUsage, queued: Mapping[tuple[str, str], float]) -> None:
-    """Pods name a model as a node's label does, with dashes for spaces."""
+    """Add the hours that pods waited to the totals. Pods name a model with dashes for spaces."""
     rows = {(row.cluster, _letters(row.gpu_model)): row for row in usage.totals}
     for (cluster, gpu_model), hours in queued.items():
         for row in usage.totals:
@@ -74,21 +74,20 @@ def _total_row(grid: Grid, cards: Sequence[Card]) -> TotalRow:
     _fill_hours(row, grid, cards)
     # A card that moved is one, and a scheduler's count of a node stands for that many.
     counts = (card.observed.max() for card in cards if card.counted and not card.is_one_gpu)
-    row.gpus_seen = len({card.identity.key for card in cards if card.is_one_gpu}) + round(
-        float(sum(counts)), 9
-    )
+    known = {card.identity.key for card in cards if card.is_one_gpu}
+    row.gpus_seen = len(known) + round(float(sum(counts)), 9)
     row.memory_bytes = largest(card.memory_bytes for card in cards)
     if row.allocated_gpu_hours is not None:
-        observed = sum((card.observed for card in cards), grid.zeros())
+        seen = observed(grid, cards)
         allocated = sum((card.times[ALLOCATED] for card in cards), grid.zeros())
         row.peak_allocated_gpus = _most(allocated)
         if row.observed_gpu_hours is not None:
-            row.full_hours = grid.hours((observed > 0) & (observed - allocated < _NEGLIGIBLE_GPUS))
+            row.full_hours = grid.hours((seen > 0) & (seen - allocated < _NEGLIGIBLE_GPUS))
     return row
 
 
 def _most(gpus: Array) -> float:
-    """Our counters move once a second, so a minute's rate can be a little off a whole number."""
+    """The peak, rounded: our counters move once a second, so a minute's rate can miss a whole number."""
     most = float(gpus.max())
     return float(round(most)) if abs(most - round(most)) < 0.02 * most else round(most, 3)
 
@@ -155,7 +154,7 @@ def dormant_gpus(holding: Holding) -> Array:
 def _dormant_hours(
     grid: Grid, holdings: Sequence[Holding], of_workload: Sequence[Holding]
 ) -> tuple[float, float]:
-    """All of them, and those in which the workload was not dormant on another GPU."""
+    """The dormant hours, and those of them in which the workload was not dormant on another GPU."""
     dormant = [
         (one.first, dormant_gpus(one)) for one in holdings if one.activity and one.activity.dormant.any()
     ]
@@ -165,9 +164,8 @@ def _dormant_hours(
     for one in of_workload:
         awake[one.span] += one.times[ALLOCATED] * (1 - one.activity.dormant if one.activity else 1)
     first, gpus = added(dormant)
-    return grid.hours(gpus, first), grid.hours(
-        gpus * (awake[first : first + len(gpus)] > _NEGLIGIBLE_GPUS), first
-    )
+    unused = gpus * (awake[first : first + len(gpus)] > _NEGLIGIBLE_GPUS)
+    return grid.hours(gpus, first), grid.hours(unused, first)
 
 
 def _life(grid: Grid, first: int, held: Array, blur: int) -> tuple[float, float]:
@@ -202,23 +200,27 @@ def _model_rows(grid: Grid, serving: Sequence[Serving]) -> list[ModelRow]:
     return rows
 
 
+def edges_of(timeline: Sequence[Slice]) -> list[float]:
+    return [timeline[0].start, *(piece.start + piece.seconds for piece in timeline)]
+
+
 def _fill_timeline(grid: Grid, cards: Sequence[Card], timeline: Sequence[Slice]) -> None:
-    covered, observed, times = grid.zeros(), grid.zeros(), grid.zeros(3)
+    covered, seen, times = grid.zeros(), grid.zeros(), grid.zeros(3)
     counted, read, told = (grid.everywhere(False) for _ in range(3))
     for card in cards:
         covered = np.maximum(covered, card.observed if card.is_one_gpu else card.observed > 0)
-        observed += card.observed * card.counted
+        seen += card.observed * card.counted
         times += card.times
         counted |= (card.observed > 0) & card.counted
         read |= card.readable > 0
         told |= card.holders_known
-    edges = [timeline[0].start, *(piece.start + piece.seconds for piece in timeline)]
+    edges = edges_of(timeline)
     for piece, seconds in zip(timeline, grid.seconds_between(edges, covered).tolist(), strict=True):
         piece.covered_seconds = (
             min(piece.seconds, round(seconds, 6)) if seconds > _NEGLIGIBLE_SECONDS else 0.0
         )
     for column, gpus, known in (
-        ("observed_gpu_seconds", observed, counted),
+        ("observed_gpu_seconds", seen, counted),
         ("allocated_gpu_seconds", times[ALLOCATED], told),
         ("used_gpu_seconds", times[USED], read),
         ("unmeasured_gpu_seconds", times[UNMEASURED], told),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import product
 
+from gputally.common.known import known_sum
 from gputally.usage.grid import HOUR, MINUTE, grouped
 from gputally.usage.model import ALLOCATED, USED, Fleet
 from gputally.usage.sources import OWN_SOURCE
@@ -49,11 +50,10 @@ def use_is_within_allocated(_: Fleet, usage: DayUsage) -> Iterator[Breach]:
 
 
 def owners_add_up_to_totals(fleet: Fleet, usage: DayUsage) -> Iterator[Breach]:
-    owners = grouped(usage.owners, lambda row: (row.cluster, row.gpu_model))
+    owners = grouped(usage.owners, lambda row: row.fleet)
     for row in usage.totals:
-        key = row.cluster, row.gpu_model
-        for part, unnamed in ("allocated", 0.0), ("used", fleet.unnamed_use.get(key, 0.0)):
-            excess = abs(_sum(owners.get(key, []), part) + unnamed - _sum([row], part))
+        for part, unnamed in ("allocated", 0.0), ("used", fleet.unnamed_use.get(row.fleet, 0.0)):
+            excess = abs(_sum(owners.get(row.fleet, []), part) + unnamed - _sum([row], part))
             if row.allocated_gpu_hours is not None:
                 yield f"the owners' {part} time misses the total{_of(row)}", excess, _sum([row], part)
 
@@ -110,7 +110,7 @@ def _holders_are_known(fleet: Fleet, usage: DayUsage) -> Iterator[str]:
 
 
 def _amd_nodes_count_once(fleet: Fleet) -> Iterator[str]:
-    """AMD's exporter and ours give a card different ids, so only a node's name can show it to be one."""
+    """Warn of a node that may count twice: AMD's exporter and ours give one card different ids."""
     ours, theirs = (
         [
             (
@@ -136,8 +136,7 @@ def _amd_nodes_count_once(fleet: Fleet) -> Iterator[str]:
 
 
 def _sum(rows: Iterable[Hours], part: str) -> float:
-    known: list[float | None] = [getattr(row, f"{part}_gpu_hours") for row in rows]
-    return sum(hours for hours in known if hours is not None)
+    return known_sum(getattr(row, f"{part}_gpu_hours") for row in rows) or 0.0
 
 
 def _of(row: Hours) -> str:

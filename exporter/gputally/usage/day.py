@@ -83,7 +83,7 @@ def answering_targets(found: Mapping[str, Evidence]) -> set[Target]:
 
 
 def _evidence(feed: Feed, adapter: Adapter, dormant_after: float) -> Evidence:
-    """A selector's `namespace` or `pod` may be `exported_namespace` or `exported_pod` in this source."""
+    """What one source says. A selector's `namespace` or `pod` may be its `exported_` one."""
     if not feed.present(adapter.anchors(feed)) and not _names_holders(feed):
         return Evidence()
     evidence, conditions = adapter.adapt(feed), list(matchers(feed.selector))
@@ -123,9 +123,7 @@ def _name_sources(fleet: Fleet, usage: DayUsage, seen: list[str]) -> None:
 def _fill_prices(usage: DayUsage, published: Mapping[Place, tuple[float, str]]) -> None:
     """A host that publishes no price, or one in another currency, takes the highest for its model."""
     for row in usage.totals:
-        own = {
-            place: price for place, price in published.items() if place.fleet == (row.cluster, row.gpu_model)
-        }
+        own = {place: price for place, price in published.items() if place.fleet == row.fleet}
         if own:
             row.price_per_hour, row.currency = max(own.values())
             usage.published_prices |= {

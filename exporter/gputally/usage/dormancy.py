@@ -65,7 +65,7 @@ def _quiet(holding: Holding) -> Mask:
 
 
 def _pasts(feed: Feed, holdings: Sequence[Holding], after: float) -> dict[Holding, _Past]:
-    """The minutes before the day tell how long the wait has been, and the week before when it last worked.
+    """Each holder's past: how long it has been quiet, and when in the last week it worked.
 
     The holdings are all of one metric, and picked out by one label.
     """
@@ -110,7 +110,7 @@ def _recent_past(grid: Grid, tracks: Sequence[Track]) -> _Past:
 
 
 def _last_active(feed: Feed, holdings: Sequence[Holding], span: tuple[float, float]) -> dict[Hashable, float]:
-    """To within five minutes. A holder that never worked has the time at which it came, if that is known."""
+    """When each holder last worked, to within five minutes, or else when it came, if that is known."""
     readings = _readings(holdings[0])
     came: dict[Hashable, float] = {}
     worked: dict[Hashable, float] = {}

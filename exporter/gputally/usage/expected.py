@@ -12,8 +12,7 @@ from gputally.usage.adapters.devices import key_on_host
 from gputally.usage.adapters.labels import target_of
 from gputally.usage.feed import Feed, Where
 from gputally.usage.grid import DAY, MINUTE, Array, Grid, Mask, carried, grouped
-from gputally.usage.merge.cards import observed
-from gputally.usage.model import Adapter, Card, Fleet, Identity, Machine, Node, Target
+from gputally.usage.model import Adapter, Card, Fleet, Identity, Machine, Node, Target, observed
 from gputally.usage.tracks import LONGEST_INTERVAL, PEAK, WEIGHT
 
 LOOK_BACK_SECONDS = 7 * DAY
@@ -130,14 +129,14 @@ class Attendance:
 
 
 def _expectable(machine: Machine) -> list[Card]:
-    """What a scheduler adds to a machine's known cards comes and goes with them."""
+    """The cards to expect. What a scheduler adds to the known ones comes and goes with them."""
     return [card for card in machine.cards if card.is_one_gpu] or [
         card for card in machine.cards[:1] if card.counted and machine.members
     ]
 
 
 def _size(card: Card) -> Array | float:
-    """A scheduler's count of a node's GPUs is expected to stay what it last was."""
+    """How many GPUs to expect of a card. A scheduler's count is expected to stay what it last was."""
     if card.is_one_gpu:
         return 1.0
     listed = card.observed > 0

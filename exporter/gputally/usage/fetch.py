@@ -36,14 +36,14 @@ class Index(NamedTuple):
 
 
 def listed(client: Client, label: str, selectors: Sequence[str], span: Span) -> frozenset[str]:
-    """A server that refuses this is asked for the samples themselves."""
+    """A label's values in the index. If the server refuses, none: its samples are then asked for."""
     with client.unless_refused():
         return frozenset(client.label_values(label, selectors, *span))
     return frozenset()
 
 
 def selectors_of(name: str, where: Where, selector: str) -> list[str]:
-    """One, or several where a set of values would make it long."""
+    """A metric's selector, or several where a set of values would make it long."""
     fixed = [
         f"{label}{'=~' if one else '='}{string(one)}" for label, one in where.items() if isinstance(one, str)
     ]
@@ -65,7 +65,7 @@ def any_samples(client: Client, selectors: Iterable[str], span: Span) -> Iterato
 
 
 def _respelled(found: list[Series]) -> list[Series]:
-    """Azure's service ignores case, and may give the names of labels in lower case."""
+    """Restore the case of labels' names, which Azure's service may give in lower case."""
     for one in found:
         for lower in _MIXED_CASE.keys() & one.labels.keys():
             one.labels.setdefault(_MIXED_CASE[lower], one.labels.pop(lower))

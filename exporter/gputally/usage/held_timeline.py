@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 
-from gputally.usage.account import dormant_gpus
+from gputally.usage.account import dormant_gpus, edges_of
 from gputally.usage.grid import Array, Grid
-from gputally.usage.model import ALLOCATED, UNMEASURED, USED, Fleet, Holding
+from gputally.usage.model import ALLOCATED, ROW_OF, UNMEASURED, Fleet, Holding
 from gputally.usage.tables import DayUsage, Slice, WorkloadRow
 
 Follow = Callable[[WorkloadRow], bool]
@@ -28,7 +28,7 @@ def timeline_of(fleet: Fleet, usage: DayUsage, follow: Follow) -> list[Slice]:
         msgspec.structs.replace(piece, observed_gpu_seconds=None, dormant_gpu_seconds=None)
         for piece in usage.timeline
     ]
-    for state, part in {"allocated": ALLOCATED, "used": USED, "unmeasured": UNMEASURED}.items():
+    for state, part in ROW_OF.items():
         for piece, seconds in _in_slices(fleet.grid, times[part], timeline):
             if getattr(piece, f"{state}_gpu_seconds") is not None:
                 setattr(piece, f"{state}_gpu_seconds", seconds)
@@ -58,5 +58,4 @@ def _fill_dormant(grid: Grid, held: Sequence[tuple[WorkloadRow, Holding]], timel
 
 
 def _in_slices(grid: Grid, gpus: Array, timeline: Sequence[Slice]) -> Iterator[tuple[Slice, float]]:
-    edges = [timeline[0].start, *(piece.start + piece.seconds for piece in timeline)]
-    return zip(timeline, grid.seconds_between(edges, gpus).clip(0).tolist(), strict=True)
+    return zip(timeline, grid.seconds_between(edges_of(timeline), gpus).clip(0).tolist(), strict=True)

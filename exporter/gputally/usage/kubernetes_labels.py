@@ -7,12 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gputally.config.report import ReportConfig
-from gputally.usage.adapters.labels import exported
+from gputally.usage.adapters.labels import RUNAI_PREFIX, exported
 from gputally.usage.feed import Feed, Where
 from gputally.usage.model import POD, Fleet
 from gputally.usage.tables import DayUsage, WorkloadRow
-
-_RUNAI_PREFIX = "runai-"  # a Run:ai project is the owner, and this and its name the namespace
 
 _Name = tuple[str, ...]  # what names an object within its cluster
 _Values = dict[_Name, dict[str, str]]
@@ -76,7 +74,7 @@ def _label_hosts(feed: Feed, keys: Sequence[str], fleet: Fleet, usage: DayUsage)
 
 
 def _namespaces(row: WorkloadRow) -> tuple[str, str]:
-    return row.owner, _RUNAI_PREFIX + row.owner
+    return row.owner, RUNAI_PREFIX + row.owner
 
 
 class _Objects(NamedTuple):
@@ -99,9 +97,8 @@ def _read(feed: Feed, metric: str, names: _Name, keys: Sequence[str], wheres: Se
     samples: defaultdict[tuple[str, _Name], Counter[tuple[tuple[str, str], ...]]] = defaultdict(Counter)
     for labels, count in found:
         values = tuple((key, labels[label]) for label, key in labelled.items() if labels.get(label))
-        samples[labels.get("cluster", ""), tuple(exported(labels, name) for name in names)][values] += round(
-            count
-        )
+        own_name = tuple(exported(labels, name) for name in names)
+        samples[labels.get("cluster", ""), own_name][values] += round(count)
     by_cluster: defaultdict[str, _Values] = defaultdict(dict)
     for (cluster, name), counts in samples.items():
         by_cluster[cluster][name] = dict(max(sorted(counts), key=counts.__getitem__))

@@ -8,7 +8,8 @@ from functools import partial
 from itertools import islice, pairwise
 
 from gputally.common.blocking import BlockingCall
-from gputally.common.errors import Failure, UsageFailure
+from gputally.common.errors import Failure
+from gputally.query.asked import read
 from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.selectors import in_short_groups, parse_selector
@@ -163,10 +164,7 @@ def _spans(start: float, end: float, seconds: float) -> Iterator[tuple[float, fl
 
 
 def _checked(selector: str) -> str:
-    try:
-        return parse_selector(selector)
-    except ValueError as error:
-        raise UsageFailure(f"--selector: {error}.") from None
+    return read("--selector", parse_selector, selector)
 
 
 def _no_data(client: Client, period: Period, source: str, selector: str, why: bool) -> NoData:

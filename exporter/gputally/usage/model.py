@@ -16,11 +16,11 @@ from gputally.usage.feed import Feed, Field, Function, Where
 from gputally.usage.grid import NEGLIGIBLE, Array, Grid, Mask, ratio
 from gputally.usage.tables import ClientRow, ModelRow, RouteRow
 
-JOULES_PER_KWH = 3.6e6
 MAX_WATTS = 10_000  # of one GPU; more is an impossible reading
 
 # The rows of `times`. Idle is allocated less the other two.
 ALLOCATED, USED, UNMEASURED = range(3)
+ROW_OF = {"allocated": ALLOCATED, "used": USED, "unmeasured": UNMEASURED}
 
 
 class HolderKey(NamedTuple):
@@ -134,7 +134,7 @@ class Holding:
     watts: Array | None = None  # of each GPU that it held, over the whole grid; else those of its card
     use_known: bool = True  # False where its GPUs' use names no holder
     readings: Readings | None = None
-    last_work: Array | None = None  # in place of those: the time of its last work, as told in each cell
+    last_work: Array | None = None  # without `readings`: when it last worked, as told in each cell
     activity: Activity | None = None  # None where no series ties the holder to a GPU
     peak_memory_bytes: float | None = None
 
@@ -161,6 +161,15 @@ def holdings_of(
             first = int(cells[0])
             found.append(Holding(holder, place, first, times[:, first : cells[-1] + 1].copy(), card, watts))
     return found
+
+
+def all_used(gpus: Array) -> Array:
+    """The times of a holder that holds only what it uses."""
+    return np.stack((gpus, gpus, 0 * gpus))
+
+
+def observed(grid: Grid, cards: Iterable[Card]) -> Array:
+    return sum((card.observed for card in cards), grid.zeros())
 
 
 def summed(grid: Grid, holdings: Iterable[Holding]) -> Array:
@@ -269,7 +278,7 @@ class Evidence:
     nodes: list[Node] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
     prices: dict[Place, tuple[float, str]] = field(default_factory=dict)  # each with its currency
-    queued: dict[tuple[str, str], float] = field(default_factory=dict)  # GPU-hours, by the same
+    queued: dict[tuple[str, str], float] = field(default_factory=dict)  # GPU-hours, by `Place.fleet`
     warnings: list[str] = field(default_factory=list)
     requests: list[RouteRow] = field(default_factory=list)
     clients: list[ClientRow] = field(default_factory=list)

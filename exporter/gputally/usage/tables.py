@@ -16,6 +16,7 @@ import msgspec
 
 NOT_ARCHIVED = "not archived"
 USAGE_FOLDER = "usage"
+JOULES_PER_KWH = 3.6e6
 
 
 class Sum(NamedTuple):
@@ -42,6 +43,11 @@ class Hours(msgspec.Struct, kw_only=True):
     unmeasured_gpu_hours: Annotated[float | None, Sum("Unmeasured GPU-hours")] = None
     energy_kwh: Annotated[float | None, Sum("Energy (kWh)")] = None
     price: Annotated[float | None, NOT_ARCHIVED] = None  # per GPU-hour, once a report has attributed the day
+
+    @property
+    def fleet(self) -> tuple[str, str]:
+        """What the totals have a row for."""
+        return self.cluster, self.gpu_model
 
 
 class FleetHours(Hours, kw_only=True):

@@ -42,7 +42,7 @@ def _field(feed: Feed, unit: float, *names: str) -> Field:
 
 
 def identify(labels: Labels) -> Identity:
-    """Partitions share the serial number, and not the uuid or the index."""
+    """A series' card. Its partitions share the serial number, and not the uuid or the index."""
     place, index = place_of(labels, first_of(labels, "card_series", "card_model")), labels.get("gpu_id", "")
     if index.isdecimal() and len(index) < 9:
         index = str(max(0, int(index) - _partition(labels)))
@@ -85,7 +85,7 @@ def adapt(feed: Feed) -> Evidence:
     power = _field(feed, 1, "gpu_package_power", "gpu_power_usage")
 
     def of_first_partition(labels: Labels) -> Identity:
-        """The others repeat the card's power, or read 0."""
+        """The card of a first partition's series. The others repeat the card's power, or read 0."""
         return identify({} if _partition(labels) else labels)
 
     meters.read_watts(
@@ -107,7 +107,7 @@ def _slot(track: Track) -> tuple[tuple[str, ...], str]:
 def _holdings(
     card: Card, grid: Grid, activity: list[Track], busy: list[Track], memory: list[Track]
 ) -> Iterator[Holding]:
-    """A partitioned card has one activity, on its first partition, which says nothing of each one's."""
+    """Share out a card by partition. Its one activity, on the first, says nothing of each one's use."""
     activities, busies, memories = (
         grouped(tracks, lambda track: _partition(track.labels)) for tracks in (activity, busy, memory)
     )

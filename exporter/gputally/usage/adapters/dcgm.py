@@ -120,7 +120,7 @@ def _holdings(
     activity: list[Track],
     memory: list[Track],
 ) -> Iterator[Holding]:
-    """Under MIG a card's own utilisation is absent or 0, and only the profiling field tells an instance's."""
+    """Share out a card. Under MIG its own utilisation is absent or 0, so the profiling field counts."""
     uses, activities, memories = (grouped(tracks, _instance) for tracks in (use, activity, memory))
     whole = ~sampled(grid, filter(_is_mig, activity + memory + use))
     instances = np.zeros(grid.size, int)
@@ -167,7 +167,7 @@ def _holder(labels: Labels, exporters: set[str]) -> HolderKey:
 
 
 def _exporter_names(tracks: Sequence[Track]) -> set[str]:
-    """A DaemonSet of any name is the exporter's if one of its pods has named a workload."""
+    """The exporter's own DaemonSets: those with a pod that has named a workload."""
     return {_stem(track.labels.get("pod", "")) for track in tracks if "exported_pod" in track.labels}
 
 
@@ -191,7 +191,7 @@ def _activity_of_whole_cards(feed: Feed, use: list[Track]) -> list[Track]:
 
 
 def _correct_ratios(feed: Feed, use: list[Track]) -> Iterator[str]:
-    """Some collectors divide the percentage by 100 and keep its name. The driver gives only whole numbers."""
+    """Rescale a percentage that a collector divided by 100. The driver gives only whole numbers."""
     percentages = (track for track in use if USE.get(track.labels.get("__name__", "")) == 100)
     for (cluster, job), tracks in grouped(percentages, lambda track: target_of(track.labels)[:2]).items():
         if any(((track.cells[PEAK] > 0.0101) & (track.cells[PEAK] <= 1)).any() for track in tracks):

@@ -20,6 +20,7 @@ from gputally.usage.model import (
     Identity,
     Node,
     Readings,
+    all_used,
     holdings_of,
 )
 from gputally.usage.tracks import FIRST_AT, LAST_AT, LOW, MEAN, PEAK, WEIGHT, Indexes, Track
@@ -72,7 +73,7 @@ def sampled(grid: Grid, tracks: Iterable[Track]) -> Mask:
 
 
 def by_card(tracks: Iterable[Track], identify: Identify) -> dict[Key, list[Track]]:
-    """A card that moved is one on each of its hosts."""
+    """Group tracks by card. A card that moved is one on each of its hosts."""
     cards: dict[Key, list[Track]] = {}
     for identity, own in grouped(tracks, lambda track: identify(track.labels)).items():
         cards.setdefault(key_on_host(identity), []).extend(own)
@@ -201,4 +202,4 @@ def _by_own_readings(use: Array, samples: Array, readings: Array, slots: Indexes
     rest = positive(present - use) * by_slots
     stray = positive(use - present)
     of_pods = np.stack((used + rest, used, rest * unread), axis=1)
-    return np.concatenate((np.stack((stray, stray, 0 * stray))[None], of_pods))
+    return np.concatenate((all_used(stray)[None], of_pods))

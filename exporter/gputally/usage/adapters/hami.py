@@ -8,12 +8,12 @@ from gputally.query.replies import Labels
 from gputally.usage.adapters import devices
 from gputally.usage.adapters.labels import exported, first_of
 from gputally.usage.feed import Feed
-from gputally.usage.model import POD, UNKNOWN, HolderKey, Identity, Node, Place
+from gputally.usage.model import POD, UNKNOWN, HolderKey, Identity, Node, Place, all_used
 
 CARDS = {"hami_gpu_core_limit_ratio": 1, "GPUDeviceCoreLimit": 1}
 _CARD_MEMORY = ("hami_gpu_memory_limit_bytes", "GPUDeviceMemoryLimit")
 _USE = {"hami_host_gpu_utilization_ratio": 100, "HostCoreUtilization": 100}  # a percentage, despite its name
-_CORES = ("hami_vgpu_core_allocated_ratio", "vGPUCoreAllocated")  # the same
+_CORES = ("hami_vgpu_core_allocated_ratio", "vGPUCoreAllocated")  # a percentage too
 _MEMORY = ("hami_vgpu_memory_allocated_bytes", "vGPUMemoryAllocated")
 _NODE_LABELS = ("exported_node", "nodeid", "node")
 _POD_LABELS = ("cluster", "namespace", "pod", "exported_namespace", "exported_pod", "podnamespace", "podname")
@@ -34,7 +34,7 @@ def nodes(feed: Feed) -> list[Node]:
         use = devices.Cells.of(readings[card.identity.unique]).mean(feed.grid, 1)
         card.readable = card.observed * ~np.isnan(use)
         used = card.observed * np.nan_to_num(use)
-        cards.append((card, devices.hold(card, {UNKNOWN: np.stack((used, used, 0 * used))})))
+        cards.append((card, devices.hold(card, {UNKNOWN: all_used(used)})))
     return devices.nodes_of(cards, source="kubernetes")
 
 
@@ -53,14 +53,14 @@ class Shares:
         asked = {"resource": "nvidia_com_gpu(cores|mem|mem_percentage)"}
         for labels, amount in feed.summary("max", [requests], (*_POD_LABELS, "resource"), asked):
             if labels["resource"] == "nvidia_com_gpumem":
-                _raise(self._bytes, _pod(labels), amount * _MIB)
+                _keep_largest(self._bytes, _pod(labels), amount * _MIB)
             else:
-                _raise(self._shares, _pod(labels), amount / 100)
+                _keep_largest(self._shares, _pod(labels), amount / 100)
         feed.present([*_CORES, *_MEMORY, *_CARD_MEMORY])
         for labels, percent in feed.summary("max", _CORES, _POD_LABELS):
-            _raise(self._shares, _pod(labels), percent / 100)
+            _keep_largest(self._shares, _pod(labels), percent / 100)
         for labels, size in feed.summary("max", _MEMORY, _POD_LABELS):
-            _raise(self._bytes, _pod(labels), size)
+            _keep_largest(self._bytes, _pod(labels), size)
         self._card_bytes = {
             _identify(labels).place[:2]: size
             for labels, size in feed.summary("max", _CARD_MEMORY, ("cluster", *_NODE_LABELS))
@@ -79,11 +79,12 @@ class Shares:
 
 def _pod(labels: Labels) -> tuple[str, HolderKey]:
     namespace = labels.get("podnamespace") or exported(labels, "namespace")
-    return labels.get("cluster", ""), HolderKey(
-        POD, namespace, labels.get("podname") or exported(labels, "pod")
-    )
+    name = labels.get("podname") or exported(labels, "pod")
+    return labels.get("cluster", ""), HolderKey(POD, namespace, name)
 
 
-def _raise(amounts: dict[tuple[str, HolderKey], float], pod: tuple[str, HolderKey], amount: float) -> None:
+def _keep_largest(
+    amounts: dict[tuple[str, HolderKey], float], pod: tuple[str, HolderKey], amount: float
+) -> None:
     if 0 <= amount < np.inf:
         amounts[pod] = max(amounts.get(pod, 0), amount)

@@ -174,7 +174,7 @@ def _queued(
 
 
 def _alive(level: JobGauge, ended: float) -> tuple[int, Array]:
-    """A finished pod keeps its requests until it is deleted, so its last samples are the ended ones."""
+    """A request without its last `ended` samples: a finished pod keeps it until the pod is deleted."""
     if not ended:
         return level.first, level.amount
     later = level.samples.sum() - np.cumsum(level.samples)

@@ -7,6 +7,7 @@ from gputally.usage.model import Place, Target
 HOST_LABELS = ("node", "kubernetes_node", "hostname", "Hostname", "host")
 # What tells the replicas of an HA pair apart, where the server leaves that in.
 REPLICA_LABELS = ("replica", "__replica__", "prometheus", "prometheus_replica", "receive_replica")
+RUNAI_PREFIX = "runai-"  # a Run:ai project's namespace is this and the project's name
 
 
 def first_of(labels: Labels, *names: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters import devices, meters
-from gputally.usage.adapters.devices import Cells, Key
+from gputally.usage.adapters.devices import MAX_MEMORY_BYTES, Cells, Key
 from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of
 from gputally.usage.feed import Feed
 from gputally.usage.grid import Array, Grid, grouped, ratio
@@ -127,7 +127,9 @@ def _samples(grid: Grid, tracks: list[Track]) -> Array:
 
 def _bytes(grid: Grid, tracks: list[Track]) -> Array:
     by_pid = grouped(tracks, _label("pid")).values()
-    sizes = (np.nan_to_num(Cells.of(own).mean(grid, 1e13)) * _samples(grid, own) for own in by_pid)
+    sizes = (
+        np.nan_to_num(Cells.of(own).mean(grid, MAX_MEMORY_BYTES)) * _samples(grid, own) for own in by_pid
+    )
     return sum(sizes, grid.zeros())
 
 

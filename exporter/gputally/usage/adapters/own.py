@@ -17,7 +17,6 @@ from gputally.usage.feed import Feed, Peaks
 from gputally.usage.grid import HOUR, NEGLIGIBLE, Array, Grid, added, grouped, positive, ratio
 from gputally.usage.model import (
     ALLOCATED,
-    JOULES_PER_KWH,
     MAX_WATTS,
     UNKNOWN,
     UNMEASURED,
@@ -35,7 +34,7 @@ from gputally.usage.model import (
     summed,
 )
 from gputally.usage.sources import OWN_SOURCE
-from gputally.usage.tables import ModelRow
+from gputally.usage.tables import JOULES_PER_KWH, ModelRow
 from gputally.usage.tracks import LOW, WEIGHT
 from gputally.usage.traffic import read_traffic
 from gputally.usage.twins import twin_warnings
@@ -122,7 +121,7 @@ def adapt(feed: Feed) -> Evidence:
 
 
 def _cards(feed: Feed, counters: Counters) -> dict[_Group, list[Card]]:
-    """One exporter's series for a uuid add up: after a reboot its old number lingers beside the new."""
+    """Each exporter's cards. A uuid's series add up: after a reboot its old number lingers."""
     cards: dict[tuple[Exporter, str], Card] = {}
     for key, same in grouped(counters.observed, _card_key).items():
         newest = max(same, key=lambda counter: np.flatnonzero(counter.rate).max(initial=-1))

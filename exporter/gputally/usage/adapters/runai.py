@@ -8,7 +8,7 @@ import numpy as np
 from gputally.query.replies import Labels
 from gputally.usage.adapters import devices
 from gputally.usage.adapters.devices import Cells, by_card, sampled
-from gputally.usage.adapters.labels import first_of, target_of
+from gputally.usage.adapters.labels import RUNAI_PREFIX, first_of, target_of
 from gputally.usage.adapters.schedulers import MAX_AMOUNT, levels
 from gputally.usage.feed import Feed
 from gputally.usage.grid import Array, Grid, Mask, grouped, ratio
@@ -28,6 +28,7 @@ from gputally.usage.model import (
     Place,
     Readings,
     Schedule,
+    all_used,
 )
 from gputally.usage.tracks import WEIGHT, Track
 
@@ -45,7 +46,6 @@ _COUNT, _MIG_COUNT = "runai_gpu_count_per_node", "runai_mig_mode_gpu_count"
 # These are there while the scheduler is scraped, also when nothing runs.
 _SCHEDULER = ("runai_project_info", "runai_project_guaranteed_gpus", "runai_allocated_gpu_count_per_node")
 _ANCHORS = (_PER_GROUP, _PER_POD, _PER_PROJECT, _PER_JOB, _COUNT, *_USE, *_LAST_ACTIVE)
-_PREFIX = "runai-"  # of a project's namespace
 _RESERVATION = "runai-reservation"  # its pods hold the cards that fractions share
 
 Tracks = Mapping[str, list[Track]]  # by metric
@@ -113,7 +113,8 @@ def _add_cluster(evidence: Evidence, grid: Grid, cluster: str, found: Tracks) ->
 
 def _holder(labels: Labels) -> HolderKey:
     namespace = labels.get("pod_namespace", "")
-    if namespace == _RESERVATION or not (project := labels.get("project") or namespace.removeprefix(_PREFIX)):
+    project = labels.get("project") or namespace.removeprefix(RUNAI_PREFIX)
+    if namespace == _RESERVATION or not project:
         return UNKNOWN
     return HolderKey(POD, project, first_of(labels, "pod_name", "job_name", "pod_uuid"))
 
@@ -123,11 +124,11 @@ def _pod_and_node(labels: Labels) -> tuple[HolderKey, str]:
 
 
 def _claim(holder: HolderKey, projects: Mapping[str, str]) -> HolderKey | None:
-    if holder.kind != POD or not (holder.owner in projects or holder.owner.startswith(_PREFIX)):
+    if holder.kind != POD or not (holder.owner in projects or holder.owner.startswith(RUNAI_PREFIX)):
         return None
     if holder.owner == _RESERVATION:
         return UNKNOWN
-    return holder._replace(owner=projects.get(holder.owner, holder.owner.removeprefix(_PREFIX)))
+    return holder._replace(owner=projects.get(holder.owner, holder.owner.removeprefix(RUNAI_PREFIX)))
 
 
 def _pooled_bookings(grid: Grid, found: Tracks, seen: Mapping[str, Mask]) -> Iterator[Booking]:
@@ -211,7 +212,7 @@ def _times(grid: Grid, use: Array, weights: dict[HolderKey, Array], answers: Mas
             used = use * np.where(readings > 0, ratio(own[1], readings) * answers, there)
             times[holder] = np.stack((np.maximum(there, used), used, there * unread))
             unnamed -= times[holder][USED]
-    return times | {UNKNOWN: np.stack((unnamed, unnamed, 0 * unnamed))}
+    return times | {UNKNOWN: all_used(unnamed)}
 
 
 ADAPTER = Adapter(

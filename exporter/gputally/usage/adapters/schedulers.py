@@ -31,7 +31,7 @@ class JobGauge(NamedTuple):
 def levels(
     grid: Grid, tracks: Iterable[Track], job_of: Callable[[Labels], K], always: Sequence[Track] = ()
 ) -> dict[K, JobGauge]:
-    """A job is there for its share of the scrapes of those targets that show it.
+    """Each job's gauge. A job is there for its share of the scrapes of those targets that show it.
 
     `always` are series that never end, which tell how many scrapes there were.
     """

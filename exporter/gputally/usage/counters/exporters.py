@@ -124,7 +124,7 @@ def _own_labels(labels: Labels) -> Hashable:
 
 
 def _any_answered(observed: list[Curve]) -> Curve:
-    """No one GPU's counter will do: a reboot can give every card a new number."""
+    """The time in which any GPU answered. No one counter will do: a reboot can renumber every card."""
     times = np.unique(np.concatenate([curve.times for curve in observed]))
     growth = np.max([np.diff(np.interp(times, curve.times, curve.totals)) for curve in observed], axis=0)
     totals = [0.0, *np.cumsum(growth).tolist()]

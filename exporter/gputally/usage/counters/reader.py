@@ -75,7 +75,7 @@ class CounterReader:
         self._troubled: dict[str, set[int]] = {}  # each instance's blocks in which its clock is irregular
 
     def read(self, name: str, max_rate: Callable[[Labels], float]) -> Iterator[Series]:
-        """Read the clock first: where it is irregular, so may any counter be."""
+        """One counter's series. Read the clock first: where it is irregular, so may any counter be."""
         ends, inner = self._overviews.pop(name) if name in self._overviews else self._overview(name)
         old = {_key(one.labels) for one in ends[self._near[0]]}
         blocks = defaultdict(set, {instance: set(found) for instance, found in self._troubled.items()})
@@ -195,7 +195,7 @@ class CounterReader:
         return round((point - self._inner[0]) / self._cell) - 1
 
     def _spans_of(self, blocks: dict[str, set[int]]) -> list[_Span]:
-        """A few longer requests cost less than hundreds of short ones, so the nearest are joined."""
+        """Join the blocks into spans, since a few longer requests cost less than hundreds of short ones."""
         instances: dict[int, set[str]] = defaultdict(set)
         for instance, numbers in blocks.items():
             for number in numbers:

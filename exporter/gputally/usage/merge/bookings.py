@@ -16,8 +16,10 @@ from gputally.usage.model import (
     HolderKey,
     Holding,
     Place,
+    all_used,
     holdings_of,
     inherit,
+    observed,
     summed,
 )
 
@@ -49,13 +51,7 @@ def book(
     replaceable = [one for one in holdings if one.card and (_is_unknown(one) or terms.replaces(one.holder))]
     amounts = np.array([*booked.values()]).reshape(-1, grid.size) * terms.answers
     pools = [
-        _Pool(
-            grid,
-            own,
-            [one for one in replaceable if one.place.fleet == key],
-            booked,
-            terms,
-        )
+        _Pool(grid, own, [one for one in replaceable if one.place.fleet == key], booked, terms)
         for key, own in grouped(cards, lambda card: card.place.fleet).items()
     ]
     new = []
@@ -71,7 +67,7 @@ def _is_unknown(holding: Holding) -> bool:
 
 
 def _split(amounts: Array, pools: Sequence["_Pool"]) -> list[Array]:
-    """Between GPU models: where a holder is shown, then where nobody is named, then where there is room."""
+    """Split bookings by GPU model: where a holder is shown, then where none is, then where there is room."""
     if len(pools) == 1:
         return [amounts]
     shown = np.array([pool.shown[:, ALLOCATED] for pool in pools])
@@ -147,7 +143,7 @@ class _Pool:
         watts = self._watts()
         named = holdings_of(zip(self._holders, times, strict=True), self.place, watts=watts)
         inherit(grid, named, self._origins)
-        named += holdings_of([(UNKNOWN, np.stack((stray, stray, 0 * stray)))], self.place, watts=watts)
+        named += holdings_of([(UNKNOWN, all_used(stray))], self.place, watts=watts)
         times = np.stack((unread, 0 * unread, unread), axis=1)
         unnamed = holdings_of(zip(self._holders, times, strict=True), self.place, watts=watts)
         for holding in unnamed:
@@ -186,7 +182,7 @@ class _Pool:
     def _absent(self) -> Array | float:
         if not self._terms.pooled:
             return 0.0
-        seen = sum((card.observed for card in self._cards), self._grid.zeros())
+        seen = observed(self._grid, self._cards)
         return positive(np.round(seen.max()) - seen)
 
     def _update_cards(self, unused: Array, unmeasured: Array, was_idle: Array) -> None:
@@ -203,9 +199,8 @@ class _Pool:
 
     def _watts(self) -> Array | None:
         """The mean power of a GPU that is held."""
-        if not (
-            metered := [(card.watts, card.times[ALLOCATED]) for card in self._cards if card.watts is not None]
-        ):
+        metered = [(card.watts, card.times[ALLOCATED]) for card in self._cards if card.watts is not None]
+        if not metered:
             return None
         drawn = sum(np.nan_to_num(watts) * held for watts, held in metered)
         return ratio(drawn, sum(held * ~np.isnan(watts) for watts, held in metered), np.nan)

@@ -1,7 +1,7 @@
 """Each GPU once: in each cell the best source keeps what it observed, and the next fills the rest."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +9,7 @@ import numpy as np
 from gputally.usage.grid import Array, Grid, grouped, positive, ratio
 from gputally.usage.merge.nodes import has_comparable_uuid, uuids_of
 from gputally.usage.merge.unknown import name_unknown
-from gputally.usage.model import (
-    ALLOCATED,
-    Card,
-    Fleet,
-    Holding,
-    Machine,
-    Node,
-    Place,
-)
+from gputally.usage.model import ALLOCATED, Card, Fleet, Holding, Machine, Node, Place, observed
 from gputally.usage.sources import NAMES
 
 # Our counters move once a second, so a whole minute's growth can read a little under a minute.
@@ -47,10 +39,6 @@ def doubt_warnings(fleet: Fleet, machine: Machine, source: str, more: Array, day
         node = min(node.name for node in machine.members if node.source == source)
         better = machine.members[0].source
         yield _DOUBT_WARNING.format(day=day, source=source, hours=f"{hours:,.2f}", better=better, node=node)
-
-
-def observed(grid: Grid, cards: Sequence[Card]) -> Array:
-    return sum((card.observed for card in cards), grid.zeros())
 
 
 def room_left(taken: Array) -> Array:
@@ -86,7 +74,7 @@ class _Merger:
                 name_unknown(self._grid, machine, overruled)
 
     def _key(self, machine: Machine, better: list[Card], node: Node, card: Card) -> Hashable:
-        """Its uuid. Where that settles nothing, its node and index name it."""
+        """What names a GPU in every source: its uuid, or else its node and index."""
         if known := sorted(uuid for uuid in uuids_of(card) if uuid in self._same):
             return known[0]
         for other in better if card.identity.gpu and not machine.doubtful else ():
@@ -104,7 +92,7 @@ class _Merger:
     def _limit(
         self, machine: Machine, node: Node, better: list[Card], vague: dict[Card, Hashable]
     ) -> Array | float:
-        """Cards with no uuid count only as far as they outnumber those that better sources show."""
+        """The share that counts of cards with no uuid: as far as they outnumber better sources' cards."""
         better = [card for card in better if _may_be(card, node)]
         if not better or not vague:
             return 1.0

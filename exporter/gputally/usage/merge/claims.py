@@ -3,11 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gputally.usage.merge.nodes import may_be_one_cluster
-from gputally.usage.model import (
-    HolderKey,
-    Node,
-    Schedule,
-)
+from gputally.usage.model import HolderKey, Node, Schedule
 from gputally.usage.sources import OWN_SOURCE
 
 

@@ -61,9 +61,7 @@ class _Groups:
 
 
 def _machine(members: list[Node], doubtful: bool) -> Machine:
-    """Join nodes into a machine under the scheduler's name for it, since an exporter may know only its
-    address or its pod.
-    """
+    """Join nodes under the scheduler's name for them: an exporter may know only an address or a pod."""
     members.sort(
         key=lambda node: (NAMES.index(node.source), -sum(card.observed.sum() for card in node.cards))
     )

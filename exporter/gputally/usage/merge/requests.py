@@ -5,9 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gputally.usage.grid import MINUTE, Array, Grid, Mask, grouped, positive, ratio
-from gputally.usage.merge.cards import (
-    observed,
-)
 from gputally.usage.model import (
     ALLOCATED,
     UNKNOWN,
@@ -16,6 +13,7 @@ from gputally.usage.model import (
     Machine,
     holdings_of,
     inherit,
+    observed,
     summed,
 )
 

@@ -6,12 +6,7 @@ import numpy as np
 
 from gputally.usage.grid import Array, Grid, Mask, grouped, positive
 from gputally.usage.merge.bookings import Terms, book
-from gputally.usage.merge.cards import (
-    LEAST_HOURS_TO_WARN_OF,
-    doubt_warnings,
-    observed,
-    usual_model,
-)
+from gputally.usage.merge.cards import LEAST_HOURS_TO_WARN_OF, doubt_warnings, usual_model
 from gputally.usage.merge.claims import drop_claimed_requests
 from gputally.usage.merge.nodes import may_be_one_cluster
 from gputally.usage.merge.requests import unnamed_requests
@@ -30,6 +25,7 @@ from gputally.usage.model import (
     Offer,
     Place,
     Schedule,
+    observed,
 )
 from gputally.usage.sources import KUBERNETES
 
@@ -145,7 +141,7 @@ class _Scheduler:
         return sum((offer.amount * sizes[offer.resource] for offer in offers), self._grid.zeros())
 
     def _wake(self, cards: Sequence[Card], amount: Array) -> Array:
-        """Returns what the known cards have no room for."""
+        """Count silent cards as observed, and return what they have no room for."""
         woken = wake(cards, amount)
         self._fleet.hours_by_source[self._schedule.source] += self._grid.hours(woken)
         return np.where((amount - woken > _LEAST_GPUS) | (woken == 0), amount - woken, 0)
@@ -160,7 +156,7 @@ class _Scheduler:
             self._fleet.hours_by_source[self._schedule.source] += self._grid.hours(amount) * counted
 
     def _make_room(self, machines: Sequence[Machine], spare: Machine, booked: Array) -> None:
-        """A GPU that is booked exists, so free time is never negative."""
+        """Add the GPUs that are booked and not observed, so that free time is never negative."""
         cards = [card for machine in machines for card in machine.cards]
         seen = observed(self._grid, cards)
         lacking = self._wake(cards, positive(booked - seen)) if cards else booked

@@ -5,12 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputally.usage.grid import Array, Mask
-from gputally.usage.merge.cards import (
-    room_left,
-)
-from gputally.usage.model import (
-    Card,
-)
+from gputally.usage.merge.cards import room_left
+from gputally.usage.model import Card
 
 
 def wake(cards: Sequence[Card], amount: Array) -> Array:

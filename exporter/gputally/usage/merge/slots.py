@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputally.usage.grid import Array, Grid, Mask, carried, ratio
-from gputally.usage.merge.cards import observed, usual_model
-from gputally.usage.model import Machine, Offer
+from gputally.usage.merge.cards import usual_model
+from gputally.usage.model import Machine, Offer, observed
 from gputally.usage.slices import part_of_card
 
 

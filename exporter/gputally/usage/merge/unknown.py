@@ -52,7 +52,7 @@ def _disjoint(times: Array) -> Array:
 
 
 def _not_yet_named(grid: Grid, candidates: list[Holding], named: list[Holding]) -> dict[HolderKey, Array]:
-    """One source may know a Slurm job by its user and another by its id, so kinds are compared too."""
+    """The times that no holder has yet. Kinds are compared too: a job may go by its user or its id."""
     new = {holder: summed(grid, own) for holder, own in grouped(candidates, lambda one: one.holder).items()}
     for parts in (2, 1):
         counted = grouped(named, lambda holding: holding.holder[:parts])  # noqa: B023
