@@ -33,7 +33,7 @@ class Bins(NamedTuple):
 
     @classmethod
     def over(cls, period: Period, step: int | None, *, unfinished: bool = False) -> "Bins":
-        """With `unfinished`, a last bin stays however little of it is inside the period."""
+        """A period's bins. With `unfinished`, the last stays however little of it is inside."""
         fitting = (size for size in _INTERVALS if period.seconds <= size * _USUAL_BINS)
         interval = max(step or next(fitting, _INTERVALS[-1]), MIN_INTERVAL)
         starts = range(int(period.start // interval) * interval, math.ceil(period.end), interval)

@@ -33,7 +33,7 @@ class Total:
         self._buckets: dict[float, list[float]] = {}
 
     def add(self, sums: InstanceTotals) -> tuple[Values, float | None]:
-        """Returns the instance's own figures: in each bin, and over the period."""
+        """Add an instance, and return its own figures: in each bin, and over the period."""
         if self._kind.percentile:
             for bound, counts in sums.buckets.items():
                 before = self._buckets.get(bound, [0.0] * len(counts))
@@ -45,10 +45,8 @@ class Total:
             known = seconds > 0 and denominator > _NOISE * seconds
             values.append(self._scaled(numerator, denominator) if known else None)
             if known:
-                whole_numerator, whole_denominator = (
-                    whole_numerator + numerator,
-                    whole_denominator + denominator,
-                )
+                whole_numerator += numerator
+                whole_denominator += denominator
             if known and self._weighted:
                 self._numerator[index] += numerator
                 self._denominator[index] += denominator

@@ -23,6 +23,10 @@ class Period:
     def seconds(self) -> float:
         return self.end - self.start
 
+    @property
+    def is_whole_days(self) -> bool:
+        return all(at == midnight(date_at(at, self.timezone), self.timezone) for at in (self.start, self.end))
+
     def local(self, moment: float) -> datetime.datetime:
         return datetime.datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
 

@@ -8,6 +8,7 @@ import msgspec
 
 from gputally.reports.regroup import owners_of, workloads_of
 from gputally.reports.sacct import Jobs, read_jobs
+from gputally.reports.wording import LEAST_HOURS_SHOWN
 from gputally.usage.model import JOB
 from gputally.usage.tables import DayUsage, WorkloadRow
 
@@ -34,7 +35,7 @@ class Accounts:
         return msgspec.structs.replace(day, workloads=after if day.workloads or found else [])
 
     def warnings(self) -> Iterator[str]:
-        if self._unlisted_hours >= 0.005:
+        if self._unlisted_hours >= LEAST_HOURS_SHOWN:
             yield (
                 f"{self._unlisted_hours:,.2f} allocated GPU-hours are of Slurm jobs that report.slurm_jobs "
                 f"does not list, or lists under several users, such as job {self._example}, so they have "

@@ -8,6 +8,7 @@ from gputally.reports.report import Report
 from gputally.reports.table import Kind, Row
 from gputally.reports.wording import cell_text, short_number
 
+MOST_ACTIONS = 5  # that a report opens with
 _HOURS = "GPU-hours"
 _MANY_HOURS = 24
 
@@ -22,6 +23,11 @@ class Action(NamedTuple):
     @property
     def worth(self) -> str:
         return f"{cell_text(self.amount, Kind.AMOUNT, self.places)} {self.unit}"
+
+    @property
+    def aside(self) -> str:
+        """Whose it is, in brackets, to follow the advice."""
+        return f" ({self.whose})" if self.whose else ""
 
 
 class Actions(NamedTuple):

@@ -13,6 +13,7 @@ from gputally.reports.accounts import Accounts
 from gputally.reports.prices import Prices
 from gputally.reports.regroup import AnyHours, owners_of, scaled, workloads_of
 from gputally.reports.teams import Teams
+from gputally.reports.wording import LEAST_HOURS_SHOWN
 from gputally.usage.account import NEGLIGIBLE_HOURS
 from gputally.usage.grid import grouped
 from gputally.usage.model import Place
@@ -56,11 +57,8 @@ class Attribution:
         self.prices.count(day, held.items())
 
     def warnings(self) -> Iterator[str]:
-        """The warnings on the whole fleet.
-
-        Those on prices are kept apart, since a narrowed report has them too.
-        """
-        if self._guessed_hours >= 0.005:
+        """The whole fleet's warnings, without those on prices, which a narrowed report has too."""
+        if self._guessed_hours >= LEAST_HOURS_SHOWN:
             yield (
                 f"{self._guessed_hours:,.2f} allocated GPU-hours name no host, while their GPU model has "
                 "several prices: they are split over those in the proportion of that day's fleet."
@@ -83,7 +81,7 @@ class _PricedDay:
         return msgspec.structs.replace(row, price=self._known[place])
 
     def anywhere(self, row: AnyHours, taken: Sequence[Hours] = ()) -> list[AnyHours]:
-        """A row with no host gets the prices of its model's allocated hours, less those that are `taken`."""
+        """Cut a row with no host by the prices of its model's allocated hours, less those `taken`."""
         cards = self._cards.get(row.fleet, [])
         held, gone = _mix(cards, "allocated_gpu_hours"), _mix(taken, "allocated_gpu_hours")
         left = {price: hours - gone.get(price, 0.0) for price, hours in held.items()}
@@ -108,7 +106,7 @@ class _PricedDay:
         return priced
 
     def total(self, whole: TotalRow, workloads: Sequence[WorkloadRow]) -> list[TotalRow]:
-        """A column is cut as the cards' is, else as the workloads'. Peaks and queues stay on the first."""
+        """Cut a total by price, as its cards are, or else its workloads. The first keeps peaks and queues."""
         cards = self._cards.get(whole.fleet, [])
         prices = list(dict.fromkeys(row.price for row in (*cards, *workloads)))
         if len(prices) < 2:

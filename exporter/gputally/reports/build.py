@@ -1,13 +1,11 @@
-"""Builds a report from days of usage.
-
-They are added one at a time, so memory does not grow with the period.
-"""
+"""Builds a report from days of usage, one at a time, so that memory does not grow with the period."""
 
 import datetime
 import itertools
 from collections.abc import Container, Iterable, Iterator
 
 from gputally.common.errors import Failure
+from gputally.common.known import known_sum
 from gputally.common.text import printable
 from gputally.config.report import ReportConfig
 from gputally.query.period import Period
@@ -42,6 +40,10 @@ FLEET_DOUBTS = (
 
 class EmptyPeriod(Failure):
     """The whole period is empty."""
+
+    @classmethod
+    def of(cls, period: Period) -> "EmptyPeriod":
+        return cls(f"There is no GPU data for {period_text(period)}", "name another period")
 
 
 class NoSuchHolder(Failure):
@@ -105,8 +107,7 @@ class _Fold:
         if self._scope:
             day = narrowed(day, lambda row: self._scope.holds(row.owner, row.team))
         for source, hours in _hours_by_source(day).items():
-            before = self._sources.get(source)
-            self._sources[source] = before if hours is None else (before or 0.0) + hours
+            self._sources[source] = known_sum((self._sources.get(source), hours))
         self._attribution.count(day)
         for total in day.totals:
             self._demand.add(day.site, total)
@@ -137,7 +138,7 @@ class _Fold:
 
     def report(self, further_warnings: Iterable[str], explained: Container[datetime.date]) -> Report:
         if not self._sources:
-            raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")
+            raise EmptyPeriod.of(self._period)
         if self._scope and not self._knows_the_scope():
             raise NoSuchHolder(self._scope, self._period, "report")
         days = list(self._day_rows())

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from gputally.common.findings import Finding, Level
 from gputally.config.report import DEFAULT_PRICE, ReportConfig
 from gputally.query.client import Client
-from gputally.query.period import Period, midnight
+from gputally.query.period import Period, date_at, midnight
 from gputally.reports.build import build_report
 from gputally.reports.check_matches import Matches, check_sacct
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Row
 from gputally.reports.wording import cell_text, decimals
+from gputally.usage.grid import HOUR
 from gputally.usage.kubernetes_labels import LabelKeys
 from gputally.usage.measure import NoData, measure
 from gputally.usage.tables import DayUsage
 
-_HOUR = 3600
 _SHORTEST = 300  # seconds; a day that is younger may not have had two scrapes
 
 
@@ -29,10 +29,10 @@ def check_report(client: Client, config: ReportConfig, now: float) -> Iterator[F
         )
         yield Finding(Level.WARNING, "prometheus", text, "have it scrape gputally or another GPU exporter")
         return
-    report, matches = build_report(days, period, _HOUR, config), Matches(config, days[0])
+    report, matches = build_report(days, period, HOUR, config), Matches(config, days[0])
     for source, hours in report.sources.items():
         own = _days(client, config, period, source) if report.other_sources else days
-        alone = build_report(own, period, _HOUR, config) if own else None
+        alone = build_report(own, period, HOUR, config) if own else None
         shown = _gpus(alone, alone.totals["observed_gpu_hours"]) if alone else "no GPUs by itself"
         counted = f", and a report takes {_gpus(report, hours)} from it" if report.other_sources else ""
         yield Finding(Level.OK, f"source {source}", f"shows {shown}{counted}")
@@ -48,17 +48,17 @@ def check_report(client: Client, config: ReportConfig, now: float) -> Iterator[F
 
 def _last_hour(now: float, timezone: str) -> Period:
     """The last hour, kept within one day so that minutes across midnight do not look like an empty day."""
-    began = midnight(Period(now - _HOUR, now, timezone).local(now).date(), timezone)
+    began = midnight(date_at(now, timezone), timezone)
     if now - began < _SHORTEST:
-        return Period(began - _HOUR, began, timezone)
-    return Period(max(began, now - _HOUR), now, timezone)
+        return Period(began - HOUR, began, timezone)
+    return Period(max(began, now - HOUR), now, timezone)
 
 
 def _days(client: Client, config: ReportConfig, period: Period, source: str) -> list[DayUsage]:
     after, labels = config.dormant_after, LabelKeys.of(config)
     try:
         return [
-            *measure(client, period, step=_HOUR, source=source, why=False, dormant_after=after, labels=labels)
+            *measure(client, period, step=HOUR, source=source, why=False, dormant_after=after, labels=labels)
         ]
     except NoData:
         return []
@@ -67,7 +67,7 @@ def _days(client: Client, config: ReportConfig, period: Period, source: str) -> 
 def _gpus(report: Report, gpu_hours: float | None) -> str:
     """GPU-hours as a mean number of GPUs over the time that has data, in words."""
     [row] = report.timeline
-    hours = row["share_with_data"] * report.period.seconds / _HOUR
+    hours = row["share_with_data"] * report.period.seconds / HOUR
     if gpu_hours is None or not hours:
         return "an unknown number of GPUs"
     count = f"{gpu_hours / hours:,.1f}".removesuffix(".0")

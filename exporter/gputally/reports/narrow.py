@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gputally.common.text import printable, shortened
 from gputally.config.report import ReportConfig
 from gputally.reports.accounts import Accounts
 from gputally.reports.regroup import owners_of, with_sums, workloads_of
@@ -23,11 +24,15 @@ class Scope(NamedTuple):
     def __str__(self) -> str:
         return ", ".join(f"{kind} {name}" for kind, name in self._asdict().items() if name is not None)
 
+    def in_title(self) -> str:
+        """` of team a`, or nothing for everyone."""
+        return f" of {shortened(printable(str(self)), 120)}" if self else ""
+
     def holds(self, owner: str, team: str | None) -> bool:
         return self.owner in (None, owner) and self.team in (None, team or NO_TEAM)
 
     def picker(self, config: ReportConfig) -> Callable[[WorkloadRow], bool]:
-        """Says whether a workload is theirs, for a row as it is measured: before it has been given a team."""
+        """A test of whether a workload is theirs, for rows that have not been given a team yet."""
         accounts, teams = Accounts(config.slurm_jobs), Teams(config)
 
         def is_theirs(row: WorkloadRow) -> bool:

@@ -74,9 +74,7 @@ class Prices:
         return day.published_prices.get(place, whole.price_per_hour)
 
     def count(self, day: DayUsage, holders: Iterable[tuple[Place, float]]) -> None:
-        """Note what the warnings need, from a priced day as it is shown and the places where its hours were
-        held.
-        """
+        """Note what the warnings need, from a priced day and its allocated hours at each place."""
         rates = [rate for rate in self._config.rates if rate.holds_on(day.day)]
         self._in_force.update(map(id, rates))
         for row in day.totals:

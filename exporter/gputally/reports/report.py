@@ -46,7 +46,7 @@ class Report:
         return [self.table(name) for name in names if self.says_something(name)]
 
     def says_something(self, name: str) -> bool:
-        """Workloads with no names are the owners again."""
+        """Whether a table is worth showing: it has rows, and is not workloads with no names."""
         return any(name != "workloads" or row["workload"] for row in self.rows[name])
 
     def timeline_table(self) -> Table:

@@ -33,7 +33,7 @@ Jobs = dict[int, tuple[Job, ...]]
 
 
 def read_jobs(pattern: Path) -> Jobs:
-    """Files are read in the order of their names, and a job's last row counts. Raises UsageFailure."""
+    """Read the files in the order of their names. A job's last row counts. Raises UsageFailure."""
     paths = [pattern] if pattern.is_file() else sorted(map(Path, glob.glob(str(pattern))))
     if not paths:
         raise UsageFailure(
@@ -137,7 +137,7 @@ class _Header:
 
 
 def _fields(line: str, delimiter: str) -> list[str]:
-    """sacct quotes nothing, and a job's name may start with a quote. A spreadsheet quotes as CSV does."""
+    """Split a line. A spreadsheet quotes as CSV does, but in sacct's own output a quote is plain text."""
     as_csv = delimiter != "|" or (line.startswith('"') and line.rstrip().endswith('"'))
     fields = next(csv.reader([line], delimiter=delimiter), []) if as_csv else line.split("|")
     return [field.strip() for field in fields]

@@ -25,12 +25,12 @@ from gputally.reports.timeline import row_count
 from gputally.reports.wording import notice_of
 from gputally.rule_files import serving_queries
 from gputally.series import http, llm
+from gputally.usage.grid import HOUR
 from gputally.usage.sources import AUTO, OWN_SOURCE
 from gputally.usage.tables import Record
 
 MAX_SNAPSHOT_ROWS = 20_000_000
 _POINTS_AT_ONCE = 500
-_HOUR = 3600
 _SERVING_SERIES = (llm.POOL_GENERATED_TOKENS.name, http.REQUESTS.name)
 
 COLUMNS = (
@@ -62,9 +62,7 @@ def snapshot_table(
 ) -> Table:
     """A table of the queries' points, each `step` from the period's start up to before its end.
 
-    They are fetched lazily.
-
-    The `records` of GPUs come first, and come from the accounting and not from a query.
+    They are fetched lazily. The `records` of GPUs, from the accounting, come first.
     """
     recorded = ((one.name, [Series(one.labels, one.times, one.values)]) for one in records)
     parts = itertools.chain(recorded, _answers(client, period, step, queries))
@@ -80,7 +78,7 @@ def bundled_queries(client: Client, period: Period, source: str, selector: str) 
         f"max by (cluster, job) (count_over_time({series(name, selector)}[10m]))" for name in _SERVING_SERIES
     )
     # The hours before a short period tell of it too, and the two with the fewest may be an outage's edges.
-    found = client.range(counts, min(period.start + _HOUR, period.end - 5 * _HOUR), period.end, _HOUR)
+    found = client.range(counts, min(period.start + HOUR, period.end - 5 * HOUR), period.end, HOUR)
     scrapes = min((sorted(one.values)[2] for one in found if len(one.values) > 2), default=math.inf)
     return serving_queries(selector, 1 if scrapes >= 9 else 2 if scrapes >= 5 else 5)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gputally.common.text import printable, shortened
+from gputally.common.known import known_sum
 from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
 from gputally.reports.table import Column, Kind, Row, Table
@@ -16,7 +16,7 @@ TOP_TEAMS = 10
 _SUMS = {
     name: mark for table in tables.TABLES.values() for name, mark in tables.summed_columns(table.row).items()
 }
-# Beside money and GPU-hours. One that only some tables show, as `full_hours`, adds up over days alone.
+# What a total adds up beside money and GPU-hours. The other `Sum`s, as `full_hours`, add up only over days.
 _ADDS_UP = {name for name, mark in _SUMS.items() if mark.everywhere} | {
     "requests",
     "client_errors",
@@ -104,8 +104,7 @@ class KeyFigure(NamedTuple):
 
 
 def title(report: Report) -> str:
-    whose = f" of {shortened(printable(str(report.scope)), 120)}" if report.scope else ""
-    return f"GPU usage{whose}, {period_text(report.period)}"
+    return f"GPU usage{report.scope.in_title()}, {period_text(report.period)}"
 
 
 def provenance(report: Report) -> dict[str, str]:
@@ -157,8 +156,7 @@ def total_of(table: Table) -> dict[str, Any]:
     sums: dict[str, float | None] = {}
     for column in table.columns:
         if column.kind is Kind.MONEY or column.key.endswith("gpu_hours") or column.key in _ADDS_UP:
-            known = [row[column.key] for row in table.rows if row[column.key] is not None]
-            sums[column.key] = tidy(sum(known)) if known else None
+            sums[column.key] = tidy(known_sum(row[column.key] for row in table.rows))
     if any(column.key == "used_ratio" for column in table.columns):
         used, idle = (
             sum(row[f"{state}_gpu_hours"] or 0.0 for row in table.rows) for state in ("used", "idle")
@@ -206,10 +204,7 @@ def teams(report: Report) -> Table:
 
 
 def wasters(report: Report) -> Table:
-    """A table of the owners with the most idle time, by cost if all of it is priced.
-
-    With none idle, the largest.
-    """
+    """The owners with the most idle time, by cost if all of it is priced. With none idle, the largest."""
     owners = report.table("owners")
     idle = [row for row in owners.rows if row["idle_gpu_hours"]]
     if not idle:

@@ -67,7 +67,7 @@ class Sums:
             )
 
     def _each_owner_once(self) -> dict[Key, Tally]:
-        """An owner in several teams stands under the one with most of its hours."""
+        """One tally for each owner, under the team that has most of its hours."""
         owners = self.tallies["owners"]
         if len({key[:2] for key in owners}) == len(owners):
             return owners

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from gputally.common.text import printable
 from gputally.reports import summary
-from gputally.reports.actions import Actions, actions_of
+from gputally.reports.actions import MOST_ACTIONS, Actions, actions_of
 from gputally.reports.layers import LAYERS, stack
 from gputally.reports.plot import Layer, plot
 from gputally.reports.report import Report
@@ -20,9 +20,8 @@ from gputally.reports.table import Column, Kind, Table
 from gputally.reports.wording import cell_text, clock_format, column_decimals
 
 MOST_ROWS = 15
-MOST_ACTIONS = 5
 _NAME_WIDTH, _GAP = 20, 2
-# In the order in which they go.
+# The columns that a narrow terminal drops, in that order.
 _LESSER = ("owner_kind", "pool", "used_ratio", "idle_cost", "used_gpu_hours", "dormant_gpu_hours")
 _PER_TOKEN = dict.fromkeys(
     ("joules_per_token", "cost_per_million_tokens"), "Figures per token count generated tokens, not prompts."
@@ -106,7 +105,7 @@ def print_notes(notes: Sequence[str], console: Console) -> None:
 
 
 def print_table(table: Table, console: Console, most: int = MOST_ROWS) -> None:
-    """A figure is never cut or folded: in a narrow terminal names fold, and then the lesser columns go."""
+    """Print a table with every figure whole. In a narrow terminal names fold, and then lesser columns go."""
     rows = list(table.rows)
     places = column_decimals(table.columns, rows)
     cells = {
@@ -146,8 +145,8 @@ def _print_actions(actions: Actions, console: Console) -> None:
     grid.add_column(justify="right", no_wrap=True)
     grid.add_column(overflow="fold")
     for action in actions.listed:
-        whose = f" ({action.whose})" if action.whose else ""
-        grid.add_row(Text(printable(action.worth), "bold"), Text.assemble(action.advice, (whose, "dim")))
+        advice = Text.assemble(action.advice, (action.aside, "dim"))
+        grid.add_row(Text(printable(action.worth), "bold"), advice)
     if actions.listed:
         console.print(grid)
     if actions.note:

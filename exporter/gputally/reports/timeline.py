@@ -57,10 +57,7 @@ class _Site:
 
 
 class Timeline:
-    """The timeline's rows.
-
-    They are made as they are read, since a year of minutes would not fit in memory.
-    """
+    """The timeline's rows, made as they are read, since a year of minutes would not fit in memory."""
 
     def __init__(self, period: Period, step: float) -> None:
         self._period, self._step = period, step
@@ -115,10 +112,7 @@ class Timeline:
         ]
 
     def _spread(self, piece: Slice, site: _Site) -> None:
-        """Add a slice to the rows that it overlaps, in proportion.
-
-        The archive's were cut for another step.
-        """
+        """Add a slice to the rows that it overlaps, in proportion: the archive's have another step."""
         observed, allocated = piece.observed_gpu_seconds, piece.allocated_gpu_seconds
         idle, unmeasured = split_allocated(allocated, piece.used_gpu_seconds, piece.unmeasured_gpu_seconds)
         free = free_of(observed, allocated)

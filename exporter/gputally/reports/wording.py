@@ -8,10 +8,11 @@ from decimal import Decimal
 from typing import Any
 
 from gputally.common.text import printable
-from gputally.query.period import ONE_DAY, Period, midnight
+from gputally.query.period import ONE_DAY, Period
 from gputally.reports.table import Column, Kind, Row
 
 MAX_DAY_RANGES = 8
+LEAST_HOURS_SHOWN = 0.005  # a warning would give fewer as 0.00
 BLANK = "\N{EN DASH}"
 
 
@@ -19,7 +20,7 @@ def period_text(period: Period) -> str:
     """A period as `November 2026`, `2026-11-03`, or its two ends."""
     start, end = period.local(period.start), period.local(period.end)
     first, after = start.date(), end.date()
-    if (period.start, period.end) != (midnight(first, period.timezone), midnight(after, period.timezone)):
+    if not period.is_whole_days:
         clock = "%H:%M:%S" if start.second or end.second else "%H:%M"
         return f"{first} {start:{clock}} to {'' if first == after else f'{after} '}{end:{clock}}"
     last = after - ONE_DAY

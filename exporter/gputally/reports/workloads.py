@@ -114,7 +114,7 @@ class Workloads:
 
 
 def _worth_naming(workload: Workload) -> float:
-    """Dormant hours count for more, so that a workload that is advised to stop can be looked up."""
+    """A workload's rank. Dormant hours count for more, so that one with advice can be looked up."""
     return workload.tally.allocated + 10 * workload.tally.sum("dormant_gpu_hours")
 
 

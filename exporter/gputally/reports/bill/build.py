@@ -18,10 +18,8 @@ from gputally.reports.build import FLEET_DOUBTS, EmptyPeriod, at_most
 from gputally.reports.coverage import Coverage
 from gputally.reports.day_warnings import DayWarnings
 from gputally.reports.narrow import EVERYONE, Scope, narrowed
-from gputally.reports.wording import day_ranges, notice_of, period_text
+from gputally.reports.wording import LEAST_HOURS_SHOWN, day_ranges, notice_of
 from gputally.usage.tables import DayUsage
-
-_LEAST = 0.005  # GPU-hours that a warning can show
 
 
 class NoPrices(UsageFailure):
@@ -76,7 +74,7 @@ class BillMaker:
         """The bill of the days added so far. Raises EmptyPeriod and NoPrices."""
         config, prices, is_whole = self._config, self._attribution.prices, not self._scope
         if not self._observed:
-            raise EmptyPeriod(f"There is no GPU data for {period_text(self._period)}", "name another period")
+            raise EmptyPeriod.of(self._period)
         if not prices.in_use and config.electricity_price is None:
             raise NoPrices
         currency = Currency(prices.currency)
@@ -108,13 +106,13 @@ class BillMaker:
         if empty:
             yield f"There is no GPU data for {day_ranges(empty)}, so the bill leaves that time out."
         yield from self._attribution.prices.warnings()
-        if (teamless := sum(self._teamless.values())) >= _LEAST:
+        if (teamless := sum(self._teamless.values())) >= LEAST_HOURS_SHOWN:
             owners = [owner for owner, _ in Counter(self._teamless).most_common()]
             yield (
                 f"{teamless:,.2f} allocated GPU-hours have no team: those of {listed(owners, 3)}. "
                 "report.teams, report.team_label and report.slurm_jobs give them one."
             )
-        if self._config.electricity_price is not None and self._unmetered >= _LEAST:
+        if self._config.electricity_price is not None and self._unmetered >= LEAST_HOURS_SHOWN:
             yield (
                 f"{self._unmetered:,.2f} allocated GPU-hours have no reading of power of their own, so "
                 "their owners pay no electricity for them. Whatever their cards drew counts as that of "
@@ -127,6 +125,6 @@ class BillMaker:
 
     def _data_warnings(self) -> Iterator[str]:
         yield from self._coverage.warnings()
-        if self._unassigned >= _LEAST:
+        if self._unassigned >= LEAST_HOURS_SHOWN:
             yield f"{self._unassigned:,.2f} observed GPU-hours are on no line, as no source names holders."
         yield from self._warnings

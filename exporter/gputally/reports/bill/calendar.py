@@ -39,7 +39,7 @@ def period_before(period: Period) -> Period:
     first, after = date_at(period.start, zone), date_at(period.end, zone)
     if months := exact_months(period):
         start = midnight(months_later(first, -len(months)), zone)
-    elif (period.start, period.end) == (midnight(first, zone), midnight(after, zone)):
+    elif period.is_whole_days:
         start = midnight(first - (after - first), zone)
     else:
         start = period.start - period.seconds

@@ -6,7 +6,6 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from gputally.common.text import printable, shortened
 from gputally.reports.bill.calendar import month_name
 from gputally.reports.bill.model import ELECTRICITY, FREE, GPU, UNITS, Bill, Charge
 from gputally.reports.bill.money import QUANTITY_PLACES, places_of
@@ -33,9 +32,8 @@ NOTES = {
 
 
 def title(bill: Bill) -> str:
-    whose = f" of {shortened(printable(str(bill.scope)), 120)}" if bill.scope else ""
     when = f"{period_text(bill.under_way)} so far" if bill.under_way else period_text(bill.period)
-    return f"GPU bill{whose}, {when}"
+    return f"GPU bill{bill.scope.in_title()}, {when}"
 
 
 def facts(bill: Bill) -> dict[str, str]:

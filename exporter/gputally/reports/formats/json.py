@@ -1,18 +1,18 @@
+"""All of a report as one JSON document."""
+
 from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
 import msgspec
 
+from gputally.query.period import Period
 from gputally.reports.report import Report
 from gputally.reports.table import Row
 
 
 def write_report(report: Report, file: BinaryIO) -> None:
-    period = report.period
     head = {
-        "start": period.local(period.start),
-        "end": period.local(period.end),
-        "timezone": period.timezone,
+        **period_fields(report.period),
         "step_seconds": report.step,
         "source": report.source,
         "other_sources": report.other_sources,
@@ -27,6 +27,10 @@ def write_report(report: Report, file: BinaryIO) -> None:
         "small_savings": report.small_savings,
     }
     write_document(head, {**report.rows, "timeline": report.timeline}, file)
+
+
+def period_fields(period: Period) -> Row:
+    return {"start": period.local(period.start), "end": period.local(period.end), "timezone": period.timezone}
 
 
 def write_document(head: Row, tables: Mapping[str, Iterable[Row]], file: BinaryIO) -> None:

@@ -1,3 +1,5 @@
+"""A table as JSON Lines: one object for each row."""
+
 from typing import BinaryIO
 
 import msgspec

@@ -1,3 +1,5 @@
+"""The workbook in Excel's older format, through xlwt. It has no charts."""
+
 from functools import cache
 from typing import Any, BinaryIO
 
@@ -5,7 +7,7 @@ import xlwt
 
 from gputally.reports.report import Report
 from gputally.reports.table import Table
-from gputally.reports.workbook.cells import RULE, Style, Value
+from gputally.reports.workbook.cells import MAX_CELL_LENGTH, RULE, Style, Value
 from gputally.reports.workbook.layout import SUMMARY, add_later_sheets, lay_out
 from gputally.reports.workbook.tables import add_table
 
@@ -80,7 +82,7 @@ class _XlsSheet:
             self._worksheet.flush_row_data()
             self._first_held = row
         if isinstance(value, str):  # the format's limit counts UTF-16 units
-            value = value.encode("utf-16-le")[: 2 * 32_767].decode("utf-16-le", "ignore")
+            value = value.encode("utf-16-le")[: 2 * MAX_CELL_LENGTH].decode("utf-16-le", "ignore")
         if span > 1:
             self._worksheet.write_merge(row, row, column, column + span - 1, value, self._formats(style))
         else:

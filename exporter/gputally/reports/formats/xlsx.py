@@ -1,3 +1,5 @@
+"""The workbook through XlsxWriter, with native charts."""
+
 import contextlib
 import datetime
 import io
@@ -9,6 +11,7 @@ from typing import Any, BinaryIO
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
+from gputally.query.period import Period
 from gputally.reports import summary
 from gputally.reports.report import Report
 from gputally.reports.table import Table
@@ -23,9 +26,7 @@ _CHART_GAP = 10  # pixels
 
 def write_report(report: Report, file: BinaryIO) -> None:
     with new_workbook(file) as book:
-        # Dated by its period, so that the same data gives the same bytes.
-        made = datetime.datetime.fromtimestamp(report.period.end, datetime.UTC)
-        book.workbook.set_properties({"title": summary.title(report), "created": made})
+        book.describe(summary.title(report), report.period)
         chart_row = lay_out(book, report, charts=True)
         _add_charts(book, report, chart_row)
         add_later_sheets(book, report)
@@ -87,6 +88,11 @@ class _XlsxBook:
         self.sheets: dict[str, _XlsxSheet] = {}
         self._formats = cache(self._add_format)
         workbook.set_size(2400, 1500)
+
+    def describe(self, title: str, period: Period) -> None:
+        """Set the file's title, and date it by its period so that the same data gives the same bytes."""
+        made = datetime.datetime.fromtimestamp(period.end, datetime.UTC)
+        self.workbook.set_properties({"title": title, "created": made})
 
     def add_sheet(self, name: str, *, header: str, landscape: bool) -> "_XlsxSheet":
         worksheet = self.workbook.add_worksheet(name)

@@ -1,1 +1,1 @@
-"""The report as one HTML file: the template, its styles, and the shapes that it draws."""
+"""A report or a bill as one HTML file: the templates, their styles, and the shapes that they draw."""

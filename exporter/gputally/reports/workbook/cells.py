@@ -10,8 +10,9 @@ from gputally.common.palette import PAGE
 from gputally.reports.table import Kind
 
 MAX_CELL_LENGTH = 32_767
+MAX_WARNING_LENGTH = 2500  # what a row at its greatest height shows
 INK, MUTED, RULE, PAPER, WHITE = PAGE["ink"], PAGE["muted"], PAGE["rule"], PAGE["ground"], PAGE["paper"]
-WARNING_INK, WARNING_PAPER, NOTICE_PAPER = PAGE["warning-ink"], PAGE["warning-paper"], palette.NOTICE
+NOTICE_PAPER = palette.NOTICE
 
 Value = str | float | datetime.date | None
 
@@ -32,6 +33,7 @@ class Style(NamedTuple):
 HEADER = Style(bold=True, colour=WHITE, fill=INK, wrap=True)
 NUMBER_HEADER = HEADER._replace(align="right", indent=2)  # clear of its filter button
 NOTICE = Style(bold=True, colour=WHITE, fill=NOTICE_PAPER)
+WARNING = Style(colour=PAGE["warning-ink"], fill=PAGE["warning-paper"], wrap=True)
 
 
 class SheetWriter(Protocol):

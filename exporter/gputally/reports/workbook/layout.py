@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from gputally import __version__
 from gputally.common.text import printable
 from gputally.reports import summary
-from gputally.reports.actions import Actions, actions_of
+from gputally.reports.actions import MOST_ACTIONS, Actions, actions_of
 from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
 from gputally.reports.table import Kind, Table
 from gputally.reports.wording import column_decimals
 from gputally.reports.workbook.cells import (
     HEADER,
+    MAX_WARNING_LENGTH,
     MUTED,
     NOTICE,
     NUMBER_HEADER,
     PAPER,
-    WARNING_INK,
-    WARNING_PAPER,
+    WARNING,
     SheetWriter,
     Style,
     Value,
@@ -38,12 +38,11 @@ _WIDTHS = (1.5, 1, 26, 21, 21, 21, 21, 2)
 CHART_WIDTH = 84
 # Points of rows: what an A4 page holds once the columns fit its width, and the least that the charts take.
 _WIDE_PAGE, _TALL_PAGE, _BESIDE_CHARTS = 670, 850, 500
-_MOST_ACTIONS = 5
 _MUTED = Style(colour=MUTED)
 
 
 def lay_out(book: WorkbookWriter, report: Report, *, charts: bool) -> int:
-    """Write every sheet, and return the summary's row at which charts can start."""
+    """Write the first release's sheets, and return the summary's row at which charts can start."""
     title = summary.title(report)
     add_table(
         book, report.timeline_table(), f"{title}: Timestamp is UTC, Local Time is {report.period.timezone}"
@@ -81,7 +80,7 @@ class _Summary:
             self._across(report.notice, NOTICE, height=22)
         self._next(8)
         first_row = self._row + 1
-        if actions := actions_of(report, _MOST_ACTIONS):
+        if actions := actions_of(report, MOST_ACTIONS):
             self._actions(actions)
         self._key_figures(summary.key_figures(report))
         self._next(8)
@@ -111,7 +110,7 @@ class _Summary:
         self._next(24)
         self._sheet.write(self._row, _STRIP, printable(actions.title), Style(13, True, indent=0), span=6)
         for action in actions.listed:
-            text = action.advice + (f" ({action.whose})" if action.whose else "")
+            text = action.advice + action.aside
             worth = Style(size=14, bold=True, ruled=True, number_format=with_unit(action.places, action.unit))
             self._next(max(wrapped_height(text, sum(_WIDTHS[_NAME + 1 : -1])) + 4, 26))
             self._sheet.write(self._row, _STRIP, None, Style(fill=LAYERS["dormant"], ruled=True))
@@ -156,10 +155,9 @@ class _Summary:
                 self._sheet.write(self._row, _NAME + 1, printable(text), Style(wrap=True), span=4)
 
     def _warning(self, text: str) -> None:
-        text = text[:2500]  # what a row at its greatest height shows
+        text = text[:MAX_WARNING_LENGTH]
         self._next(wrapped_height(text, sum(_WIDTHS[_STRIP:-1])))
-        style = Style(colour=WARNING_INK, fill=WARNING_PAPER, wrap=True)
-        self._sheet.write(self._row, _STRIP, text, style, span=6)
+        self._sheet.write(self._row, _STRIP, text, WARNING, span=6)
 
     def _table(self, table: Table) -> None:
         """Write a small table. Its first column takes the room that the figures leave."""

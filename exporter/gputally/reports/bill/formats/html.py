@@ -23,6 +23,7 @@ def write_bill(bill: Bill, file: BinaryIO) -> None:
         "bill.html",
         bill=bill,
         title=tables.title(bill),
+        notice=bill.notice,
         total=bill.currency.text(bill.total),
         facts=tables.facts(bill),
         teams=page_table(tables.teams_with_total(bill)),

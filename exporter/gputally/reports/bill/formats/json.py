@@ -4,15 +4,12 @@ from typing import BinaryIO
 
 from gputally.reports.bill import tables
 from gputally.reports.bill.model import Bill
-from gputally.reports.formats.json import write_document
+from gputally.reports.formats.json import period_fields, write_document
 
 
 def write_bill(bill: Bill, file: BinaryIO) -> None:
-    period = bill.period
     head = {
-        "start": period.local(period.start),
-        "end": period.local(period.end),
-        "timezone": period.timezone,
+        **period_fields(bill.period),
         "currency": bill.currency.name,
         "total": bill.total,
         "team": bill.scope.team,

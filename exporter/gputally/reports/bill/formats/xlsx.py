@@ -1,6 +1,5 @@
 """A workbook that opens on the teams, with the lines and the workloads behind them."""
 
-import datetime
 from typing import BinaryIO
 
 from gputally.common.text import printable
@@ -20,9 +19,7 @@ def write_bill(bill: Bill, file: BinaryIO) -> None:
     notes = [{"term": term, "meaning": meaning} for term, meaning in tables.NOTES.items()]
     lines = tables.lines(bill).without_unused()
     with new_workbook(file) as book:
-        # Dated by its period, so that the same data gives the same bytes.
-        made = datetime.datetime.fromtimestamp(bill.period.end, datetime.UTC)
-        book.workbook.set_properties({"title": title, "created": made})
+        book.describe(title, bill.period)
         _front(book.add_sheet("Teams", header=page_header("", bill.notice), landscape=False), bill)
         for table in (
             lines.only(*(column.key for column in lines.columns if column.key not in ("kind", "currency"))),
@@ -51,9 +48,8 @@ def _front(sheet: SheetWriter, bill: Bill) -> None:
         sheet.write(row := next_row(18), 0, name, Style(colour=cells.MUTED))
         sheet.write(row, 1, printable(text), Style(), span=across - 1)
     for warning in bill.warnings:
-        text = printable(warning)[:2500]  # what a row at its greatest height shows
-        style = Style(colour=cells.WARNING_INK, fill=cells.WARNING_PAPER, wrap=True)
-        sheet.write(next_row(wrapped_height(text, sum(_WIDTHS))), 0, text, style, span=across)
+        text = printable(warning)[: cells.MAX_WARNING_LENGTH]
+        sheet.write(next_row(wrapped_height(text, sum(_WIDTHS))), 0, text, cells.WARNING, span=across)
     next_row(10)
     teams, row = tables.teams_with_total(bill), next_row(34)
     for index, heading in enumerate(teams.columns):
