@@ -146,6 +146,29 @@ def test_the_same_gpus_under_two_sites_count_once(site):
 
 
 @pytest.mark.parametrize(
+    ("ours", "theirs", "hours", "warning"),
+    [
+        (["GPU-ab12", "GPU-cd34"], ["AB12", "CD34"], 48, "only the first counts"),
+        (["AMD-ab12", "AMD-cd34"], ["ab12", "cd34"], 48, "only the first counts"),
+        (["GPU-ab12", "GPU-cd34"], ["ab12", "ef56"], 96, "may count twice"),
+        (["GPU-ab12", "0x0"], ["GPU-ef56", "0x0"], 96, None),
+    ],
+)
+def test_two_sites_know_a_card_by_any_spelling_of_its_uuid(site, ours, theirs, hours, warning):
+    for name, spelt in (("lab1", ours), ("lab2", theirs)):
+
+        def respell(usage, spelt=spelt):
+            for row, uuid in zip(usage.gpus, spelt, strict=True):
+                row.uuid = uuid
+
+        site.set(site=name)
+        site.fill(march(1), edit=respell)
+    report = site.report(march(1), march(1))
+    assert report.totals["observed_gpu_hours"] == hours
+    assert [warning in text for text in report.warnings] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize(
     "spoil",
     [
         lambda data: data[:-20],

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 
+from gputally.archive.usage_rows import observed_hours
+from gputally.common.values import plain_uuid
 from gputally.usage.tables import DayUsage
 
 _ROUNDING = 0.01  # GPU-hours
@@ -51,7 +53,7 @@ def has_grown(new: DayUsage, old: DayUsage, *, margin: float = 0.0) -> bool:
 
 def _amounts(usage: DayUsage) -> tuple[float, ...]:
     return (
-        sum(row.observed_gpu_hours or 0 for row in usage.totals),
+        observed_hours(usage),
         sum(row.allocated_gpu_hours or 0 for row in usage.totals),
         sum(row.used_gpu_hours or 0 for row in usage.totals),
         sum(row.generated_tokens or 0 for row in usage.models),
@@ -59,10 +61,13 @@ def _amounts(usage: DayUsage) -> tuple[float, ...]:
 
 
 def _cards(usage: DayUsage) -> dict[str, dict[str, float]]:
-    """The observed hours of each uuid on each host. One with none, as on a cloned image, is left out."""
+    """The observed hours of each uuid on each host.
+
+    A card that was never observed, as on a cloned image, is left out. So is a placeholder such as `0x0`.
+    """
     cards: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in usage.gpus:
-        uuid = row.uuid.casefold().removeprefix("gpu-")
+        uuid = plain_uuid(row.uuid)
         if uuid.strip("0-x") and row.observed_gpu_hours != 0:
             cards[uuid][row.host] += row.observed_gpu_hours or 0
     return {uuid: dict(hosts) for uuid, hosts in cards.items()}

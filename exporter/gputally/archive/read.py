@@ -96,10 +96,9 @@ class ArchivedDays:
                 if date not in held[site]:
                     absent.append(site)
                     continue
+                day = Day(date, site)
                 try:
-                    usages.append(
-                        self._details.add_to(read_usage(self._root / Day(date, site).usage, Day(date, site)))
-                    )
+                    usages.append(self._details.add_to(read_usage(self._root / day.usage, day)))
                 except Damaged as damage:
                     self.damage.append(damage.cause)
             for usage in self._each_gpu_once(usages):
@@ -147,10 +146,11 @@ class ArchivedDays:
                 both = f"{_site(twin.site)} and {_site(usage.site)}"
                 self._doubts[f"On {{}}, {both} hold the same GPUs: only the first counts."].append(usage.day)
                 continue
-            for site in sorted({seen[row.uuid] for row in usage.gpus if row.uuid in seen}):
+            cards = uuids(usage)
+            for site in sorted({seen[uuid] for uuid in cards & seen.keys()}):
                 both = f"{_site(site)} and {_site(usage.site)}"
                 self._doubts[f"On {{}}, some GPUs are in both {both}, and may count twice."].append(usage.day)
-            seen |= {row.uuid: usage.site for row in usage.gpus if row.uuid}
+            seen |= dict.fromkeys(cards, usage.site)
             kept.append(usage)
         return kept
 
