@@ -72,10 +72,7 @@ class ArchiveCard:
             raise newer_format(origin, version)
 
     def completed(self) -> bytes:
-        """The card with our declarations added.
-
-        It is unchanged if it has them, so two releases never fight.
-        """
+        """The card with our declarations added. One that has them is unchanged, so releases never fight."""
         changes = {key: value for key, value in self._declared.items() if self._keys.get(key) != value}
         if not changes:
             return self.data

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gputally.archive.detail_rows import read_day
-from gputally.archive.layout import archived, days_on_disk
+from gputally.archive.layout import archived, dates_of, days_on_disk
 from gputally.archive.push import PushPlan, refuse_public
 from gputally.archive.store import Store, opened_read_only
 from gputally.archive.usage_rows import Damaged
@@ -69,7 +69,7 @@ def _hub(config: ArchiveConfig) -> Iterator[Finding]:
         plan.make(listing)
     days = archived(listing.files)
     yield from (Finding.from_failure(Level.FAILED, "hub", failure) for failure in plan.failures)
-    if elsewhere := [day for day in days - days_on_disk(config.directory) if day.site == store.site]:
+    if elsewhere := dates_of(days - days_on_disk(config.directory), store.site):
         text = (
             f"{config.repo} has {counted(len(elsewhere), 'day')} under this site's name that this disk lacks"
         )

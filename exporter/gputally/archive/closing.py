@@ -7,7 +7,7 @@ from functools import partial
 from gputally.archive.billing import make_bill
 from gputally.archive.closed_bills import bill_path
 from gputally.archive.due import LATE_DATA_DAYS, last_finished
-from gputally.archive.layout import archived, dates_on_disk
+from gputally.archive.layout import archived, dates_of, dates_on_disk
 from gputally.archive.read import ArchivedDays
 from gputally.archive.store import Say, Store
 from gputally.common.errors import Failure, UsageFailure
@@ -54,7 +54,7 @@ class Closer:
 
     def close(self, month: datetime.date, on_hub: Collection[str]) -> None:
         config, store = self._config, self._store
-        there = {day.date for day in archived(on_hub) if day.site == store.site}
+        there = dates_of(archived(on_hub), store.site)
         if lacking := sorted(date for date in there - self._dates() if months_later(date, 0) == month):
             raise Failure(
                 f"{month:%B %Y} is not closed, since only the Hub has {day_ranges(lacking)}",

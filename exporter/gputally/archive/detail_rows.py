@@ -2,7 +2,6 @@
 
 import datetime
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -10,26 +9,25 @@ from typing import Any, get_type_hints
 import msgspec
 
 from gputally.archive.layout import DETAILS, Day
-from gputally.archive.usage_rows import AnyRow, Damaged, Version, card_types, lines_of, read_usage
+from gputally.archive.usage_rows import (
+    AnyRow,
+    Damaged,
+    FileHead,
+    card_types,
+    decode_tables,
+    lines_of,
+    read_usage,
+)
 from gputally.common.export_journal import FORMAT
 from gputally.common.text import listed
 from gputally.reports.wording import day_ranges
 from gputally.usage.tables import TABLES, DayUsage, archived_columns
 
 
-class _Head(Version):
-    """What every row starts with."""
-
-    day: datetime.date
-    timezone: str
-    site: str
-    file_rows: int  # so that a file cut at the end of a line does not pass for a smaller day
-
-
 def detail_columns(folder: str) -> dict[str, str]:
     """The columns of a folder's rows, each with its type in the dataset card."""
     own = map(archived_columns, _tables_in(folder).values())
-    return card_types(get_type_hints(_Head), get_type_hints(AnyRow), *own)
+    return card_types(get_type_hints(FileHead), get_type_hints(AnyRow), *own)
 
 
 def encode_details(usage: DayUsage, folder: str) -> bytes:
@@ -38,7 +36,7 @@ def encode_details(usage: DayUsage, folder: str) -> bytes:
         for table, kind in _tables_in(folder).items()
         for row in getattr(usage, table)
     ]
-    head = msgspec.structs.asdict(_Head(FORMAT, usage.day, usage.timezone, usage.site, len(rows)))
+    head = msgspec.structs.asdict(FileHead(FORMAT, usage.day, usage.timezone, usage.site, len(rows)))
     # The hook is for numpy's numbers.
     return msgspec.json.Encoder(enc_hook=float).encode_lines(head | row for row in rows)
 
@@ -94,18 +92,8 @@ def _with_details(usage: DayUsage, root: Path, folder: str) -> DayUsage:
     path = day.rows_in(folder)
     if not (root / path).exists():
         return usage
-    decoders = {table: msgspec.json.Decoder(kind) for table, kind in _tables_in(folder).items()}
-    tables: defaultdict[str, Any] = defaultdict(list)
-    table_of = msgspec.json.Decoder(AnyRow).decode
     with lines_of(root / path, path) as lines:
-        head = msgspec.json.decode(lines[0], type=_Head)
-        if head.file_rows != len(lines):
-            raise ValueError(f"it has {len(lines)} of its {head.file_rows} rows")
-        if Day(head.day, head.site) != day:
-            raise ValueError("its rows are of another day or site")
-        for line in lines:
-            if (table := table_of(line).table) in decoders:  # a later release may have more
-                tables[table].append(decoders[table].decode(line))
+        tables = decode_tables(lines, day, _tables_in(folder))
         if "workloads" in tables and not _add_up(tables["workloads"], usage.owners):
             raise ValueError("its workloads do not add up to the day's owners")
     return msgspec.structs.replace(usage, **tables)

@@ -9,7 +9,7 @@ from gputally.archive.closing import Closer
 from gputally.archive.compare import has_grown, has_same_gpus, may_be_same_fleet, same_fleet
 from gputally.archive.day import DayMaker, answers, is_complete
 from gputally.archive.due import DueDays, last_finished
-from gputally.archive.layout import Day, archived, days_on_disk, lone_files
+from gputally.archive.layout import Day, archived, dates_of, days_on_disk, lone_files
 from gputally.archive.push import PushPlan, hub_card, push, refuse_public
 from gputally.archive.restore import fetch
 from gputally.archive.sharing import days_to_rename, differs, hub_usage, is_ours, take_new_name
@@ -123,7 +123,7 @@ class _Export:
             self._failures.append(failure)
 
     def _own(self, days: set[Day]) -> set[datetime.date]:
-        return {day.date for day in days if day.site == self._store.site}
+        return dates_of(days, self._store.site)
 
     def _close_months(self) -> None:
         """Close the months that are due. Not after a failure, which may have left one without some days."""
@@ -309,10 +309,7 @@ class _Export:
         return None
 
     def _hubs_copy(self, day: Day) -> DayUsage | None:
-        """The Hub's copy of a day, if it differs from the disk's.
-
-        A failure is noted, and the export goes on.
-        """
+        """The Hub's copy of a day, if it differs from the disk's. A failure is only noted."""
         if self._hub and self._listing and differs(self._store, self._listing, day):
             with self._without_hub_on_failure():
                 return hub_usage(self._store, self._hub, self._listing, day)

@@ -42,7 +42,7 @@ class Day(NamedTuple):
 
     @property
     def snapshot(self) -> str:
-        return self._path("snapshots", "", "jsonl")
+        return self.rows_in("snapshots")
 
     def report(self, extension: str) -> str:
         return self._path("reports", "gpu-usage-", extension)
@@ -94,6 +94,10 @@ def days_on_disk(root: Path) -> set[Day]:
     return archived(str(path.relative_to(root)) for path in root.glob("usage/*/*.jsonl"))
 
 
+def dates_of(days: Iterable[Day], site: str) -> set[datetime.date]:
+    """The dates of one site among these days."""
+    return {day.date for day in days if day.site == site}
+
+
 def dates_on_disk(root: Path, site: str) -> set[datetime.date]:
-    """The dates that one site has archived."""
-    return {day.date for day in days_on_disk(root) if day.site == site}
+    return dates_of(days_on_disk(root), site)

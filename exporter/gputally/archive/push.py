@@ -11,7 +11,16 @@ from pathlib import Path
 from gputally.archive.card import ArchiveCard
 from gputally.archive.compare import has_grown
 from gputally.archive.detail_rows import read_day
-from gputally.archive.layout import CARD, Day, days_on_disk, is_detail, is_lone, lone_files, with_site
+from gputally.archive.layout import (
+    CARD,
+    Day,
+    dates_of,
+    days_on_disk,
+    is_detail,
+    is_lone,
+    lone_files,
+    with_site,
+)
 from gputally.archive.sharing import differs, hub_usage, is_ours, name_taken, take_new_name
 from gputally.archive.store import Say, Store, checksum, opened, read_card, short_checksum
 from gputally.archive.usage_rows import Damaged
@@ -101,7 +110,7 @@ def _record(store: Store, plan: "PushPlan") -> None:
         for day, paths in plan.days.items()
         if day.site == store.site and day.usage in paths
     }
-    journal.unpushed = {day.date for day in plan.held_back if day.site == store.site}
+    journal.unpushed = dates_of(plan.held_back, store.site)
     journal.replace &= {day.usage for day in plan.held_back}
     journal.grown &= journal.unpushed
     store.save_journal()

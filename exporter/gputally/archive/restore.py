@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from gputally.archive.compare import same_fleet
-from gputally.archive.layout import CARD, Day, day_of, is_lone
+from gputally.archive.layout import CARD, Day, dates_of, day_of, is_lone
 from gputally.archive.push import hub_card, require_repo
 from gputally.archive.sharing import hub_usage, made_here, name_taken
 from gputally.archive.store import Say, Store, checksum, opened
@@ -25,7 +25,7 @@ def restore(config: ArchiveConfig, say: Say, *, force: bool) -> None:
             )
         card = hub_card(store, hub, listing)
         wanted, differing, taken = _choose(store, hub, listing, force=force)
-        restored = {day.date for path in wanted if (day := day_of(path)) and day.site == store.site}
+        restored = dates_of(filter(None, map(day_of, wanted)), store.site)
         store.journal.restored |= {date for date in restored if Day(date, store.site).usage in wanted}
         store.save_journal()
         fetch(store, hub, listing, wanted)

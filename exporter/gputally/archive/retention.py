@@ -40,8 +40,7 @@ class LongPeriod:
         self._period, self._step, self._source, self._selector = period, step, source, selector
         self._site = config.archive.site or ""
         dates = {date for date, _ in period.days()}
-        self._held = dates_on_disk(config.archive.directory, self._site)
-        self._held &= dates
+        self._held = dates_on_disk(config.archive.directory, self._site) & dates
         self._exported_from = (
             _server_exported(config, client.address, source, selector) if self._held else None
         )
@@ -121,7 +120,10 @@ class LongPeriod:
             raise
 
     def _first_live_moment(self) -> float:
-        """Where to start querying, so as to skip the days that only the archive has."""
+        """Where to start querying, so as to skip the days that only the archive has.
+
+        Without an archive none is skipped: a day with no GPU data may still show that none was expected.
+        """
         period = self._period
         if not self._exported_from or len(self._held) < 2:
             return period.start

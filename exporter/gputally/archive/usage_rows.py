@@ -1,7 +1,8 @@
 """The usage file: a day's tables as JSON lines. Columns may be added, and never renamed or removed."""
 
 import datetime
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_type_hints
@@ -42,18 +43,27 @@ class Damaged(Failure):
     """A usage file cannot be read. The fix depends on the command, so the caller gives it."""
 
 
-class Version(msgspec.Struct):
+class _Version(msgspec.Struct):
     format: int
 
 
-class _FirstRow(Version):
+class FileHead(_Version):
+    """What the first row of each file says about it. In the details, every row starts so."""
+
+    day: datetime.date
+    timezone: str
+    site: str
+    file_rows: int  # so that a file cut at the end of a line does not pass for a smaller day
+
+
+class _FirstRow(_Version):
     """What holds for the whole day. Only `_HEAD` is repeated on the other rows."""
 
     day: datetime.date
     timezone: str
     site: str
     source: str
-    file_rows: int  # so that a file cut at the end of a line does not pass for a smaller day
+    file_rows: int
     warnings: str = ""
     expected_gpu_hours: _Amount | None = None
     # These are JSON text, so that files with different hosts and sources load as one table.
@@ -81,9 +91,6 @@ class _TimelineRow(msgspec.Struct, gc=False):
 
 
 _TABLES = {name: table.row for name, table in TABLES.items() if table.folder == USAGE_FOLDER}
-_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
-    table: msgspec.json.Decoder(kind) for table, kind in (_TABLES | {"timeline": _TimelineRow}).items()
-}
 _AMOUNTS = msgspec.json.Decoder(dict[str, _Amount])
 
 
@@ -92,7 +99,7 @@ def card_types(*parts: dict[str, Any]) -> dict[str, str]:
     return {name: _DTYPES[next(iter(get_args(kind)), kind)] for part in parts for name, kind in part.items()}
 
 
-# A row holds those of its own table.
+# Every column of the file. A row has only those of its own table.
 COLUMNS = card_types(
     get_type_hints(_FirstRow),
     get_type_hints(AnyRow),
@@ -133,7 +140,7 @@ def read_usage(path: Path, day: Day) -> DayUsage:
 
 @contextmanager
 def lines_of(path: Path, name: str) -> Iterator[list[bytes]]:
-    """A file of rows in a format that we know. Whatever fails in reading them becomes Damaged."""
+    """Yield a file's lines, if we know its format. Whatever fails in reading them becomes Damaged."""
     try:
         with path.open("rb") as file:
             if path.stat().st_size > MAX_USAGE_BYTES:
@@ -141,11 +148,26 @@ def lines_of(path: Path, name: str) -> Iterator[list[bytes]]:
             lines = [line for line in file if not line.isspace()]
         if not lines:
             raise ValueError("it is empty")
-        if (version := msgspec.json.decode(lines[0], type=Version).format) > FORMAT:
+        if (version := msgspec.json.decode(lines[0], type=_Version).format) > FORMAT:
             raise newer_format(path, version)
         yield lines
     except (OSError, ValueError, RecursionError) as error:
         raise Damaged(f"{name} is damaged ({reason(error)[:200]})") from None
+
+
+def decode_tables(lines: list[bytes], day: Day, kinds: Mapping[str, Any]) -> dict[str, Any]:
+    """The rows of each table that a file has, given their types. Raises ValueError if it is not that day."""
+    head = msgspec.json.decode(lines[0], type=FileHead)
+    if head.file_rows != len(lines):
+        raise ValueError(f"it has {len(lines)} of its {head.file_rows} rows")
+    if Day(head.day, head.site) != day:
+        raise ValueError("its rows are of another day or site")
+    decoders = {table: msgspec.json.Decoder(kind) for table, kind in kinds.items()}
+    table_of, tables = msgspec.json.Decoder(AnyRow).decode, defaultdict(list)
+    for line in lines:
+        if (table := table_of(line).table) in decoders:  # a later release may have more
+            tables[table].append(decoders[table].decode(line))
+    return tables
 
 
 def observed_hours(usage: DayUsage) -> float:
@@ -156,9 +178,8 @@ def _rows(usage: DayUsage) -> Iterator[tuple[str, dict[str, Any]]]:
     for table in _TABLES:
         for row in getattr(usage, table):
             yield table, _archived(row) | _remainders(row)
-    for piece in usage.timeline or [
-        Slice(start=usage.start, seconds=usage.end - usage.start, covered_seconds=0)
-    ]:
+    uncovered = Slice(start=usage.start, seconds=usage.end - usage.start, covered_seconds=0)
+    for piece in usage.timeline or [uncovered]:
         amounts = (
             piece.observed_gpu_seconds,
             piece.allocated_gpu_seconds,
@@ -187,16 +208,8 @@ def _remainders(row: Hours) -> dict[str, float | None]:
 
 def _decode(lines: list[bytes], day: Day) -> DayUsage:
     first = msgspec.json.decode(lines[0], type=_FirstRow)
-    if first.file_rows != len(lines):
-        raise ValueError(f"it has {len(lines)} of its {first.file_rows} rows")
-    if Day(first.day, first.site) != day:
-        raise ValueError("its rows are of another day or site")
-    tables: dict[str, Any] = {table: [] for table in _DECODERS}
-    table_of = msgspec.json.Decoder(AnyRow).decode
-    for line in lines:
-        if (table := table_of(line).table) in tables:  # a later release may have more
-            tables[table].append(_DECODERS[table].decode(line))
-    timeline = [_slice(row) for row in tables.pop("timeline")]
+    tables = decode_tables(lines, day, _TABLES | {"timeline": _TimelineRow})
+    timeline = [_slice(row) for row in tables.pop("timeline", ())]
     if not timeline:
         raise ValueError("it has no timeline")
     return DayUsage(

@@ -43,10 +43,7 @@ def listing(repo: str, folder: str) -> Listing | None:
 
 
 def create(repo: str) -> None:
-    """Create the repo, private.
-
-    If another site has just done so this is a 409, and the retry finds the repo.
-    """
+    """Create the repo, private. If another site has just done so, the retry after the 409 finds it."""
     HfApi().create_repo(repo, repo_type="dataset", private=True)
 
 
