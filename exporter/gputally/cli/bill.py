@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from gputally.cli import period as options
 from gputally.cli.options import config_option, examples
+from gputally.cli.period import flag_settings, output_option, period_options
+from gputally.cli.usage_flags import UsageFlags, live_reader, refuse_server_flags, usage_options
 from gputally.query.asked import PERIOD_FLAGS, Asked, ask
 
 if TYPE_CHECKING:
@@ -26,23 +27,10 @@ if TYPE_CHECKING:
     ),
 )
 @config_option
-@options.period_options(None, monthly=True)
-@options.team_option
-@options.owner_option
-@options.source_option
-@options.selector_option
-@options.from_archive_option
-@options.output_option("xlsx, html, csv, json, or NAME.focus.csv for FOCUS 1.2")
-def command(
-    config_file: Path | None,
-    team: str | None,
-    owner: str | None,
-    source: str | None,
-    selector: str | None,
-    from_archive: bool,
-    outputs: list[Path],
-    **flags: Unpack[options.PeriodFlags],
-) -> None:
+@period_options(None, monthly=True)
+@usage_options
+@output_option("xlsx, html, csv, json, or NAME.focus.csv for FOCUS 1.2")
+def command(config_file: Path | None, outputs: list[Path], **flags: Unpack[UsageFlags]) -> None:
     """Work out what each team owes, in lines of quantity times price."""
     from gputally.config.load import load_config
     from gputally.reports import terminal
@@ -50,22 +38,18 @@ def command(
     from gputally.reports.bill.terminal import print_bill
     from gputally.reports.narrow import Scope
 
-    if from_archive:
-        options.refuse_server_flags(flags, source, selector)
-    settings = options.flag_settings(flags)
+    refuse_server_flags(flags)
+    settings = flag_settings(flags)
     config = load_config(config_file, settings)
     if all(flags.get(name) is None for name in PERIOD_FLAGS):
         flags["month"] = "last"
     asked = ask(flags, config.report.timezone, time.time())
     check_bill_outputs(outputs)
-    if from_archive:
-        bill = _from_archive(config, asked, Scope(team, owner))
+    scope = Scope(flags["team"], flags["owner"])
+    if flags["from_archive"]:
+        bill = _from_archive(config, asked, scope)
     else:
-        from gputally.archive.live import Live
-
-        settings.pop("prometheus.url", None)
-        live = Live(config, load_config(config_file, settings), source or "auto", selector or "")
-        bill = live.bill(asked, Scope(team, owner))
+        bill = live_reader(config, config_file, settings, flags).bill(asked, scope)
     write_bill(bill, *outputs)
     console = terminal.stdout_console()
     print_bill(bill, console)

@@ -48,7 +48,7 @@ def command(
     from gputally.common.errors import Failure, UsageFailure
     from gputally.common.files import can_write_in
     from gputally.common.findings import Level
-    from gputally.common.text import printable
+    from gputally.common.text import counted, printable
     from gputally.config.load import find_file, load_config
     from gputally.stack.checks import run_checks
 
@@ -74,6 +74,4 @@ def command(
         if finding.fix:
             click.echo(f"{'':8}-> {printable(finding.fix)}")
     if failed:
-        raise Failure(
-            f"{failed} {'check' if failed == 1 else 'checks'} failed", "see the fixes above, marked ->"
-        )
+        raise Failure(f"{counted(failed, 'check')} failed", "see the fixes above, marked ->")

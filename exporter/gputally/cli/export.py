@@ -3,13 +3,13 @@ from pathlib import Path
 
 import click
 
-from gputally.cli.options import config_option, examples
+from gputally.cli.options import config_option, examples, prometheus_option, warn
 from gputally.common.errors import Failure, UsageFailure
 
 
 @click.command("export", epilog=examples("gputally export", "gputally export --date 2026-11-03 --force"))
 @config_option
-@click.option("--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]")
+@prometheus_option
 @click.option("--date", metavar="DAY", help="Only this day, such as 2026-11-03 or yesterday.")
 @click.option("--month", metavar="MONTH", help="Only close this month's bill, such as 2026-11 or last.")
 @click.option("--force", is_flag=True, help="Write an archived day or a closed bill again, on the Hub too.")
@@ -41,8 +41,7 @@ def command(
     first = None if month is None else read("--month", parse_month, month, today)[0]
     request = ExportRequest(now=now, date=day, month=first, force=force, dry_run=dry_run)
     try:
-        for warning in export(config, request, click.echo):
-            click.echo(f"Warning: {warning}", err=True)
+        warn(export(config, request, click.echo))
     except Failure:
         try:  # a day that is on disk is news, though the Hub refuses it
             send_summaries(config, now, click.echo, exported=False, dry_run=dry_run)

@@ -5,7 +5,7 @@ from typing import Unpack
 
 import click
 
-from gputally.cli.options import config_option, examples
+from gputally.cli.options import config_option, examples, warn
 from gputally.cli.period import PeriodFlags, flag_settings, output_option, period_options, selector_option
 from gputally.common.errors import Failure
 from gputally.common.values import quoted
@@ -82,8 +82,7 @@ def command(
 
     if as_json:
         click.echo(json.dumps(reply(history, notice)))
-        for warning in history.warnings:
-            click.echo(f"Warning: {printable(warning)}", err=True)
+        warn(history.warnings)
     else:
         from gputally.history.view import print_history
         from gputally.reports import terminal

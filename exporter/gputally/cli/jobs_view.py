@@ -189,10 +189,6 @@ def _span(seconds: float | None) -> str:
     if seconds is None or not seconds < 1e9:
         return _UNKNOWN
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}h{minutes % 60:02}m"
-        if minutes >= 60
-        else f"{minutes}m{rest:02}s"
-        if minutes
-        else f"{rest}s"
-    )
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

@@ -1,10 +1,14 @@
 """Options and helpers that the commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+from gputally.common.text import printable
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 config_option = click.option(
     "--config",
@@ -12,6 +16,9 @@ config_option = click.option(
     type=click.Path(path_type=Path, readable=False),
     metavar="FILE",
     help="The configuration. [default: ~/.config/gputally/config.yml, else /etc/gputally/config.yml]",
+)
+prometheus_option = click.option(
+    "--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]"
 )
 
 
@@ -26,6 +33,22 @@ class ParsedValue(click.ParamType):  # type: ignore[type-arg]  # generic only in
             return self._parse(value) if isinstance(value, str) else value
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator. The help lists them in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
 
 
 def examples(*lines: str) -> str:

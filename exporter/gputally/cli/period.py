@@ -3,18 +3,14 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
-from gputally.cli.options import ParsedValue
-from gputally.common.errors import UsageFailure
+from gputally.cli.options import Command, ParsedValue, prometheus_option, together
 from gputally.query.asked import NamedPeriod
 from gputally.query.dates import parse_step
 from gputally.query.selectors import parse_selector
 from gputally.usage.sources import NAMES as SOURCE_NAMES
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 
 class PeriodFlags(NamedPeriod):
@@ -30,7 +26,7 @@ def period_options(step_help: str | None, *, monthly: bool = False) -> Callable[
     """
     of_day, of_month = ("", " [default: last]") if monthly else (" [default: yesterday]", "")
     options = [
-        click.option("--prometheus", metavar="URL", help="The server to read. [default: prometheus.url]"),
+        prometheus_option,
         click.option("--date", metavar="DAY", help=f"A day, such as 2026-11-03 or today.{of_day}"),
         click.option("--week", metavar="WEEK", help="Monday to Sunday, such as 2026-W48, this or last."),
         click.option("--month", metavar="MONTH", help=f"A month, such as 2026-11, this or last.{of_month}"),
@@ -43,13 +39,7 @@ def period_options(step_help: str | None, *, monthly: bool = False) -> Callable[
     ]
     if step_help:
         options.append(click.option("--step", type=ParsedValue("duration", parse_step), help=step_help))
-
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return together(*options)
 
 
 source_option = click.option(
@@ -62,21 +52,6 @@ selector_option = click.option(
     type=ParsedValue("matchers", parse_selector),
     help='Only series that match, as cluster="prod".',
 )
-
-
-team_option = click.option("--team", metavar="NAME", help="Only this team, with nothing of anyone else.")
-owner_option = click.option("--owner", metavar="NAME", help="Only this owner, with nothing of anyone else.")
-from_archive_option = click.option(
-    "--from-archive", is_flag=True, help="Read the archive's usage rows, with no Prometheus."
-)
-
-
-def refuse_server_flags(flags: PeriodFlags, source: str | None, selector: str | None) -> None:
-    """Raise UsageFailure for a flag that makes no sense beside --from-archive."""
-    if source or selector or flags["prometheus"]:
-        raise UsageFailure(
-            "--from-archive reads no server", "leave out --prometheus, --source and --selector"
-        )
 
 
 def flag_settings(flags: PeriodFlags) -> dict[str, tuple[str, str]]:

@@ -55,8 +55,5 @@ def sollol(
 
 
 def _ollama(node_id: str | None) -> list[str]:
-    """The node's Ollama as a backend.
-
-    It often runs as another user or in a container, hidden from discovery.
-    """
+    """The node's Ollama as a backend, since discovery misses one under another user or in a container."""
     return [f"http://127.0.0.1:{node_id.rpartition(':')[2]}"] if node_id else []

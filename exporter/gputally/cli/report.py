@@ -7,18 +7,8 @@ from typing import Unpack
 import click
 
 from gputally.cli.options import config_option, examples
-from gputally.cli.period import (
-    PeriodFlags,
-    flag_settings,
-    from_archive_option,
-    output_option,
-    owner_option,
-    period_options,
-    refuse_server_flags,
-    selector_option,
-    source_option,
-    team_option,
-)
+from gputally.cli.period import flag_settings, output_option, period_options
+from gputally.cli.usage_flags import UsageFlags, live_reader, refuse_server_flags, usage_options
 from gputally.query.asked import DEFAULT_STEP, ask
 
 
@@ -33,22 +23,9 @@ from gputally.query.asked import DEFAULT_STEP, ask
 )
 @config_option
 @period_options("The length of a timeline row. Totals do not depend on it. [default: 15m]")
-@team_option
-@owner_option
-@source_option
-@selector_option
-@from_archive_option
+@usage_options
 @output_option("xlsx, xls, csv, jsonl, json or html")
-def command(
-    config_file: Path | None,
-    team: str | None,
-    owner: str | None,
-    source: str | None,
-    selector: str | None,
-    from_archive: bool,
-    outputs: list[Path],
-    **flags: Unpack[PeriodFlags],
-) -> None:
+def command(config_file: Path | None, outputs: list[Path], **flags: Unpack[UsageFlags]) -> None:
     """Report allocated versus used GPUs: who held them, what they used, and what it cost."""
     from gputally.cli.runai_script import ScriptSettings
     from gputally.config.load import load_config
@@ -56,9 +33,8 @@ def command(
     from gputally.reports.narrow import Scope
     from gputally.reports.timeline import row_count
 
-    if from_archive:
-        refuse_server_flags(flags, source, selector)
-    script = ScriptSettings.found(outputs, unless=from_archive)
+    refuse_server_flags(flags)
+    script = ScriptSettings.found(outputs, unless=flags["from_archive"])
     overrides = {**script.overrides, **flag_settings(flags)}
     config = load_config(config_file, overrides, script.defaults)
     now, timezone = time.time(), config.report.timezone
@@ -66,16 +42,13 @@ def command(
     step = flags["step"] or script.step() or DEFAULT_STEP
     output.check_outputs(outputs, output.REPORT_FORMATS, rows=row_count(asked.period, step))
 
-    if from_archive:
+    scope = Scope(flags["team"], flags["owner"])
+    if flags["from_archive"]:
         from gputally.archive.read import report_from_archive
 
-        report = report_from_archive(config, asked.period, step, Scope(team, owner))
+        report = report_from_archive(config, asked.period, step, scope)
     else:
-        from gputally.archive.live import Live
-
-        overrides.pop("prometheus.url", None)
-        live = Live(config, load_config(config_file, overrides), source or "auto", selector or "")
-        report = live.report(asked, step, Scope(team, owner))
+        report = live_reader(config, config_file, overrides, flags).report(asked, step, scope)
     output.write_report(report, *outputs)
     console = terminal.stdout_console()
     terminal.print_report(report, console)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from gputally.cli.options import ParsedValue, config_option, examples
+from gputally.cli.options import ParsedValue, config_option, examples, warn
 from gputally.cli.period import (
     PeriodFlags,
     flag_settings,
@@ -114,8 +114,7 @@ def command(
             )
         output.write_table(kept, *outputs)
         empty = [f"The query {quoted(name)} found nothing." for name, _ in queries if name not in counts]
-        for warning in (*asked.warnings, *client.take_warnings(), *empty):
-            click.echo(f"Warning: {printable(warning)}", err=True)
+        warn([*asked.warnings, *client.take_warnings(), *empty])
     if kept.notice:
         click.echo(printable(kept.notice))
     apart = f"{format_duration(step)} apart"
@@ -126,7 +125,7 @@ def command(
 
 
 def _steps(given: int | None, period: "Period") -> list[int]:
-    """A new installation's few minutes of data can lie between two points of the default step."""
+    """The steps to try. A new installation's few minutes of data can fall between the default's points."""
     finer = [step for step in (60, 10) if period.seconds / step <= _MAX_FINER_POINTS]
     return [given] if given else [DEFAULT_STEP, *finer]
 

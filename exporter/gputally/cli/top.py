@@ -34,9 +34,7 @@ def command(addresses: tuple[str, ...], config_file: Path | None, once: bool, as
     if not any(box.up for box in boxes):
         first, others = boxes[0], f", and none of the other {len(boxes) - 1} can be read" * (len(boxes) > 1)
         raise Failure(f"The exporter at {first.name} {first.problems[0].text}{others}", first.problems[0].fix)
-    if as_json:
-        click.echo(
-            json.dumps({"boxes": msgspec.to_builtins(boxes)})
-        )  # in ASCII, so with no control character
+    if as_json:  # json.dumps writes ASCII, so no control character reaches the terminal
+        click.echo(json.dumps({"boxes": msgspec.to_builtins(boxes)}))
     else:
         console.print(summary(boxes), details(boxes, console.width))
