@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from gputally.collectors import Context
-from gputally.collectors.archive import create
+from gputally.collectors.archive import ArchiveCollector
 from gputally.common.export_journal import Journal
 from gputally.common.findings import Level
 from gputally.config import ArchiveConfig, Config
@@ -21,9 +21,7 @@ def status(tmp_path):
     def look(journal, failed=None):
         (tmp_path / ".export.json").write_bytes(msgspec.json.encode(journal))
         context = Context(Config(archive=ArchiveConfig(directory=tmp_path)), MetricStore(time.monotonic))
-        collector = create(context)
-        collector.failed_export = failed
-        [finding] = collector.collect()
+        [finding] = ArchiveCollector(context, lambda: failed).collect()
         return finding, context.store.gauges()[UP][()]
 
     return look

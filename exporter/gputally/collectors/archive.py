@@ -2,7 +2,7 @@
 
 import datetime
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from zoneinfo import ZoneInfo
 
 from gputally.collectors import Context
@@ -20,11 +20,13 @@ class ArchiveCollector:
     interval = 15.0
     deadline = 30.0
 
-    def __init__(self, context: Context) -> None:
-        self._store = context.store
+    def __init__(
+        self, context: Context, failed_export: Callable[[], FailedExport | None] = lambda: None
+    ) -> None:
+        """`failed_export` gives the last export that `up` ran, if it failed."""
+        self._store, self._failed_export = context.store, failed_export
         self._path = journal_path(context.config.archive)
         self._zone = ZoneInfo(context.config.report.timezone)
-        self.failed_export: FailedExport | None = None  # `up` sets it
 
     def collect(self) -> Sequence[Finding]:
         journal = Journal()
@@ -41,7 +43,7 @@ class ArchiveCollector:
             finding = Finding(Level.WARNING, "export", f"cannot read {self._path} ({reason(error)})", fix)
         if journal.succeeded is not None:
             finding = self._last_run(journal)
-        failed = self.failed_export
+        failed = self._failed_export()
         if failed and failed.started > (journal.last_success or 0) and not _tells_of(journal, failed):
             text = f"the last export to {self._path.parent} failed. {failed.error[:_MAX_TEXT]}"
             fix = "it is tried again within an hour, or run `gputally export`"

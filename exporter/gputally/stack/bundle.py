@@ -83,10 +83,8 @@ def _wheel(shipped: dict[str, bytes]) -> bytes:
     files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as wheel:
-        for name, data in files.items():
-            wheel.writestr(
-                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED
-            )  # undated, so the same each time
+        for name, data in files.items():  # undated, so that it is the same each time
+            wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return packed.getvalue()
 
 

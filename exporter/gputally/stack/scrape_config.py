@@ -56,8 +56,9 @@ def other_boxes(targets: Sequence[TargetConfig], own: Address) -> Iterator[Targe
     seen: dict[tuple[str, int | None, str], str] = {}
     for target in targets:
         parts = urlsplit(target.url)
-        places = [(ip, parts.port, parts.path) for ip in _resolved(parts.hostname or "")]
-        if is_this_box(target, own):
+        ips = _resolved(parts.hostname or "")
+        places = [(ip, parts.port, parts.path) for ip in ips]
+        if parts.port == own.port and _any_reaches_us(ips, own):
             log.info("up.targets: %s is this box, which is scraped already", target.address)
         elif parts.port not in _PROXY_PORTS and (same := next(filter(None, map(seen.get, places)), None)):
             log.warning("up.targets: %s is %s by another name, and is left out", target.address, same)
@@ -69,7 +70,7 @@ def other_boxes(targets: Sequence[TargetConfig], own: Address) -> Iterator[Targe
 def is_this_box(target: TargetConfig, own: Address) -> bool:
     """Whether a target is the exporter that listens on `own`."""
     parts = urlsplit(target.url)
-    return parts.port == own.port and any(_reaches_us(ip, own) for ip in _resolved(parts.hostname or ""))
+    return parts.port == own.port and _any_reaches_us(_resolved(parts.hostname or ""), own)
 
 
 def _resolved(host: str) -> set[str]:
@@ -79,9 +80,13 @@ def _resolved(host: str) -> set[str]:
         return set()
 
 
-def _reaches_us(ip: str, own: Address) -> bool:
-    if own.host not in ("", "0.0.0.0", "::"):
-        return ip in _resolved(own.host)
+def _any_reaches_us(ips: set[str], own: Address) -> bool:
+    if own.host in ("", "0.0.0.0", "::"):
+        return any(_is_local(ip, own.port) for ip in ips)
+    return bool(ips & _resolved(own.host))
+
+
+def _is_local(ip: str, port: int) -> bool:
     # Binding alone proves nothing where ip_nonlocal_bind is set, as for keepalived. So ask for a route from
     # the address to itself, which sends nothing. IPv6 routes from any bound address, so there we let it pick.
     family = socket.AF_INET6 if ":" in ip else socket.AF_INET
@@ -89,7 +94,7 @@ def _reaches_us(ip: str, own: Address) -> bool:
         with socket.socket(family, socket.SOCK_DGRAM) as probe:
             if family == socket.AF_INET:
                 probe.bind((ip, 0))
-            probe.connect((ip, own.port))
+            probe.connect((ip, port))
             return bool(probe.getsockname()[0] == ip)
     except OSError:
         return False
@@ -108,7 +113,7 @@ def _rules(folder: Path | None) -> list[Path]:
 
 
 def _scrape_job(target: TargetConfig) -> dict[str, object]:
-    """Each target is a job of its own, for its own password, and they all share one `job` label."""
+    """A target's scrape job. Each has its own, for its password, and all share one `job` label."""
     parts = urlsplit(target.url)
     return {
         "job_name": f"{JOB} {target.address}",
@@ -125,7 +130,7 @@ def _alertmanager(server: AlertmanagerConfig) -> dict[str, object]:
 
 
 def _connection(server: TargetConfig | AlertmanagerConfig) -> dict[str, Any]:
-    """Prometheus is given the secrets' files, and reads them itself."""
+    """The scheme, TLS and credentials for a server. Prometheus reads the secrets' files itself."""
 
     def readable(path: Path) -> str:
         if not os.access(path, os.R_OK) or path.is_dir():
@@ -133,7 +138,7 @@ def _connection(server: TargetConfig | AlertmanagerConfig) -> dict[str, Any]:
         return str(path)
 
     def secret(path: Path) -> str:
-        """Prometheus would send a byte-order mark, or UTF-16, as a part of it."""
+        """Check a secret's file, since Prometheus would send a byte-order mark or UTF-16 as it is."""
         if read_secret(Path(readable(path))).encode() != path.read_bytes().strip():
             raise UsageFailure(
                 f"Prometheus cannot use {path}, for {server.url}",

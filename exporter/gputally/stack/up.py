@@ -57,7 +57,7 @@ def run_up(
     export = DailyExport(config.report.timezone, WAIT_AFTER_MIDNIGHT, environment)
     with ExitStack() as stack:
         pages = stack.enter_context(closing(ReportPages(config, environment)))
-        extra = _own_collectors(in_use, local).items()
+        extra = _own_collectors(in_use, local, export).items()
         exporter = stack.enter_context(running_exporter(config, pages, collectors, extra))
         if local:
             own, token = stack.enter_context(_scrape_target(exporter))
@@ -71,20 +71,20 @@ def run_up(
             if local:
                 local.keep_running()
             export.tick(time.time())
-            if isinstance(archive := exporter.context.collectors.get("archive"), ArchiveCollector):
-                archive.failed_export = export.failed
             stop.wait(1)
 
 
-def _own_collectors(config: Config, local: LocalPrometheus | None) -> dict[str, Create]:
-    """The collectors that only `up` has. `config.prometheus` is the server in use.
+def _own_collectors(config: Config, local: LocalPrometheus | None, export: DailyExport) -> dict[str, Create]:
+    """The collectors that `up` adds, or puts in the place of `serve`'s.
 
-    `local` is that server if it is ours. They start before it does, so they wait for `local.started`.
+    `config.prometheus` is the server in use, and `local` is that server if it is ours. They start before it
+    does, so they wait for `local.started`.
     """
     return {
+        "archive": lambda context: ArchiveCollector(context, lambda: export.failed),
         "prometheus": lambda context: PrometheusHealth(config.prometheus, local),
         "alerts": lambda context: AlertsCollector(config, context.store, local),
-        "boxes": lambda context: BoxesCollector(config, lambda: not local or local.started),
+        "boxes": lambda context: BoxesCollector(config, local),
     }
 
 

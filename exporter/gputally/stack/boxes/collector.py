@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gputally.common.child_call import ChildCall
@@ -16,6 +16,7 @@ from gputally.series.exporter import COLLECTOR_UP
 from gputally.sources.polled import Polled
 from gputally.stack.boxes.messages import BoxesReply
 from gputally.stack.boxes.targets import down_finding, scrape_errors, target_states
+from gputally.stack.prometheus import LocalPrometheus
 from gputally.stack.scrape_config import JOB
 
 READ_SECONDS = 120.0  # the most that the child may take
@@ -45,10 +46,9 @@ class BoxesCollector:
 
     deadline = 120.0
 
-    def __init__(self, config: Config, ready: Callable[[], bool]) -> None:
-        """`config.prometheus` is the server in use, and `ready` says whether it has started."""
-        self._server, self._ready = config.prometheus, ready
-        self._ours = config.up.start_prometheus
+    def __init__(self, config: Config, local: LocalPrometheus | None) -> None:
+        """`config.prometheus` is the server in use, and `local` is that server if it is ours."""
+        self._server, self._local, self._ours = config.prometheus, local, bool(local)
         self._listed = {target.address for target in config.up.targets}
         self._alone = self._ours and not self._listed
         self._every = config.up.scrape_interval
@@ -65,7 +65,7 @@ class BoxesCollector:
         if self._alone:
             self.interval = RELEARN_SECONDS
             return [Finding(Level.ABSENT, "boxes", "this is the only one; up.targets adds more")]
-        if not self._ready():
+        if self._local and not self._local.started:
             return []
         self.interval = self._every
         if not self._ours and (self._failure or abs(time.time() - self._reply.at) > RELEARN_SECONDS):
@@ -92,7 +92,7 @@ class BoxesCollector:
         """The boxes as last read, at once. It starts another reading if one is due. Thread-safe."""
         if self._alone:
             return OtherBoxes()
-        if self._ready():
+        if not self._local or self._local.started:
             self._reader.latest()
         reply, states = self._reply, self._states
         fresh = abs(time.time() - reply.at) < FRESH_SECONDS + self._pause

@@ -70,9 +70,7 @@ class _History:
         self.simulation = Simulation(self.book, config, epoch=epoch, since=self._now)
 
     def scraped(self, times: range) -> Iterator[Points]:
-        """The samples of scrapes at these times, and of one step before them, which Prometheus ignores if it
-        has them already.
-        """
+        """The samples of scrapes at these times and one step before. Prometheus ignores any that it has."""
         times = range(times.start - times.step, times.stop, times.step)
         counted, shown = _Columns(), _Columns()
         for self._now in times:

@@ -37,7 +37,7 @@ def write(address: Address, series: Iterable[Points]) -> None:
 
 @cache
 def _sample_up_to_value(time: int) -> bytes:
-    """Protobuf takes fields in any order, and all series share their times."""
+    """A sample's bytes without its value. The time goes first, so that all series can share this part."""
     return _field(2, b"\x10" + _varint(time * 1000) + b"\x09" + bytes(8))[:-8]
 
 

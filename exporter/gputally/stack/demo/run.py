@@ -6,7 +6,7 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from pathlib import Path
 import yaml
 
 from gputally.archive.layout import CARD
-from gputally.collectors import Context, archive
+from gputally.collectors import Context
 from gputally.common.errors import Failure
 from gputally.common.files import LockBusy, exclusive, write_whole
 from gputally.common.findings import Finding, Level
@@ -132,7 +132,7 @@ class _SimulatedCollector:
         pass
 
 
-def _collectors(epoch: float, since: float) -> Iterator[tuple[str, Create]]:
+def _collectors(epoch: float, since: float) -> list[tuple[str, Create]]:
     made: list[Simulation] = []
 
     def create(name: str, context: Context) -> _SimulatedCollector:
@@ -140,5 +140,4 @@ def _collectors(epoch: float, since: float) -> Iterator[tuple[str, Create]]:
             made.append(Simulation(context.store, context.config, epoch=epoch, since=since))
         return _SimulatedCollector(name, made[0])
 
-    yield from ((name, partial(create, name)) for name in _PARTS)
-    yield "archive", archive.create
+    return [(name, partial(create, name)) for name in _PARTS]

@@ -43,7 +43,7 @@ class Simulation:
         self._step(since)
 
     def advance(self, until: float) -> None:
-        """The fleet has worked on while this machine slept, and waits while its clock is set back."""
+        """Simulate up to that time. It catches up after a sleep, and waits while the clock is set back."""
         while self.time < until:
             self._step(min(until, self.time + LONGEST_STEP))
 

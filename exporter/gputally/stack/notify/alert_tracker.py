@@ -11,7 +11,7 @@ import msgspec
 
 from gputally.stack.notify.alert_source import EXPORTER_DOWN, OUR_PREFIX, Alert, AlertReading
 
-MAX_ALERTS = 1000  # that are firing; as many more may have ended with that news still to be sent
+MAX_ALERTS = 1000  # firing ones, and as many again whose end is still to be told
 LONGEST_WINDOW = 600.0  # for this long after a box has died, a rule may still see its last samples
 SEVERITIES = ("critical", "warning", "info")
 

@@ -18,7 +18,7 @@ from gputally.common.textfile import as_gauges
 from gputally.config import Config
 from gputally.query.period import ONE_DAY
 from gputally.stack.notify.delivery import Parcel, deliver
-from gputally.stack.notify.destinations import Destination, destinations_of, register
+from gputally.stack.notify.destinations import Destinations, destinations_of, register
 from gputally.stack.notify.summary_maker import SummaryMaker
 from gputally.stack.notify.summary_periods import TOPICS, SummaryPeriod, latest_period, periods_after
 
@@ -32,10 +32,7 @@ def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_
     if not any(destinations):
         return
     if dry_run:
-        journal = read_notify_journal(path, NotifyJournal)
-        _Summaries(
-            config, journal, register(destinations, journal), now, say, exported=exported
-        ).say_what_is_due()
+        _Summaries(config, destinations, now, say, exported=exported).say_what_is_due()
         return
     busy = LockBusy("Another export is sending the summaries")
     with ExitStack() as stack:
@@ -44,10 +41,8 @@ def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_
         except LockBusy:  # no failure: whatever the other leaves stays owed, and goes at the next export
             say(f"{busy.cause}.")
             return
-        journal = read_notify_journal(path, NotifyJournal)
-        summaries = _Summaries(config, journal, register(destinations, journal), now, say, exported=exported)
         failures = [f"notify {entry}: {failure}" for entry, failure in destinations.broken.items()]
-        failures += summaries.send()
+        failures += _Summaries(config, destinations, now, say, exported=exported).send()
     for line in failures:
         say(line)
     if failures:
@@ -56,20 +51,15 @@ def send_summaries(config: Config, now: float, say: Say, *, exported: bool, dry_
 
 class _Summaries:
     def __init__(
-        self,
-        config: Config,
-        journal: NotifyJournal,
-        destinations: dict[str, Destination],
-        now: float,
-        say: Say,
-        *,
-        exported: bool,
+        self, config: Config, destinations: Destinations, now: float, say: Say, *, exported: bool
     ) -> None:
-        self._config, self._journal, self._destinations = config, journal, destinations
-        self._now, self._say, self._exported = now, say, exported
+        self._config, self._now, self._say, self._exported = config, now, say, exported
+        self._path = summaries_journal_path(config.archive)
+        self._journal = read_notify_journal(self._path, NotifyJournal)
+        self._destinations = register(destinations, self._journal)
         self._site = config.archive.site or ""
         self._dates = dates_on_disk(config.archive.directory, self._site)
-        self._owed = {key: list(self._owed_to(key)) for key in destinations}
+        self._owed = {key: list(self._owed_to(key)) for key in self._destinations}
         self._failures: list[str] = []
         self._failed: set[str] = set()
 
@@ -151,7 +141,7 @@ class _Summaries:
         status.backlog -= 1
 
     def _save(self) -> None:
-        self._journal.save(summaries_journal_path(self._config.archive))
+        self._journal.save(self._path)
 
     def _write_textfile(self) -> None:
         """Add the deliveries' series to the textfile, in which the export has just written its own."""

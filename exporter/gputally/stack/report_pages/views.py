@@ -1,4 +1,4 @@
-"""The pages round the reports: the choice of one, the wait for it, and why there is none."""
+"""The pages that go with the reports: the choice of one, the wait for it, and why there is none."""
 
 import datetime
 import functools

@@ -4,12 +4,10 @@ It asks for /status.json and never for /metrics. A scrape is saved, and uses up 
 once, which Prometheus needs in order to count that counter's first growth.
 """
 
-import datetime
 import socket
 import ssl
 import time
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
 
 import msgspec
 import requests
@@ -21,6 +19,7 @@ from gputally.config.report import ReportConfig
 from gputally.config.up import TargetConfig, parse_exporter_url
 from gputally.expose.status.view import BoxView, Problem, each_gpu_once
 from gputally.expose.web.config_file import read_web_settings
+from gputally.query.period import date_at
 from gputally.query.session import open_session
 from gputally.sources.polled import Polled
 from gputally.stack.scrape_config import is_this_box
@@ -102,7 +101,7 @@ class WatchedExporters:
 
 def _priced(box: BoxView, report: ReportConfig) -> BoxView:
     """Put the configured prices on a box's GPUs. As in a report, they win over the exporter's own."""
-    today = datetime.datetime.now(ZoneInfo(report.timezone)).date()
+    today = date_at(time.time(), report.timezone)
     for gpu in box.gpus:
         if (price := report.price_on_host(gpu.model, box.name, today)) is not None:
             gpu.price_per_hour, gpu.currency = price, report.currency
