@@ -29,13 +29,14 @@ groups:
           runbook: docs/runbook.md#gputallyworkloadholdsidlegpu
 
       # A target that showed GPUs, or ran gputally with none, as on a gateway. The alert's own series remembers that
-      # for as long as the target stays down.
+      # for as long as the target stays down. Only `gputally up` records the listed targets, for `up.targets`.
       - alert: GputallyExporterDown
         expr: |
           max by (cluster, job, instance) (up == 0) unless on (cluster, job, instance) up == 1
           and on (cluster, job, instance) (
             last_over_time(target:gputally_gpus:info[1h])
             or last_over_time(gputally_build_info[1h])
+            or target:gputally_listed:info
             or last_over_time(ALERTS{alertname="GputallyExporterDown", alertstate="firing"}[1d]))
         for: 10m
         labels:

@@ -70,3 +70,21 @@ tests:
               runbook: docs/runbook.md#gputallyexporterdown
       - {alertname: GputallyExporterDown, eval_time: 120m, exp_alerts: *gateway}
       - {alertname: GputallyExporterDown, eval_time: 124m}
+
+  - name: A target that has never answered fires only if `gputally up` lists it, whatever its job is called
+    interval: 4m
+    input_series:
+      - {series: 'up{job="gputally",instance="listed"}', values: 0x30 1}
+      - {series: 'target:gputally_listed:info{job="gputally",instance="listed"}', values: 1x31}
+      - {series: 'up{job="gputally",instance="discovered"}', values: 0x31}
+    alert_rule_test:
+      - {alertname: GputallyExporterDown, eval_time: 8m}
+      - alertname: GputallyExporterDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: gputally, instance: listed, severity: warning}
+            exp_annotations:
+              summary: An exporter is down.
+              description: The target listed of the job gputally cannot be scraped, so nothing is known of any GPUs or servers that it watches.
+              runbook: docs/runbook.md#gputallyexporterdown
+      - {alertname: GputallyExporterDown, eval_time: 124m}

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 JOB = "gputally"
 MAX_SCRAPE_SIZE = "64MB"
+_LISTED_TARGETS = Path(__file__).with_name("listed_targets.yml")
 _PROXY_PORTS = (None, 80, 443, 8080, 8443)  # a proxy may serve many boxes at one address, each by its name
 
 
@@ -39,10 +40,11 @@ def scrape_settings(
     }
     if token:
         job["authorization"] = {"credentials": token}
+    rules = [*_rules(config.rules_dir), *([_LISTED_TARGETS] if others else [])]
     return {
         "global": {"scrape_interval": interval, "scrape_timeout": interval, "evaluation_interval": interval},
         # The paths are globs to it, so they are escaped.
-        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(path)) for path in _rules(config.rules_dir)],
+        "rule_files": [re.sub(r"([][*?\\])", r"\\\1", str(path)) for path in rules],
         "scrape_configs": [job, *map(_scrape_job, others)],
         "alerting": {"alertmanagers": [_alertmanager(server) for server in config.alertmanager]},
     }

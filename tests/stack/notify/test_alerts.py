@@ -101,6 +101,20 @@ def test_each_change_is_told_once_through_restarts_a_dead_box_and_urls_that_refu
     assert SECRET not in status + user.scrapes[-1].text
 
 
+def test_a_listed_box_that_has_never_answered_is_told_of(user, webhook):
+    require("prometheus")
+    rules = user.home / "rules"
+    rules.mkdir()
+    (rules / "usage.yml").write_text((ROOT / "rules/alerts-usage.yml").read_text().replace("10m", "2s"))
+    with StandIn({}) as box:
+        user.configure(
+            up={"targets": [box.address], "rules_dir": rules},
+            notify=[{"urls": [webhook.url()], "send": ["alerts"]}],
+        )
+        user.start("up").wait_until(webhook.received, "the message")
+    assert webhook.titles() == [f"Firing: GputallyExporterDown on {box.address}"]
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """Somebody else's Prometheus, with an alert of their own."""
