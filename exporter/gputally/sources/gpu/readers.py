@@ -10,7 +10,10 @@ from gputally.sources.gpu.readings import GpuDevice, GpuReader
 
 
 class _WhenPresent:
-    """Imports a reader only once sysfs shows one of its cards. Its module must have `open_reader(config)`."""
+    """Imports a reader only once sysfs shows a PCI card with one of its `drivers`.
+
+    Its module must have `open_reader(config)`. A reader of any other card goes into READERS directly.
+    """
 
     name = "sysfs"
 

@@ -16,9 +16,9 @@ class GpuIdentity(msgspec.Struct, frozen=True, kw_only=True):
     """What identifies a card, and labels its series."""
 
     index: int  # in the vendor's own order
-    uuid: str  # stable across reboots; made from the PCI address where the card has none
+    uuid: str  # stable across reboots; `uuids.card_uuid` makes one where the driver gives none
     model: str
-    vendor: str  # nvidia, amd or intel
+    vendor: str  # in lower case, such as nvidia
     driver: str = ""  # its version
     pci_bus_id: str = ""
     minor: int | None = None  # of /dev/nvidiaN or /dev/dri/cardN

@@ -12,7 +12,10 @@ _UNSET_BOARD = "03000200-0400-0500-0006-000700080009"  # what many boards leave 
 
 
 def card_uuid(brand: str, serial: str, address: str, host: HostConfig) -> str:
-    """A uuid from the card's serial number, or else from this host and the card's PCI address."""
+    """A uuid from the card's serial number, or else from this host and the card's PCI address.
+
+    `plain_uuid` must know the brand, or the card counts twice beside an exporter that gives the bare serial.
+    """
     own = serial if serial.strip("0") else f"{_host_mark(host)}-{address}"
     return f"{brand.upper()}-{own}"
 
