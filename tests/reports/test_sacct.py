@@ -23,6 +23,8 @@ PLAIN = "JobIDRaw|User|Account\n77|alice|physics\n78|bob|physics\n"
         b"Account|JobID|User|JobIDRaw\nphysics|70_3|alice|77\nphysics|70_3.batch||77.batch\nphysics|78+0|bob|78\n",
         b'JobID|JobName|User|Account\n77|"a|b\xe9|alice|physics\n77.0|step||physics\n78|c|bob|physics\n',
         b"JobIDRaw|User|Account\n77|alice|before\n78|bob|physics\nUser|Account|JobIDRaw\nalice|physics|77\n",
+        # Ids saved as decimals. Only a job's row has a user, though a step's has the account.
+        b"JobIDRaw,User,Account\n77.0,alice,physics\n77.0,,physics\n78.00,bob,physics\n78.1,,physics\n",
     ],
 )
 def test_files_are_read_as_admins_save_them(data, tmp_path):

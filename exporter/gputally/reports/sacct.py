@@ -21,6 +21,7 @@ _DELIMITERS = "|\t;,"
 # sacct does not escape its delimiter in these.
 _FREE_TEXT = {"jobname", "comment", "admincomment", "constraints", "extra", "submitline", "workdir"}
 _JOB_ID = re.compile(r"([0-9]{1,18})([_+][\w\[\],%:-]+)?(\..*)?", re.ASCII)
+_DECIMAL_ID = re.compile(r"[0-9]+\.0+")
 
 
 class Job(NamedTuple):
@@ -111,7 +112,8 @@ class _Header:
         job_id, user, account = self._wanted(fields)
         if not (found := _JOB_ID.fullmatch(job_id)):
             raise ValueError(f"has {quoted(job_id)} where a job's id belongs")
-        if found[3]:
+        # A spreadsheet may save job 101 as `101.0`. That is also a step's id, but sacct gives a step no user.
+        if found[3] and not (user and _DECIMAL_ID.fullmatch(job_id)):
             return None
         if found[2]:
             raise ValueError(f"names the job {quoted(job_id)}, whose own id only the column JobIDRaw has")
