@@ -255,6 +255,32 @@ def test_the_terminal_shows_totals_owners_and_a_plot_with_names_as_text(report):
     assert "█" * 40 in text
 
 
+@pytest.mark.parametrize(
+    ("currency", "price", "cost", "number_format"),
+    [
+        ("JPY", 300.3, "7,207", "#,##0"),
+        ("clp", 300.3, "7,207", "#,##0"),
+        ("USD", 300.3, "7,207.20", "#,##0.00"),
+        ("KWD", 300.3, "7,207.200", "#,##0.000"),
+        ("JPY", 0.01, "0.24", "#,##0.00"),  # less than a yen is still not nothing
+    ],
+)
+def test_costs_are_shown_with_their_currencys_digits(tmp_path, currency, price, cost, number_format):
+    """One GPU is held and idle for 24 hours."""
+    report = report_of([Card("alice")], config={"prices": {"H100": price}, "currency": currency})
+    write_report(report, *(tmp_path / f"report.{name}" for name in ("html", "xlsx", "json")))
+    page, book = (tmp_path / "report.html").read_text(), openpyxl.load_workbook(tmp_path / "report.xlsx")
+    cells = (cell for sheet in book for row in sheet for cell in row)
+    costs = [cell for cell in cells if cell.value == pytest.approx(24 * price)]
+
+    for text in printed(report), page:
+        assert set(re.findall(r"7,207[.\d]*|\b0\.24\b", text)) == {cost}
+    assert f"<dd>{cost}</dd>" in page
+    assert {cell.number_format.partition("_")[0] for cell in costs} == {number_format}
+    assert (">300.30<" if price > 1 else ">0.01000<") in page
+    assert json.loads((tmp_path / "report.json").read_text())["totals"]["cost"] == pytest.approx(24 * price)
+
+
 def test_the_terminals_rows_show_unmeasured_time_so_that_they_add_up():
     config = {"prices": {"default": 1}, "teams": {"data": ("*",)}}
 

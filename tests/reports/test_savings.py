@@ -39,7 +39,7 @@ def workload(name="pod", allocated=24.0, used=0.0, dormant=0.0, unused=0.0, unme
     return WorkloadRow(workload=name, peak_memory_bytes=gib and gib * GIB, **fields, **columns)
 
 
-def report_with(rows, period=DAY, prices=PRICES, warnings=lambda day: []):
+def report_with(rows, period=DAY, prices=PRICES, warnings=lambda day: [], currency="USD"):
     """`rows` are each day's, or a function of the day's start."""
 
     def usage(day, part):
@@ -57,7 +57,8 @@ def report_with(rows, period=DAY, prices=PRICES, warnings=lambda day: []):
         tables = {"totals": totals, "owners": owners_of(own), "workloads": own, "warnings": warnings(day)}
         return DayUsage(day=day, timezone="UTC", start=part.start, end=part.end, source="dcgm", **tables)
 
-    return build_report((usage(*day) for day in period.days()), period, 86400, ReportConfig(prices=prices))
+    config = ReportConfig(prices=prices, currency=currency)
+    return build_report((usage(*day) for day in period.days()), period, 86400, config)
 
 
 def findings(report):
@@ -99,6 +100,15 @@ def test_without_prices_findings_rank_by_hours_and_none_is_oversized():
     unpriced = report_with(rows, prices={})
     assert findings(unpriced) == [("dormant", "cheap", 20, None), ("dormant", "dear", 10, None)]
     assert actions_of(unpriced, 5).title == "What to do: 30 GPU-hours could have been saved"
+
+
+@pytest.mark.parametrize("worth", ["41 JPY", "41.20 USD", "41.200 KWD"])
+def test_a_saving_has_its_currencys_digits_and_hours_with_no_price_keep_theirs(worth):
+    rows = [workload("dear", dormant=10.3), workload("unpriced", dormant=5.25, gpu_model="L4")]
+    actions = actions_of(report_with(rows, prices={"H100": 4.0}, currency=worth[-3:]), 5)
+
+    assert [action.worth for action in actions.listed] == [worth, "5.25 GPU-hours"]
+    assert actions.title == f"What to do: {worth} and 5.25 GPU-hours could have been saved"
 
 
 def test_small_findings_are_summed_in_a_line_with_the_hours_that_cannot_be_judged():

@@ -16,7 +16,7 @@ MODEL = {"pool": "chat", "engine": "vllm", "model": "qwen", "generated_tokens": 
 LOCAL = ModelRow(gpu_model=Card().model, allocated_gpu_hours=24, **MODEL)
 
 
-def report(*traffic, models=(LOCAL,), pool="chat"):
+def report(*traffic, models=(LOCAL,), pool="chat", currency="USD"):
     """Each day has a pool that costs 24, and its clients' seconds; or None, where no log was read."""
     period = days("2025-11-03", f"2025-11-{2 + len(traffic):02}")
     usage = list(days_of(period, [Card("llama")], models=models))
@@ -27,7 +27,7 @@ def report(*traffic, models=(LOCAL,), pool="chat"):
                 ClientRow(pool=pool, client=name, requests=1, seconds=seconds)
                 for name, seconds in clients.items()
             ]
-    return build_report(usage, period, 3600, ReportConfig(prices={"default": 1.0}))
+    return build_report(usage, period, 3600, ReportConfig(prices={"default": 1.0}, currency=currency))
 
 
 def costs(found):
@@ -45,6 +45,7 @@ def test_the_cost_of_days_whose_clients_are_unknown_goes_to_none_of_them():
     assert [warning[:52] for warning in found.warnings] == [
         "48.00 of the cost of the pool chat is in no client's"
     ]
+    assert report(None, None, {"a": 10}, currency="JPY").warnings[0].startswith("48 of the cost of the pool")
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gputally.common.known import known_sum
 from gputally.common.text import printable, shortened
 from gputally.reports.report import Report
-from gputally.reports.table import Kind, Row
+from gputally.reports.table import USUAL_PLACES, Kind, Row
 from gputally.reports.wording import cell_text, short_number
 
 MOST_ACTIONS = 5  # that a report opens with
@@ -46,11 +47,11 @@ def actions_of(report: Report, most: int) -> Actions | None:
         if rows
         else "No one workload has much to save"
     )
-    places = 0 if any(_amount(row) >= 100 for row in rows[:most]) else 2
+    largest = max(map(_amount, rows[:most]), default=0.0)
     listed = [
         Action(
             _amount(row),
-            places if _amount(row) >= 1 else 2,
+            _places(_amount(row), largest, USUAL_PLACES if row["saving"] is None else report.money_places),
             _HOURS if row["saving"] is None else printable(report.currency or ""),
             printable(row["advice"]),
             _whose(row),
@@ -64,6 +65,13 @@ def _amount(row: Row) -> float:
     return float(row["gpu_hours"] if row["saving"] is None else row["saving"])
 
 
+def _places(amount: float, largest: float, usual: int) -> int:
+    """An amount's decimals: none in a list that has a large one, unless it would then read as 0."""
+    if amount < 1:
+        return max(usual, USUAL_PLACES)
+    return 0 if largest >= 100 else usual
+
+
 def _whose(row: Row) -> str:
     names = {"owner": row["workload"] and row["owner"], "team": row["team"]}
     return printable(", ".join(f"{kind} {shortened(name, 60)}" for kind, name in names.items() if name))
@@ -71,8 +79,9 @@ def _whose(row: Row) -> str:
 
 def _worth(rows: Sequence[Row], report: Report) -> str:
     """`1,204 USD`, `37 GPU-hours` where they have no price, or both."""
-    savings = [row["saving"] for row in rows if row["saving"] is not None]
-    parts = [f"{sum(savings):,.{0 if sum(savings) >= 100 else 2}f} {report.currency}"] if savings else []
+    parts = []
+    if (saving := known_sum(row["saving"] for row in rows)) is not None:
+        parts.append(f"{saving:,.{_places(saving, saving, report.money_places)}f} {report.currency}")
     if hours := sum(row["gpu_hours"] for row in rows if row["saving"] is None):
         parts.append(f"{short_number(hours)} {_HOURS}")
     return " and ".join(parts)

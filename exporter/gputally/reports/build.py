@@ -12,6 +12,7 @@ from gputally.query.period import Period
 from gputally.reports import columns
 from gputally.reports.accounts import Accounts
 from gputally.reports.attribution import Attribution
+from gputally.reports.bill.money import Currency
 from gputally.reports.coverage import Coverage, covered
 from gputally.reports.day_warnings import DayWarnings
 from gputally.reports.fleet import Catalogue, Demand
@@ -257,7 +258,7 @@ class _Fold:
                 )
         yield from self._prices.warnings()
         yield from self._sums.warnings()
-        yield from self._traffic.warnings(priced=self._prices.in_use)
+        yield from self._traffic.warnings(Currency(self._prices.currency), priced=self._prices.in_use)
         yield from ratio_warnings(self._sums.rows("models"))
         if not self._scope:
             yield from (*self._attribution.warnings(), *self._warnings)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from gputally.query.period import Period
 from gputally.reports import columns
+from gputally.reports.bill.money import Currency
 from gputally.reports.heat_map import HeatMap
 from gputally.reports.narrow import EVERYONE, Scope
 from gputally.reports.table import Column, Kind, Row, Table
@@ -35,6 +36,11 @@ class Report:
     def other_sources(self) -> tuple[str, ...]:
         return tuple(self.sources)[1:]
 
+    @property
+    def money_places(self) -> int:
+        """The decimals of the currency's smallest unit, as in a bill."""
+        return Currency(self.currency or "").places
+
     def table(self, name: str) -> Table:
         declared = columns.TABLES[name]
         shown = tuple(map(self.with_currency, declared.columns))
@@ -58,4 +64,5 @@ class Report:
             return column
         if self.currency is None:
             return replace(column, optional=True)
-        return replace(column, title=f"{column.title} ({self.currency})")
+        least = self.money_places if column.kind is Kind.MONEY else column.least_places
+        return replace(column, title=f"{column.title} ({self.currency})", least_places=least)

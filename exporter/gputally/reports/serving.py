@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gputally.common.text import listed
-from gputally.reports.table import Row
+from gputally.reports.bill.money import Currency
+from gputally.reports.table import Kind, Row
 from gputally.reports.tally import ratio, tidy
+from gputally.reports.wording import decimals
 from gputally.series.http import AUXILIARY_ROUTES, OTHER_CLIENTS, OTHER_ROUTE
 from gputally.usage.latency import percentile
 from gputally.usage.tables import ClientRow, DayUsage, RouteRow
@@ -92,7 +94,7 @@ class Traffic:
                 "estimated_cost": ratio(costs[pool] * (sums.seconds or 0), seconds[pool]) if known else None,
             }
 
-    def warnings(self, *, priced: bool) -> Iterator[str]:
+    def warnings(self, currency: Currency, *, priced: bool) -> Iterator[str]:
         costs, left_out = self._pool_costs(watched=True), self._pool_costs(watched=False)
         seconds = self._pool_seconds()
         if priced and (pools := sorted(seconds.keys() - costs.keys())):
@@ -103,9 +105,10 @@ class Traffic:
         if pools := sorted(pool for pool, total in seconds.items() if pool in costs and not total):
             yield f"The clients of {listed(pools)} have no cost, since the log lacks $request_time: add it."
         for pool in sorted(seconds.keys() & left_out.keys()):
+            places = decimals(Kind.MONEY, [left_out[pool]], currency.places)
             yield (
-                f"{left_out[pool]:,.2f} of the cost of the pool {listed([pool])} is in no client's row, "
-                "since it is of days whose clients are unknown."
+                f"{left_out[pool]:,.{places}f} of the cost of the pool {listed([pool])} is in no client's "
+                "row, since it is of days whose clients are unknown."
             )
         if self._folded:
             yield (

@@ -1,12 +1,13 @@
 """The summary that the workbook, the page and the terminal all show."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from gputally.common.known import known_sum
 from gputally.reports.layers import LAYERS
 from gputally.reports.report import Report
-from gputally.reports.table import Column, Kind, Row, Table
+from gputally.reports.table import USUAL_PLACES, Column, Kind, Row, Table
 from gputally.reports.tally import ratio, tidy
 from gputally.reports.wording import cell_text, decimals, period_text, short_number
 from gputally.usage import tables
@@ -89,14 +90,12 @@ class KeyFigure(NamedTuple):
     value: float | None
     kind: Kind
     beside: "KeyFigure | None" = None  # a figure to compare it with
+    least_places: int = USUAL_PLACES
 
     @property
     def places(self) -> int:
-        return (
-            0
-            if self.kind is not Kind.RATIO and (self.value or 0) >= 10_000
-            else decimals(self.kind, [self.value])
-        )
+        is_large = self.kind is not Kind.RATIO and (self.value or 0) >= 10_000
+        return 0 if is_large else decimals(self.kind, [self.value], self.least_places)
 
     @property
     def text(self) -> str:
@@ -132,12 +131,13 @@ def _sources_text(report: Report) -> str:
 def key_figures(report: Report) -> list[KeyFigure]:
     """The five most important figures among those that are known."""
     totals, currency = report.totals, report.currency
-    fleet = None if (whole := _fleet_cost(totals)) is None else KeyFigure("Whole fleet", whole, Kind.MONEY)
+    money = partial(KeyFigure, kind=Kind.MONEY, least_places=report.money_places)
+    fleet = None if (whole := _fleet_cost(totals)) is None else money("Whole fleet", whole)
     figures = [
         KeyFigure("Allocated GPU-hours", totals["allocated_gpu_hours"], Kind.AMOUNT),
         KeyFigure("Use of allocation", totals["used_ratio"], Kind.RATIO),
-        KeyFigure(f"Cost of allocated time ({currency})", totals["cost"], Kind.MONEY, fleet),
-        KeyFigure(f"Idle cost ({currency})", totals["idle_cost"], Kind.MONEY),
+        money(f"Cost of allocated time ({currency})", totals["cost"], beside=fleet),
+        money(f"Idle cost ({currency})", totals["idle_cost"]),
     ]
     if totals["idle_cost"] is None:
         figures.append(KeyFigure("Used GPU-hours", totals["used_gpu_hours"], Kind.AMOUNT))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
+USUAL_PLACES = 2
+
 Row = Mapping[str, Any]
 """By column key. None is unknown."""
 
@@ -29,6 +31,7 @@ class Column:
     kind: Kind = Kind.TEXT
     optional: bool = False  # a sheet leaves it out when no row has it
     places: int | None = None  # its decimals, where they do not depend on the figures
+    least_places: int = USUAL_PLACES  # where they do: for a cost, those of its currency
     group: str = ""  # a page's heading over it and its neighbours
 
     @property

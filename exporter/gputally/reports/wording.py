@@ -9,7 +9,7 @@ from typing import Any
 
 from gputally.common.text import printable
 from gputally.query.period import ONE_DAY, Period
-from gputally.reports.table import Column, Kind, Row
+from gputally.reports.table import USUAL_PLACES, Column, Kind, Row
 
 MAX_DAY_RANGES = 8
 LEAST_HOURS_SHOWN = 0.005  # a warning would give fewer as 0.00
@@ -50,18 +50,20 @@ def notice_of(configured: str, clusters_and_gpu_models: Iterable[str]) -> str:
     return ". ".join(filter(None, (configured.rstrip("."), "Simulated data: not from real GPUs")))
 
 
-def decimals(kind: Kind, values: Iterable[float | None]) -> int:
-    """How many decimals a column needs, so that even half a minute's figures show."""
+def decimals(kind: Kind, values: Iterable[float | None], least: int = USUAL_PLACES) -> int:
+    """How many decimals a column needs: `least`, or more so that even half a minute's figures show."""
     if kind is Kind.COUNT:
         return 0
     if kind is Kind.RATIO:
         return 1
-    largest = max((abs(value) for value in values if value), default=1.0)
+    largest = max((abs(value) for value in values if value), default=0.0)
+    if not largest:
+        return least
     if kind is Kind.AMOUNT and largest >= 100:
         return 1
     if kind is Kind.PRICE and largest < 1:
         return min(3 - math.floor(math.log10(largest)), 6)
-    return min(max(2, 1 - math.floor(math.log10(largest))), 6)
+    return min(max(least, 1 - math.floor(math.log10(largest))), 6)
 
 
 def column_decimals(columns: Iterable[Column], rows: Sequence[Row]) -> dict[str, int]:
@@ -77,9 +79,11 @@ def column_decimals(columns: Iterable[Column], rows: Sequence[Row]) -> dict[str,
     numeric = [column for column in columns if column.numeric and column.key not in fixed]
     places = {
         shared: decimals(
-            kind, (row[column.key] for column in numeric if unit(column) == shared for row in rows)
+            column.kind,
+            (row[each.key] for each in numeric if unit(each) == shared for row in rows),
+            column.least_places,
         )
-        for shared, kind in {unit(column): column.kind for column in numeric}.items()
+        for shared, column in {unit(each): each for each in numeric}.items()
     }
     return {column.key: places[unit(column)] for column in numeric} | fixed
 
