@@ -1,5 +1,6 @@
 """Days of fleets on several exporters, and of our own counters through reboots, on both real servers."""
 
+import datetime
 from unittest import mock
 
 import numpy as np
@@ -10,6 +11,7 @@ from gputally.query.connection import Connection
 from gputally.query.period import Period
 from gputally.reports.build import build_report
 from gputally.usage.measure import measure
+from tests.archive.sites import Site
 from tests.rigs.cases import UTIL, allocatable, amd, card, pod, request, unfinished
 from tests.rigs.exporters import Scraped
 from tests.rigs.history import DAY, HOUR, Job, Node, scrapes, stored, utc
@@ -327,6 +329,17 @@ def test_a_selector_on_a_namespace_finds_it_under_its_exported_name(client):
         ("NVIDIA H100 80GB HBM3", pytest.approx(6))
     ]
     assert (usage.expected_gpu_hours, usage.warnings) == (pytest.approx(6), [])
+
+
+@pytest.mark.parametrize("source", ["auto", "dcgm"])
+def test_an_export_with_such_a_selector_archives_the_day(client, tmp_path, source):
+    selector = 'cluster="exported",namespace="nlp"'
+    site = Site(tmp_path, client.address, now=END + HOUR, source=source, selector=selector)
+
+    site.export()
+
+    day = datetime.date(2025, 3, 4)
+    assert site.report(day, day).totals["allocated_gpu_hours"] == pytest.approx(6)
 
 
 @pytest.mark.parametrize("cluster", ["autoscaled-own", "autoscaled-dcgm"])

@@ -21,8 +21,9 @@ from gputally.usage.sources import KUBERNETES
 from gputally.usage.tables import DayUsage, TotalRow, sort_tables
 
 DORMANT_AFTER = 1800.0
-_HOLDER_LABELS = {"namespace", "pod", "container"}
-_OTHER_HOLDER_LABELS = {*(f"exported_{name}" for name in _HOLDER_LABELS), "hpc_job", "job_id", "job_user"}
+_POD_LABELS = {"namespace", "pod", "container"}
+_SLURM_LABELS = {"hpc_job", "job_id", "job_user"}
+_HOLDER_LABELS = {*_POD_LABELS, *(f"exported_{name}" for name in _POD_LABELS), *_SLURM_LABELS}
 
 _NO_MODEL_WARNING = (
     "The selector leaves out the series that name the GPUs' model, so no model's own price applies:"
@@ -87,8 +88,8 @@ def _evidence(feed: Feed, adapter: Adapter, dormant_after: float) -> Evidence:
     if not feed.present(adapter.anchors(feed)) and not _names_holders(feed):
         return Evidence()
     evidence, conditions = adapter.adapt(feed), list(matchers(feed.selector))
-    if not (evidence.nodes or evidence.schedules) and any(one.name in _HOLDER_LABELS for one in conditions):
-        exported = (f"exported_{one}" if one.name in _HOLDER_LABELS else str(one) for one in conditions)
+    if not (evidence.nodes or evidence.schedules) and any(one.name in _POD_LABELS for one in conditions):
+        exported = (f"exported_{one}" if one.name in _POD_LABELS else str(one) for one in conditions)
         feed = feed.with_selector(",".join(exported))
         evidence = adapter.adapt(feed)
     mark_dormant(feed, [holding for node in evidence.nodes for holding in node.holdings], dormant_after)
@@ -96,7 +97,12 @@ def _evidence(feed: Feed, adapter: Adapter, dormant_after: float) -> Evidence:
 
 
 def _names_holders(feed: Feed) -> list[str]:
-    return sorted({one.name for one in matchers(feed.selector)} & (_HOLDER_LABELS | _OTHER_HOLDER_LABELS))
+    return sorted({one.name for one in matchers(feed.selector)} & _HOLDER_LABELS)
+
+
+def without_holders(selector: str) -> str:
+    """A selector for looking up whether a source is there, which its holders' labels would often hide."""
+    return ",".join(str(one) for one in matchers(selector) if one.name not in _HOLDER_LABELS)
 
 
 def merged(feed: Feed, found: Mapping[str, Evidence], nodes: list[Node], source: str, day: str) -> Fleet:

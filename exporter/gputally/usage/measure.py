@@ -14,7 +14,7 @@ from gputally.query.client import Client
 from gputally.query.period import Period
 from gputally.query.selectors import in_short_groups, parse_selector
 from gputally.usage import sources
-from gputally.usage.day import DORMANT_AFTER, fill_day
+from gputally.usage.day import DORMANT_AFTER, fill_day, without_holders
 from gputally.usage.expected import FORGET_AFTER_SECONDS, LOOK_BACK_SECONDS
 from gputally.usage.fetch import Fetcher, Index, any_samples, listed, selectors_of
 from gputally.usage.grid import DAY, Grid
@@ -101,7 +101,8 @@ def oldest_data(
     end = time.time() if before is None else before
     start = max(0.0, end - MAX_HISTORY_SECONDS)
     index = Index(listed(client, "__name__", [], (start, end)))
-    anchors = [one for own in _anchors(client, source, _checked(selector), index).values() for one in own]
+    selector = without_holders(_checked(selector))
+    anchors = [one for own in _anchors(client, source, selector, index).values() for one in own]
     for month in _spans(start, end, 30 * DAY):
         # Asking a month for its samples is cheap where it has none, and its days are where it has.
         likely = bool(index.names) and any(
@@ -118,7 +119,7 @@ def oldest_data(
 def signs_of_gpus(client: Client, source: str, selector: str, span: tuple[float, float]) -> list[str]:
     """The selectors of the series that show a source's GPUs, without those that the server does not list."""
     index = Index(listed(client, "__name__", [], span))
-    anchors = _anchors(client, source, _checked(selector), index)
+    anchors = _anchors(client, source, without_holders(_checked(selector)), index)
     return [one for name, own in anchors.items() if name in index.names or not index.names for one in own]
 
 
