@@ -27,7 +27,7 @@ from gputally.common.findings import Level
 from gputally.ledger.store import MetricStore
 from gputally.query.period import Period
 from gputally.series import archive as series
-from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, TotalRow, WorkloadRow
+from gputally.usage.tables import GpuRow, ModelRow, OwnerRow, RouteRow, TotalRow, WorkloadRow
 from tests.archive.sites import CARDS, FIXTURE, Site, march
 from tests.rigs.usage import Card, days_of
 
@@ -45,6 +45,15 @@ def site(tmp_path):
 def other_cards(site, path):
     """The rig gives every site the same UUIDs."""
     site.write(path, site.files[path].replace(b'"GPU-', b'"GPU-other-'))
+
+
+def test_a_gateways_archive_with_requests_and_no_gpu_gives_a_report(site):
+    def as_gateway(usage):
+        usage.requests = [RouteRow(pool="chat", route="/v1/completions", requests=70)]
+
+    site.fill(march(1), cards=[], edit=as_gateway)
+
+    assert [row["requests"] for row in site.report(march(1), march(1)).rows["requests"]] == [70]
 
 
 def test_the_first_releases_archive_opens_whole(tmp_path):

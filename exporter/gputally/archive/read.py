@@ -77,7 +77,7 @@ class ArchivedDays:
         """Each site's days, by date. Raises EmptyPeriod at its end if there was no data."""
         found = False
         for usage in self._days():
-            found = found or bool(usage.totals or usage.models)
+            found = found or usage.has_data
             yield usage
         if not found:
             cause = self.damage[0] if self.damage else f"{self._root} holds none of {day_ranges(self.dates)}"
