@@ -200,6 +200,7 @@ spec:
         and on (cluster, job, instance) (
           last_over_time(target:gputally_gpus:info[1h])
           or last_over_time(gputally_build_info[1h])
+          or target:gputally_listed:info
           or last_over_time(ALERTS{alertname="GputallyExporterDown", alertstate="firing"}[1d]))
       for: 10m
       labels:
