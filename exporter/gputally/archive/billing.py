@@ -9,7 +9,7 @@ from typing import Protocol
 from gputally.archive.closed_bills import ClosedBills, Owed
 from gputally.config import Config
 from gputally.query.period import Period
-from gputally.query.progress import shown
+from gputally.query.progress import shown_by_day
 from gputally.reports import build
 from gputally.reports.accounts import Accounts
 from gputally.reports.bill.build import BillMaker, NoPrices
@@ -48,7 +48,7 @@ def make_bill(
     """
     planned, accounts, reader = planned or period, Accounts(config.report.slurm_jobs), read(period)
     maker, savings = BillMaker(period, config.report, scope, accounts), None
-    days = shown(reader.days(), total=sum(1 for _ in period.days()), label="Reading days")
+    days = shown_by_day(reader.days(), period)
     if scope:
         savings = _savings(config, period, scope, accounts, _passed_through(maker, days))
     else:
@@ -111,8 +111,7 @@ def _bill_of(
 ) -> Bill | None:
     maker = BillMaker(period, config.report, scope, accounts)
     with suppress(build.EmptyPeriod, measure.NoData, NoPrices):
-        total = sum(1 for _ in period.days())
-        for day in shown(read(period).days(), total=total, label="Reading the previous period"):
+        for day in shown_by_day(read(period).days(), period, "Reading the previous period"):
             maker.add(day)
         return maker.bill()
     return None

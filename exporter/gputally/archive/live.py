@@ -10,7 +10,7 @@ from gputally.archive.retention import LongPeriod
 from gputally.config import Config
 from gputally.query.asked import DEFAULT_STEP, Asked
 from gputally.query.client import Client
-from gputally.query.progress import shown
+from gputally.query.progress import shown_by_day
 from gputally.query.selectors import parse_selector
 from gputally.reports.bill.model import Bill
 from gputally.reports.build import build_report
@@ -31,11 +31,7 @@ class Live(NamedTuple):
         period, settings = asked.period, self.config.report
         with Client(self.config.prometheus) as client:
             reader = LongPeriod(self.of_export, client, period, step, self.source, self.selector)
-            days = shown(
-                reader.days(scope.picker(settings) if scope else None),
-                total=sum(1 for _ in period.days()),
-                label="Reading days",
-            )
+            days = shown_by_day(reader.days(scope.picker(settings) if scope else None), period)
             warnings = itertools.chain(asked.warnings, reader.warnings())
             try:
                 report = build_report(

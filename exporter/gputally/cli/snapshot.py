@@ -131,10 +131,10 @@ def _steps(given: int | None, period: "Period") -> list[int]:
 
 
 def _records(client: "Client", period: "Period", step: int, source: str, selector: str) -> Iterator["Record"]:
-    from gputally.query.progress import shown
+    from gputally.query.progress import shown_by_day
     from gputally.usage.measure import NoData, measure
 
     days = measure(client, period, step=step, source=source, selector=selector, why=False, records=True)
     with suppress(NoData):  # a host with servers and no GPU still has tokens and requests
-        for usage in shown(days, total=sum(1 for _ in period.days()), label="Reading days"):
+        for usage in shown_by_day(days, period):
             yield from usage.records

@@ -136,7 +136,7 @@ def running_exporter(
 ) -> Iterator[ExporterApp]:
     """Run the exporter for the length of a `with` block.
 
-    `collectors` replaces those in the plugin table, and `extra` adds to them.
+    `collectors` replaces those in the plugin table, and `extra` adds more, or replaces one by its name.
     """
     busy = LockBusy(
         f"Another gputally is using {config.state_dir}", "stop it, or give this one another state_dir"

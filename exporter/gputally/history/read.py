@@ -16,7 +16,7 @@ from gputally.query.client import Client
 from gputally.query.progress import shown
 from gputally.query.replies import Labels, Series
 from gputally.query.selectors import one_of, string
-from gputally.series.http import AUXILIARY_ROUTES, OTHER_ROUTE
+from gputally.series.http import NO_INFERENCE_ROUTES
 from gputally.usage.grid import grouped
 from gputally.usage.latency import bound_of
 
@@ -26,7 +26,7 @@ _POOLS_NAMED = 30
 _TARGET = "cluster, instance"
 # An instance is in a pool while it has the pool's servers, or its log.
 _POOL_SERIES = ("gputally_pool_backends", "gputally_http_requests_total")
-_INFERENCE = one_of("route", (*AUXILIARY_ROUTES, OTHER_ROUTE)).replace("=~", "!~", 1)
+_INFERENCE = one_of("route", NO_INFERENCE_ROUTES).replace("=~", "!~", 1)
 
 
 class PoolHistory(NamedTuple):

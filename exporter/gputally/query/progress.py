@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from gputally.query.period import Period
+
 T = TypeVar("T")
 
 
@@ -15,3 +17,7 @@ def shown(items: Iterable[T], *, total: int, label: str) -> Iterator[T]:
     from rich.progress import track
 
     yield from track(items, label, total=total, console=Console(stderr=True), transient=True)
+
+
+def shown_by_day(days: Iterable[T], period: Period, label: str = "Reading days") -> Iterator[T]:
+    return shown(days, total=sum(1 for _ in period.days()), label=label)

@@ -10,12 +10,11 @@ from gputally.reports.bill.money import Currency
 from gputally.reports.table import Kind, Row
 from gputally.reports.tally import ratio, tidy
 from gputally.reports.wording import decimals
-from gputally.series.http import AUXILIARY_ROUTES, OTHER_CLIENTS, OTHER_ROUTE
+from gputally.series.http import NO_INFERENCE_ROUTES, OTHER_CLIENTS
 from gputally.usage.latency import percentile
 from gputally.usage.tables import ClientRow, DayUsage, RouteRow
 
 MAX_CLIENTS = 50_000
-_NO_INFERENCE = frozenset((*AUXILIARY_ROUTES, OTHER_ROUTE))
 
 
 @dataclass(slots=True)
@@ -56,7 +55,7 @@ class Traffic:
             self._logged.add((day.day, route.pool))
             if route.requests:
                 self._routes[route.pool, route.route].add(route)
-                if route.route not in _NO_INFERENCE:
+                if route.route not in NO_INFERENCE_ROUTES:
                     self._used.add((day.day, route.pool))
         for client in day.clients:
             self._named.add((day.day, client.pool))

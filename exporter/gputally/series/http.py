@@ -25,6 +25,7 @@ AUXILIARY_ROUTES = (
     *("/tokenize", "/detokenize", "/apply-template", "/models", "/props", "/slots"),
     *("/api/tags", "/api/ps", "/api/show", "/api/pull", "/api/version", "/info", "/", "/health", "/metrics"),
 )
+NO_INFERENCE_ROUTES = (*AUXILIARY_ROUTES, OTHER_ROUTE)
 
 NO_CLIENT = "unknown"
 OTHER_CLIENTS = "others"

@@ -4,13 +4,12 @@ import fnmatch
 import re
 from collections.abc import Sequence
 
-from gputally.series.http import AUXILIARY_ROUTES, INFERENCE_ROUTES, OTHER_ROUTE
+from gputally.series.http import AUXILIARY_ROUTES, INFERENCE_ROUTES, NO_INFERENCE_ROUTES, OTHER_ROUTE
 
 OTHER = OTHER_ROUTE
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
 _STATUSES = frozenset(map(str, range(100, 600)))
-_NO_INFERENCE = frozenset((*AUXILIARY_ROUTES, OTHER))
 
 
 def method_label(method: str) -> str:
@@ -22,7 +21,7 @@ def status_label(status: str) -> str:
 
 
 def is_inference(method: str, route: str) -> bool:
-    return method == "POST" and route not in _NO_INFERENCE
+    return method == "POST" and route not in NO_INFERENCE_ROUTES
 
 
 class Routes:

@@ -67,7 +67,7 @@ def _figures(report: Report) -> Iterator[str]:
 def _savings(report: Report) -> Iterable[str]:
     if not (actions := actions_of(report, TOP_SAVINGS)):
         return []
-    lines = [f"{one.worth}{f' ({one.whose})' if one.whose else ''}: {one.advice}" for one in actions.listed]
+    lines = [f"{one.worth}{one.aside}: {one.advice}" for one in actions.listed]
     return _listed(actions.title, lines, TOP_SAVINGS) or [f"{actions.title}."]
 
 
