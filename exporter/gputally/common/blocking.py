@@ -40,12 +40,8 @@ class BlockingCall(Generic[T]):
         self._function = function
         self._started_at: float | None = None
         self._outcome: CallOutcome[T] | None = None
-        self._finished = threading.Event()
-        self._finished.set()
-
-    @property
-    def running(self) -> bool:
-        return not self._finished.is_set()
+        self._held_while_running = threading.Lock()
+        self.running = False
 
     def start(self) -> bool:
         """Run it on another thread. Returns False instead if the last run's outcome has not been taken."""
@@ -55,7 +51,9 @@ class BlockingCall(Generic[T]):
 
     def wait(self, seconds: float) -> bool:
         """Wait until it is not running, for `seconds` at most. Returns whether it has finished."""
-        return self._finished.wait(max(0.0, seconds))
+        if self.running and self._held_while_running.acquire(timeout=max(0.0, seconds)):
+            self._held_while_running.release()
+        return not self.running
 
     def take(self) -> CallOutcome[T] | None:
         """The last run's outcome, once. None while it is running."""
@@ -71,8 +69,8 @@ class BlockingCall(Generic[T]):
     def _claim(self) -> bool:
         if self._started_at is not None:
             return False
-        self._started_at = time.monotonic()
-        self._finished.clear()
+        self._held_while_running.acquire()
+        self._started_at, self.running = time.monotonic(), True
         return True
 
     def _spawn(self) -> None:
@@ -89,8 +87,8 @@ class BlockingCall(Generic[T]):
             self._finish(CallOutcome(None, error, began, time.monotonic() - began))
 
     def _finish(self, outcome: CallOutcome[T]) -> None:
-        self._outcome = outcome
-        self._finished.set()
+        self._outcome, self.running = outcome, False
+        self._held_while_running.release()
 
 
 def wait_all(calls: Iterable[BlockingCall[Any]], seconds: float) -> None:

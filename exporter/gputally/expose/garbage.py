@@ -15,9 +15,13 @@ class GarbageCollection:
 
     interval = deadline = 60.0
 
+    def __init__(self) -> None:
+        self._frozen = False
+
     def collect(self) -> Sequence[Finding]:
-        if not gc.get_freeze_count():
+        if not self._frozen:
             gc.freeze()  # modules stay to the end, and would take nearly all of each collection's time
+            self._frozen = True
         gc.collect()
         return ()
 
