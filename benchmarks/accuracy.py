@@ -69,9 +69,9 @@ def trial(seed, unsupported):
 def main():
     trials = TRIALS * (10 if is_large(__doc__) else 1)
     print(f"Error in a day's used hours on bursts of 2-20 s, median and worst of {trials} days")
-    for name, (unsupported, must) in DRIVERS.items():
+    for name, (unsupported, limit) in DRIVERS.items():
         ours, gauge = zip(*(trial(seed, unsupported) for seed in range(trials)), strict=True)
-        print(f"  gputally, {name:28} {figures(ours)}  {verdict(max(ours), must=must, goal=0.1)}")
+        print(f"  gputally, {name:28} {figures(ours)}  {verdict(max(ours), limit=limit, target=0.1)}")
     print(f"  {f'a gauge every {GAUGE_SECONDS} s':38} {figures(gauge)}")
 
 

@@ -40,7 +40,9 @@ def main():
     print(
         f"status page {page:.1f} s, week's report {report:.1f} s ({cpu:.1f} CPU-s), archive {archive:.1f} s"
     )
-    print(f"  {report:.1f} s  {verdict(report, must=60, goal=20)}; then {memory:.0f} MiB with its Prometheus")
+    print(
+        f"  {report:.1f} s  {verdict(report, limit=60, target=20)}; then {memory:.0f} MiB with its Prometheus"
+    )
 
 
 if __name__ == "__main__":

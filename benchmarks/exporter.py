@@ -124,12 +124,12 @@ def main():
         print(f"  {'':16} {made:.1f} driver calls a second, {lists:.1f} of them process lists")
     ours, peer = results.values()
     cpu, _, scrape_time, made, lists = (a / b for a, b in zip(ours, peer, strict=True))
-    print(f"  calls   {made:.3f}x  {verdict(made, must=0.41, goal=0.25)}")
-    print(f"  lists   {lists:.3f}x  {verdict(lists, must=0.47, goal=0.25)}")
-    print(f"  CPU     {cpu:.3f}x  {verdict(cpu, must=0.25, goal=0.1)}")
-    print(f"  scrape  {scrape_time:.2f}x   {verdict(scrape_time, must=1, goal=0.5)}")
+    print(f"  calls   {made:.3f}x  {verdict(made, limit=0.41, target=0.25)}")
+    print(f"  lists   {lists:.3f}x  {verdict(lists, limit=0.47, target=0.25)}")
+    print(f"  CPU     {cpu:.3f}x  {verdict(cpu, limit=0.25, target=0.1)}")
+    print(f"  scrape  {scrape_time:.2f}x   {verdict(scrape_time, limit=1, target=0.5)}")
     if not large:  # with their costs, the peer's calls for 64 GPUs would take most of each second
-        print(f"  memory  {ours[1]:.1f} MiB  {verdict(ours[1], must=45, goal=35)}")
+        print(f"  memory  {ours[1]:.1f} MiB  {verdict(ours[1], limit=45, target=35)}")
         (cpu, *_), (peer_cpu, *_) = run(gpus, costs=True)[0].values()
         print(
             f"  CPU with the calls' costs  {cpu / peer_cpu:.3f}x  ({cpu:.2f}% and {peer_cpu:.2f}% of a core)"

@@ -13,12 +13,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.access_logs import FORMATS, write_logs
-from benchmarks.rig import cpu_seconds, is_large
+from benchmarks.rig import cpu_seconds, is_large, verdict
 from gputally.series.http import BUCKETS
 from tests.rigs.programs import require, wait_until
 from tests.rigs.user import User
 
-MUST, MUST_WITH_CLIENTS, GOAL = 5, 4, 10
+LIMIT, LIMIT_WITH_CLIENTS, TARGET = 5, 4, 10
 PIPE = "$time_iso8601|$request_method|$request_uri|$status|$remote_addr|$request_time"
 # A shared machine changes speed from second to second, which a short round feels most.
 ROUNDS, LARGE_ROUNDS = 11, 3
@@ -101,20 +101,19 @@ def main():
                 peer.append(through_mtail(log, truth))
                 for name, settings in CLIENTS[log_format].items():
                     with_clients[name].append(through_serve(folder, log, truth, count, **settings))
-            show(log_format, count, plain, peer, MUST)
+            show(log_format, count, plain, peer, LIMIT)
             for name, rounds in with_clients.items():
-                show(name, count, rounds, peer, MUST_WITH_CLIENTS)
+                show(name, count, rounds, peer, LIMIT_WITH_CLIENTS)
 
 
-def show(name, count, rounds, peer, must):
+def show(name, count, rounds, peer, limit):
     ours, memory = map(statistics.median, zip(*rounds, strict=True))
     ratios = sorted(theirs / own for (own, _), theirs in zip(rounds, peer, strict=True))
     ratio = statistics.median(ratios)
-    outcome = "goal met" if ratio >= GOAL else "must met" if ratio >= must else "MISSED"
     print(
         f"  {name:15} gputally {count / ours / 1000:5.0f} in {memory:.1f} MiB, "
         f"mtail {count / statistics.median(peer) / 1000:4.0f}: "
-        f"{ratio:4.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})  {outcome} (must {must}, goal {GOAL})"
+        f"{ratio:4.1f}x ({ratios[0]:.1f} to {ratios[-1]:.1f})  {verdict(ratio, limit=limit, target=TARGET)}"
     )
 
 

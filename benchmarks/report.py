@@ -131,14 +131,14 @@ def busy(gpus):
     report = median(one[1] for one in rounds)
     show("  report", report)
     show("  export", median(one[2] for one in rounds))
-    for name, ratios, must, goal in (
+    for name, ratios, limit, target in (
         ("the server's CPU", [cost.server / base for base, cost, _ in rounds], 10, 5),
         ("the server's and ours", [sum(cost[:2]) / base for base, cost, _ in rounds], 30, 15),
         ("the same for export", [sum(cost[:2]) / base for base, _, cost in rounds], 35, 15),
     ):
         ratio = statistics.median(ratios)
-        print(f"  {name}: {ratio:.1f}x, {verdict(ratio, must=must, goal=goal)}")
-    print(f"  peak memory: {verdict(report.peak_mib, must=500, goal=500)}", flush=True)
+        print(f"  {name}: {ratio:.1f}x, {verdict(ratio, limit=limit, target=target)}")
+    print(f"  peak memory: {verdict(report.peak_mib, limit=500, target=500)}", flush=True)
     return report.server + report.client
 
 
@@ -183,7 +183,7 @@ def main():
     usual = busy(200)
     if large:
         growth = busy(2000) / usual / 10
-        print(f"  time for each GPU, beside 200 GPUs: {growth:.2f}x, {verdict(growth, must=1, goal=1)}")
+        print(f"  time for each GPU, beside 200 GPUs: {growth:.2f}x, {verdict(growth, limit=1, target=1)}")
     nodes = 125 if large else 25
     always = [(START - HOUR, END + HOUR)] * nodes
     fixed = own(f"Our counters, {8 * nodes:,} GPUs", always)

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
+import operator
 import time
 
 import psutil
@@ -32,7 +33,10 @@ def resident_mib(pid):
     return sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / MIB
 
 
-def verdict(value, *, must, goal):
-    """For a figure where less is better."""
-    outcome = "target met" if value <= goal else "within the limit" if value <= must else "MISSED"
-    return f"{outcome} (limit {must:g}, target {goal:g})"
+def verdict(value, *, limit, target):
+    """Less is better, unless the target is above the limit."""
+    meets = operator.ge if target > limit else operator.le
+    outcome = (
+        "target met" if meets(value, target) else "within the limit" if meets(value, limit) else "MISSED"
+    )
+    return f"{outcome} (limit {limit:g}, target {target:g})"

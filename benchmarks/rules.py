@@ -85,7 +85,7 @@ def main():
         for source in SOURCES:
             ratio = statistics.median(np.divide(costs[source], costs["plain"]))
             spent = 1000 * statistics.median(costs[source])
-            print(f"{source}: {spent:.0f} ms, {ratio:.1f}x, {verdict(ratio, must=40, goal=10)}")
+            print(f"{source}: {spent:.0f} ms, {ratio:.1f}x, {verdict(ratio, limit=40, target=10)}")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def main():
             taken.append(time.perf_counter() - start)
     ours, bare = (1000 * statistics.median(taken) for taken in times)
     print(f"gputally --help {ours:.1f} ms, python -c pass {bare:.1f} ms")
-    print(f"  {ours / bare:.1f}x  {verdict(ours / bare, must=10, goal=5)}")
+    print(f"  {ours / bare:.1f}x  {verdict(ours / bare, limit=10, target=5)}")
 
 
 if __name__ == "__main__":
