@@ -245,7 +245,7 @@ def test_no_gpu_is_published_only_once_the_driver_has_listed_its_cards(locked):
         ('url: "redis://me:12?hunter@host"', "percent-encoded"),
         ('url: "http://host"', "not a Redis address"),
         ("url: host, node_id: stats", "not HOST:PORT"),
-        ("url: host, interval: 1ms", "from 100ms to 7d"),
+        ("url: host, interval: 1ms", "between 100ms and 7d"),
     ],
 )
 def test_a_wrong_setting_is_refused_without_its_password(tmp_path, setting, advice):
