@@ -60,6 +60,16 @@ def test_each_source_has_its_gpus_and_each_model_its_price(prometheus, now):
     ]
 
 
+def test_a_mean_that_happens_to_be_whole_is_still_called_one(tmp_path):
+    """One GPU for the whole hour, and two more for its second half."""
+    with HeadOnlyPrometheus(tmp_path) as server:
+        write(server, Node("old", gpus=1).series(scrapes(NOON - 2 * HOUR, NOON + HOUR, 60)))
+        joined = NOON - HOUR / 2
+        write(server, Node("new", gpus=2).series(scrapes(joined, NOON + HOUR, 60), began=joined))
+
+        assert found(server, NOON)[0] == "ok source gputally: shows 2 GPUs on average"
+
+
 def test_a_server_with_no_gpu_series_is_a_warning(prometheus):
     [line] = found(prometheus, NOON - 30 * DAY)
 

@@ -71,9 +71,9 @@ def _gpus(report: Report, gpu_hours: float | None) -> str:
     if gpu_hours is None or not hours:
         return "an unknown number of GPUs"
     count = f"{gpu_hours / hours:,.1f}".removesuffix(".0")
-    if "." in count:  # some came or went during the hour
-        return f"{count} GPUs on average"
-    return "1 GPU" if count == "1" else f"{count} GPUs"
+    seen = sum(model["gpus_seen"] or 0 for model in report.rows["gpu_models"])
+    some_came_or_went = "." in count or round((report.totals["observed_gpu_hours"] or 0) / hours, 1) < seen
+    return f"{count} {'GPU' if count == '1' else 'GPUs'}{' on average' if some_came_or_went else ''}"
 
 
 def _price(row: Row, report: Report, config: ReportConfig, matches: Matches) -> str:
