@@ -131,6 +131,18 @@ def test_a_years_large_amounts_fit_the_width_of_a_printed_page(tmp_path):
         assert all(words in visit.text for words in ("2025-01", "2025-12", "7,440,000.00"))
 
 
+def test_an_owners_name_of_usual_length_stands_on_one_line_of_a_wide_statement(tmp_path):
+    bill = bill_for([Card("notebookusers")], days("2025-12-22", "2025-12-29"), prices={"default": 2.5})
+    write_bill(bill, path := tmp_path / "bill.html")
+    lines = """cell => {
+        const text = document.createRange();
+        text.selectNodeContents(cell);
+        return text.getClientRects().length;
+    }"""
+    with Browser() as browser, browser.visit(path.as_uri()) as visit:
+        assert visit.page.locator(".statement td", has_text="notebookusers").evaluate(lines) == 1
+
+
 def test_a_teams_bill_holds_nothing_of_anyone_else(tmp_path):
     cards = [Card("alice"), Card("secret1", workload="secret2"), Card("secret3", model="secret4"), Card()]
     teams = {"ours": ("alice",), "secret5": ("secret1", "secret6")}
