@@ -38,6 +38,7 @@ def test_files_are_read_as_admins_save_them(data, tmp_path):
         (PLAIN[:-4], "line 3, has no line end, so it may be cut short"),
         (PLAIN[:-10], "line 3, is cut short, with 2 of its 3 columns"),
         (PLAIN.replace("\n", "|\n")[:-4], "line 3, lacks its last delimiter"),
+        (PLAIN.replace("77|", "7.7E+01|"), r"line 2, has '7.7E.01' where a job's id belongs"),
         ("", "is not a header"),
         ("77|alice|physics\n", "is not a header"),
         ("JobID      User    Account\n------ ------ ------\n77  alice  physics\n", "is not a header"),

@@ -20,7 +20,8 @@ _SAVE = "save it again with `sacct -a -X -P -o JobIDRaw,User,Account`"
 _DELIMITERS = "|\t;,"
 # sacct does not escape its delimiter in these.
 _FREE_TEXT = {"jobname", "comment", "admincomment", "constraints", "extra", "submitline", "workdir"}
-_JOB_ID = re.compile(r"([0-9]{1,18})([_+][\w\[\],%:-]+)?(\..*)?", re.ASCII)
+# An id that a spreadsheet saved as `1.2E+07` has lost digits, and must not pass for a step.
+_JOB_ID = re.compile(r"([0-9]{1,18})([_+][\w\[\],%:-]+)?(\.(?![0-9]+[Ee]).*)?", re.ASCII)
 _DECIMAL_ID = re.compile(r"[0-9]+\.0+")
 
 
