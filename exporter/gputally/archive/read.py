@@ -139,9 +139,11 @@ class ArchivedDays:
         return bool(cards) and any(cards <= uuids(usage) for usage in usages)
 
     def _each_gpu_once(self, usages: list[DayUsage]) -> list[DayUsage]:
+        if len(usages) < 2:
+            return usages
         kept: list[DayUsage] = []
         seen: dict[str, str] = {}  # site by GPU
-        for usage in sorted(usages, key=observed_hours, reverse=True) if len(usages) > 1 else usages:
+        for usage in sorted(usages, key=observed_hours, reverse=True):
             if twin := next((other for other in kept if has_same_gpus(usage, other)), None):
                 both = f"{_site(twin.site)} and {_site(usage.site)}"
                 self._doubts[f"On {{}}, {both} hold the same GPUs: only the first counts."].append(usage.day)
