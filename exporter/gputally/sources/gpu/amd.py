@@ -33,7 +33,7 @@ def open_reader(config: Config, clock: Callable[[], float] = time.monotonic) -> 
 
 
 class AmdCard(DrmCard):
-    vendor, brand = "amd", "AMD"
+    vendor, brand, uuid_prefix = "amd", "AMD", "AMD"
 
     def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
         super().__init__(pci, host, fallbacks)

@@ -19,7 +19,7 @@ from gputally.sources.gpu.pci import PciCard, is_asleep, list_cards
 from gputally.sources.gpu.readings import GpuIdentity, GpuReading
 from gputally.sources.gpu.tool_fallback import ToolCard, ToolFallback, find_card, lacking
 from gputally.sources.gpu.tools import Tool
-from gputally.sources.gpu.uuids import card_uuid
+from gputally.sources.gpu.uuids import DEFAULT_PREFIX, card_uuid
 from gputally.sources.small_files import integer_of, names_in, text_of
 
 IDLE_BEFORE_REST_SECONDS = 10.0
@@ -51,6 +51,7 @@ class DrmCard(ABC):
 
     vendor: str
     brand: str
+    uuid_prefix = DEFAULT_PREFIX
 
     def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
         self.pci, self.host, self.fallbacks = pci, host, fallbacks
@@ -64,7 +65,7 @@ class DrmCard(ABC):
         self.lacks_readings = False
         self.identity = GpuIdentity(
             index=0,
-            uuid=clean_label(card_uuid(self.brand, serial, pci.address, host.config.host)),
+            uuid=clean_label(card_uuid(serial, pci.address, host.config.host, prefix=self.uuid_prefix)),
             model="",
             vendor=self.vendor,
             driver=text_of(sysfs / "module" / pci.driver / "version")

@@ -48,7 +48,7 @@ class _CounterRate:
 
 
 class IntelCard(DrmCard):
-    vendor, brand = "intel", "Intel"
+    vendor, brand, uuid_prefix = "intel", "Intel", "INTEL"
 
     def __init__(self, pci: PciCard, host: DrmHost, fallbacks: Sequence[ToolFallback]) -> None:
         super().__init__(pci, host, fallbacks)

@@ -7,17 +7,19 @@ from gputally.config.host import HostConfig
 from gputally.sources.small_files import text_of
 
 MACHINE_ID = Path("/etc/machine-id")
+DEFAULT_PREFIX = "GPU"
 
 _UNSET_BOARD = "03000200-0400-0500-0006-000700080009"  # what many boards leave the factory with
 
 
-def card_uuid(brand: str, serial: str, address: str, host: HostConfig) -> str:
+def card_uuid(serial: str, address: str, host: HostConfig, *, prefix: str = DEFAULT_PREFIX) -> str:
     """A uuid from the card's serial number, or else from this host and the card's PCI address.
 
-    `plain_uuid` must know the brand, or the card counts twice beside an exporter that gives the bare serial.
+    Reports drop the default prefix (see `plain_uuid`), so the card is the same one to an exporter that gives
+    the bare serial. Other prefixes are for the readers that were released with them.
     """
     own = serial if serial.strip("0") else f"{_host_mark(host)}-{address}"
-    return f"{brand.upper()}-{own}"
+    return f"{prefix}-{own}"
 
 
 def _host_mark(host: HostConfig) -> str:
