@@ -56,7 +56,7 @@ def make_bill(
             maker.add(day)
     bill = maker.bill(reader.warnings())
     # Each site closes its own days, so several together have no closed bill.
-    site = next(iter(bill.sites)) or config.archive.site or ""
+    site = next(iter(bill.sites)) or config.archive.site
     closed = ClosedBills(config.archive.directory, site, bill) if compare and len(bill.sites) == 1 else None
     before = period_before(planned)
     previous = _as_closed(closed, before)

@@ -51,7 +51,7 @@ def require_repo(config: ArchiveConfig) -> str:
 def push_query(config: ArchiveConfig, file: Path, say: Say) -> None:
     """Archive and push a file of `snapshot --push`, replacing an earlier one of the same name."""
     repo = require_repo(config)
-    path = f"queries/{with_site(file.name, config.site or '')}"
+    path = f"queries/{with_site(file.name, config.site)}"
     if not is_lone(path):
         raise UsageFailure(f"The archive cannot hold a file named {file.name!r}", "give it a plain name")
     with opened(config, say) as store, Dataset(repo, config.timeout) as hub:

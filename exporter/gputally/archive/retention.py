@@ -38,7 +38,7 @@ class LongPeriod:
     ) -> None:
         self._archive, self._client = config.archive, client
         self._period, self._step, self._source, self._selector = period, step, source, selector
-        self._site = config.archive.site or ""
+        self._site = config.archive.site
         dates = {date for date, _ in period.days()}
         self._held = dates_on_disk(config.archive.directory, self._site) & dates
         self._exported_from = (

@@ -28,7 +28,7 @@ class Store:
 
     def __init__(self, config: ArchiveConfig, say: Say) -> None:
         """Read the card and the journal. Raises Failure for an archive from a later release."""
-        self.config, self.root, self.site = config, config.directory, config.site or ""
+        self.config, self.root, self.site = config, config.directory, config.site
         self.card, self.bad_card = ArchiveCard(b"", CARD), None
         try:
             self.card = read_card(self.root / CARD, self.root / CARD)

@@ -57,7 +57,10 @@ class FileHead(_Version):
 
 
 class _FirstRow(_Version):
-    """What holds for the whole day. Only `_HEAD` is repeated on the other rows."""
+    """What holds for the whole day. Only `_HEAD` is repeated on the other rows.
+
+    It does not extend `FileHead`, since the columns keep their released order.
+    """
 
     day: datetime.date
     timezone: str

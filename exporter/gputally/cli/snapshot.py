@@ -91,7 +91,7 @@ def command(
 
         require_repo(config.archive)
 
-    period, site = asked.period, config.archive.site or ""
+    period, site = asked.period, config.archive.site
     source, selector = source or "auto", selector or ""
     with Client(config.prometheus) as client, ExitStack() as stack:
         named = (

@@ -32,8 +32,8 @@ class ArchiveConfig:
     timeout: Duration = setting("The time that a whole push or restore may take.", default=600.0)
     formats: tuple[Literal["xlsx", "xls"], ...] = setting("Of the daily report.", default=("xlsx",))
     queries: dict[str, str] = setting("Your own PromQL, snapshotted beside the bundle's.", factory=dict)
-    site: Annotated[str, _parse_site] | None = setting(
-        "This installation's name, when several share a repo.", default=None
+    site: Annotated[str, _parse_site] = setting(
+        "This installation's name, when several share a repo.", default=""
     )
     source: str = setting("The family of series to archive, as for `report --source`.", default="auto")
     selector: str = setting("Archive only the series that match, as for `report --selector`.", default="")

@@ -57,7 +57,7 @@ class _Summaries:
         self._path = summaries_journal_path(config.archive)
         self._journal = read_notify_journal(self._path, NotifyJournal)
         self._destinations = register(destinations, self._journal)
-        self._site = config.archive.site or ""
+        self._site = config.archive.site
         self._dates = dates_on_disk(config.archive.directory, self._site)
         self._owed = {key: list(self._owed_to(key)) for key in self._destinations}
         self._failures: list[str] = []

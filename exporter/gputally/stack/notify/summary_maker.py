@@ -33,7 +33,7 @@ class SummaryMaker:
     """Each message is made once, however many destinations get it. Its file is put under `folder`."""
 
     def __init__(self, config: Config, folder: Path) -> None:
-        self._config, self._folder, self._site = config, folder, config.archive.site or ""
+        self._config, self._folder, self._site = config, folder, config.archive.site
         self._read = partial(ArchivedDays, config.archive.directory, site=self._site)
         self.message = cache(self._message)
         self._passed_by = cache(self._find_passed_budgets)
