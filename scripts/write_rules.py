@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from gputally.rule_files import OWN_SOURCE, prometheus_rule, rule_files
+from gputally.rule_files import prometheus_rule, rule_files
+from gputally.usage.sources import OWN_SOURCE
 
 RESOURCE = Path(__file__).parents[1] / "deploy/kubernetes/prometheusrule.yaml"
 

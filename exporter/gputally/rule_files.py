@@ -12,8 +12,8 @@ from gputally.common.errors import UsageFailure
 from gputally.common.files import bundled
 from gputally.common.values import format_duration, quoted
 from gputally.query.selectors import series, string
+from gputally.usage.sources import OWN_SOURCE
 
-OWN_SOURCE = "gputally"
 SOURCES = (OWN_SOURCE, "dcgm", "runai", "kubernetes", "nvidia-smi", "amd")  # each has a file of its name
 # The one file of alerts that reads recorded series alone, and so works for any source.
 _ALERTS_FOR_ANY_SOURCE = "alerts-usage.yml"

@@ -12,7 +12,8 @@ from pathlib import Path
 from gputally import __version__
 from gputally.common.errors import Failure, UsageFailure, reason
 from gputally.common.files import bundled, write_whole
-from gputally.rule_files import OWN_SOURCE, RUNBOOK, prometheus_rule, rule_files, rule_text
+from gputally.rule_files import RUNBOOK, prometheus_rule, rule_files, rule_text
+from gputally.usage.sources import OWN_SOURCE
 
 _FOR_DEVELOPERS = {"tests", "generator", "__pycache__", "bundled"}
 # No password, since it goes into every notification, and no braces, which Prometheus takes as a template.

@@ -11,9 +11,11 @@ from urllib.parse import urlsplit
 
 from gputally.common.errors import UsageFailure
 from gputally.common.files import read_secret
+from gputally.common.network import WILDCARDS, addresses_of, is_this_host
 from gputally.common.values import Address, format_duration
 from gputally.config.up import AlertmanagerConfig, TargetConfig, UpConfig
-from gputally.rule_files import OWN_SOURCE, rule_files
+from gputally.rule_files import rule_files
+from gputally.usage.sources import OWN_SOURCE
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ JOB = "gputally"
 MAX_SCRAPE_SIZE = "64MB"
 _LISTED_TARGETS = Path(__file__).with_name("listed_targets.yml")
 _PROXY_PORTS = (None, 80, 443, 8080, 8443)  # a proxy may serve many boxes at one address, each by its name
+_Place = tuple[str, int | None, str]  # an IP address, a port and a path
 
 
 def scrape_settings(
@@ -55,14 +58,12 @@ def other_boxes(targets: Sequence[TargetConfig], own: Address) -> Iterator[Targe
 
     So one file can list every box, and no request or token is counted twice.
     """
-    seen: dict[tuple[str, int | None, str], str] = {}
+    seen: dict[_Place, str] = {}
     for target in targets:
-        parts = urlsplit(target.url)
-        ips = _resolved(parts.hostname or "")
-        places = [(ip, parts.port, parts.path) for ip in ips]
-        if parts.port == own.port and _any_reaches_us(ips, own):
+        places, may_be_proxy = _places(target), urlsplit(target.url).port in _PROXY_PORTS
+        if _is_among(own, places):
             log.info("up.targets: %s is this box, which is scraped already", target.address)
-        elif parts.port not in _PROXY_PORTS and (same := next(filter(None, map(seen.get, places)), None)):
+        elif not may_be_proxy and (same := next(filter(None, map(seen.get, places)), None)):
             log.warning("up.targets: %s is %s by another name, and is left out", target.address, same)
         else:
             seen |= dict.fromkeys(places, target.address)
@@ -71,35 +72,20 @@ def other_boxes(targets: Sequence[TargetConfig], own: Address) -> Iterator[Targe
 
 def is_this_box(target: TargetConfig, own: Address) -> bool:
     """Whether a target is the exporter that listens on `own`."""
+    return _is_among(own, _places(target))
+
+
+def _places(target: TargetConfig) -> list[_Place]:
+    """Where a target leads: nowhere while its name does not resolve. Prometheus keeps trying such a name."""
     parts = urlsplit(target.url)
-    return parts.port == own.port and _any_reaches_us(_resolved(parts.hostname or ""), own)
+    return [(ip, parts.port, parts.path) for ip in addresses_of(parts.hostname or "")]
 
 
-def _resolved(host: str) -> set[str]:
-    try:
-        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)}
-    except (OSError, UnicodeError):  # Prometheus tries again at each scrape
-        return set()
-
-
-def _any_reaches_us(ips: set[str], own: Address) -> bool:
-    if own.host in ("", "0.0.0.0", "::"):
-        return any(_is_local(ip, own.port) for ip in ips)
-    return bool(ips & _resolved(own.host))
-
-
-def _is_local(ip: str, port: int) -> bool:
-    # Binding alone proves nothing where ip_nonlocal_bind is set, as for keepalived. So ask for a route from
-    # the address to itself, which sends nothing. IPv6 routes from any bound address, so there we let it pick.
-    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
-    try:
-        with socket.socket(family, socket.SOCK_DGRAM) as probe:
-            if family == socket.AF_INET:
-                probe.bind((ip, 0))
-            probe.connect((ip, port))
-            return bool(probe.getsockname()[0] == ip)
-    except OSError:
-        return False
+def _is_among(own: Address, places: Sequence[_Place]) -> bool:
+    ips = {ip for ip, port, _ in places if port == own.port}
+    if own.host in ("", *WILDCARDS):
+        return any(map(is_this_host, ips))
+    return not ips.isdisjoint(addresses_of(own.host))
 
 
 def _rules(folder: Path | None) -> list[Path]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gputally.common.network import WILDCARDS
 from gputally.common.values import Address
 from gputally.sources.llm.engine import Command
 from gputally.sources.llm.lifetimes import Lifetime, lifetime_at_start, lifetime_now
 from gputally.sources.llm.processes import Forward, ProcessTable, Program, Swapper, read_stat
 from gputally.sources.llm.sockets import (
     OWN_NETWORK,
-    WILDCARDS,
     Listener,
     own_addresses,
     read_listeners,

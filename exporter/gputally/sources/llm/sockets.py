@@ -13,7 +13,6 @@ from gputally.common.values import Address
 from gputally.sources.small_files import names_in, text_of
 
 OWN_NETWORK = Path("/proc/self/net")  # ours, wherever the host's /proc is mounted
-WILDCARDS = ("0.0.0.0", "::")
 
 _LISTENER = re.compile(
     r"\s*\d+: ([0-9A-F]{8}|[0-9A-F]{32}):([0-9A-F]{4}) \S+ 0A \S+ \S+ \S+ +(\d{1,10}) +\S+ (\d{1,20})\b",
@@ -68,20 +67,6 @@ def own_addresses(network: Path) -> set[str]:
     """The IPv4 addresses of a network namespace, but for loopback."""
     found = _OWN_ADDRESS.findall(text_of(network / "fib_trie"))
     return {address for address in found if not address.startswith("127.")}
-
-
-def is_this_host(ip: str) -> bool:
-    """Whether an IP address is one of ours.
-
-    Connecting a UDP socket only chooses a route, and sends nothing.
-    """
-    if ip.startswith("127.") or ip in WILDCARDS:
-        return True
-    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
-    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
-        probe.connect((ip, 9))
-        return bool(probe.getsockname()[0] == ip)
-    return False
 
 
 def takes_ipv4(port: int) -> bool:

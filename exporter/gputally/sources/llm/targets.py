@@ -1,15 +1,14 @@
 """Merges the configured backends and the discovered servers into one list to poll, with each server once."""
 
-import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from gputally.common.network import WILDCARDS, addresses_of, is_this_host
 from gputally.common.values import Address
 from gputally.config.llm import MAX_BACKENDS, BackendConfig, Endpoint, LlmConfig
 from gputally.series import clean_label
 from gputally.sources.llm.discovery import LocalServer
-from gputally.sources.llm.sockets import WILDCARDS, is_this_host
 
 
 class PollTarget(NamedTuple):
@@ -61,11 +60,7 @@ def configured_targets(config: LlmConfig) -> list[PollTarget]:
 
 def resolve(name: str) -> list[ResolvedAddress]:
     """The addresses of a host name, or none if it does not resolve. May block."""
-    try:
-        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    except (OSError, ValueError):
-        return []
-    return [ResolvedAddress(str(address[0]), is_this_host(str(address[0]))) for *_, address in found]
+    return [ResolvedAddress(ip, is_this_host(ip)) for ip in addresses_of(name)]
 
 
 def make_plan(

@@ -65,7 +65,7 @@ class BoxesCollector:
         if self._alone:
             self.interval = RELEARN_SECONDS
             return [Finding(Level.ABSENT, "boxes", "this is the only one; up.targets adds more")]
-        if self._local and not self._local.started:
+        if self._is_starting():
             return []
         self.interval = self._every
         if not self._ours and (self._failure or abs(time.time() - self._reply.at) > RELEARN_SECONDS):
@@ -92,7 +92,7 @@ class BoxesCollector:
         """The boxes as last read, at once. It starts another reading if one is due. Thread-safe."""
         if self._alone:
             return OtherBoxes()
-        if not self._local or self._local.started:
+        if not self._is_starting():
             self._reader.latest()
         reply, states = self._reply, self._states
         fresh = abs(time.time() - reply.at) < FRESH_SECONDS + self._pause
@@ -109,6 +109,10 @@ class BoxesCollector:
         ]
         boxes.sort(key=lambda box: by_numbers(box.name))
         return OtherBoxes(boxes, None if self._failure else reply.at)
+
+    def _is_starting(self) -> bool:
+        """Whether our own Prometheus has yet to start, so that there is nothing to ask."""
+        return self._local is not None and not self._local.started
 
     def _is_other(self, box: BoxView) -> bool:
         """Whether a box is neither this one nor one gone from `up.targets`. The page checks uuids too."""

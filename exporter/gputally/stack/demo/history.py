@@ -16,7 +16,7 @@ from gputally.expose.metrics import StoreCollector
 from gputally.expose.state import StateFile
 from gputally.ledger.store import Families, MetricStore
 from gputally.query.client import Client, Series
-from gputally.rule_files import OWN_SOURCE, Rule, recording_stages, rule_files
+from gputally.rule_files import Rule, recording_stages, rule_files
 from gputally.series import DECLARED, LabelValues
 from gputally.stack.demo import remote_write
 from gputally.stack.demo.remote_write import STALE, Points
@@ -24,6 +24,7 @@ from gputally.stack.demo.simulation import LONGEST_STEP, Simulation
 from gputally.stack.demo.story import DAY
 from gputally.stack.prometheus import LocalPrometheus
 from gputally.stack.scrape_config import JOB
+from gputally.usage.sources import OWN_SOURCE
 
 DAYS = 7
 COUNTER_STEP = 60  # the rules take rates over three minutes, so a counter needs samples between the steps
