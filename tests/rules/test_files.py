@@ -105,8 +105,8 @@ def test_kubernetes_begins_with_the_steps_of_dcgm():
     assert [rule["expr"] for rule in rules_in(ROOT / "rules/kubernetes.yml")][: len(steps)] == steps
 
 
-def test_each_source_of_the_report_has_a_file():
-    assert set(SOURCES) == set(NAMES)
+def test_each_source_of_the_dashboards_has_a_file_and_is_one_of_the_reports():
+    assert {"gputally", "dcgm", "runai", "kubernetes", "nvidia-smi", "amd"} <= set(SOURCES) <= set(NAMES)
     assert {file.stem for file in FILES} >= set(SOURCES)
 
 
