@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.rigs.browser import Browser
+from tests.rigs.hub import Hub, one_worker
 from tests.rigs.user import User
 
 settings.register_profile(
@@ -31,6 +32,18 @@ def user(tmp_path):
 def browser():
     with Browser() as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def module_hub(tmp_path_factory):
+    with Hub(tmp_path_factory.mktemp("hub")) as started, one_worker(started):
+        yield started
+
+
+@pytest.fixture
+def hub(module_hub):
+    module_hub.reset()
+    return module_hub
 
 
 @pytest.fixture

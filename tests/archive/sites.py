@@ -70,6 +70,10 @@ class Site:
         rows = map(json.loads, (self.root / path).read_bytes().splitlines())
         return [row for row in rows if match.items() <= row.items()]
 
+    def observed(self, date):
+        """The GPU-hours in that day's file."""
+        return sum(row["observed_gpu_hours"] for row in self.rows(Day(date).usage, table="totals"))
+
     def export(self, **request):
         """Returns its warnings."""
         self.lines.clear()

@@ -56,19 +56,15 @@ def scraped(name, start, end, *, source="gputally", gpus=8):
     return node.series(times, began=START) if source == "gputally" else list(Scraped(node, times).dcgm())
 
 
-def observed(site):
-    return sum(row["observed_gpu_hours"] for row in site.rows(Day(DATE).usage, table="totals"))
-
-
 @pytest.mark.parametrize("source", ["gputally", "dcgm"])
 def test_a_day_that_the_server_was_behind_on_is_replaced_once_it_catches_up(site, server, hub, repo, source):
     site.set(repo=repo)
     write(server, scraped("one", START, END - 4 * HOUR + 1, source=source))
     site.export()
-    assert observed(site) == approx(160, abs=0.3)
+    assert site.observed(DATE) == approx(160, abs=0.3)
     write(server, scraped("one", END - 4 * HOUR + 60, NOW, source=source))
     site.export()
-    assert observed(site) == approx(192, abs=0.3)
+    assert site.observed(DATE) == approx(192, abs=0.3)
     assert (hub.files(repo), len(hub.commits(repo))) == (site.files, 2)
 
 
@@ -77,16 +73,16 @@ def test_so_is_one_that_a_single_node_was_behind_on(site, server):
     site.export()
     write(server, scraped("two", END - 4 * HOUR + 60, NOW, gpus=1))
     site.export(now=NOW + HOUR)
-    assert observed(site) == approx(48)
+    assert site.observed(DATE) == approx(48)
 
 
 def test_a_counters_gap_across_midnight_is_fixed_by_the_export_after_it_closes(site, server):
     write(server, scraped("one", START, END - 2 * HOUR + 1))
     site.export()
-    assert observed(site) == approx(176, abs=0.3)
+    assert site.observed(DATE) == approx(176, abs=0.3)
     write(server, scraped("one", END + HOUR, END + 2 * HOUR))
     site.export(now=END + 2 * HOUR)
-    assert observed(site) == approx(192)
+    assert site.observed(DATE) == approx(192)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +112,7 @@ def test_a_query_that_fails_costs_only_its_rows_and_is_tried_again(site, server,
     asked.fails = "vector(7)"
     with pytest.raises(Failure, match="'heavy' is left out of the snapshot"):
         site.export()
-    assert (observed(site), len(site.rows(Day(DATE).snapshot, query="light"))) == (approx(24), 96)
+    assert (site.observed(DATE), len(site.rows(Day(DATE).snapshot, query="light"))) == (approx(24), 96)
     assert hub.files(repo) == site.files
     asked.fails = None
     site.export()
@@ -134,7 +130,7 @@ def test_a_workbook_or_card_that_cannot_be_made_costs_no_day(site, server, monke
     site.write("README.md", b"---\na: [\n---\n")
     with pytest.raises(Failure, match=r"\.xls is left out. Too many rows"):
         site.export()
-    assert observed(site) == approx(24)
+    assert site.observed(DATE) == approx(24)
     assert "README.md is not a dataset card" in site.said
 
 

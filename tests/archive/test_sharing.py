@@ -43,17 +43,13 @@ def two(tmp_path, prometheus, repo):
     return Site(tmp_path / "two", prometheus.url, START + 2 * DAY + 900, repo=repo, formats=())
 
 
-def observed(site, day):
-    return sum(row["observed_gpu_hours"] for row in site.rows(day.usage, table="totals"))
-
-
 @pytest.mark.parametrize("way", ["export", "force", "restore first"])
 def test_the_second_keeps_its_days_fails_to_push_and_sends_them_once_it_has_a_name(one, two, hub, repo, way):
     if way == "restore first":
         two.restore()
     with pytest.raises(Failure, match=TAKEN):
         two.export(force=way == "force")
-    assert [observed(two, Day(date)) for date in (FIRST, SECOND)] == pytest.approx([72, 72])
+    assert [two.observed(date) for date in (FIRST, SECOND)] == pytest.approx([72, 72])
     assert hub.files(repo) == one.files
     assert (two.journal.succeeded, two.journal.unpushed) == (False, {FIRST, SECOND})
     assert [found.level for found in check(two.config) if "archive.site" in found.fix] == [Level.FAILED]
@@ -85,7 +81,7 @@ def test_a_restored_day_is_not_written_over_while_the_hub_does_not_show_it(one, 
     two.set(repo=None)
     with pytest.raises(Failure, match=r"set archive\.site"):
         two.export()
-    assert (observed(two, Day(FIRST)), observed(two, Day(SECOND))) == pytest.approx((48, 72))
+    assert (two.observed(FIRST), two.observed(SECOND)) == pytest.approx((48, 72))
 
 
 @pytest.mark.parametrize("restores", [True, False])
@@ -154,7 +150,7 @@ def test_force_replaces_our_own_day_with_no_uuid_though_its_figures_were_wrong(t
     hub.put(repo, {Day(FIRST).usage: two.files[Day(FIRST).usage].decode()})
     (two.root / ".export.json").unlink()
     two.export(date=FIRST, force=True)
-    assert (hub.files(repo), observed(two, Day(FIRST))) == (two.files, pytest.approx(72))
+    assert (hub.files(repo), two.observed(FIRST)) == (two.files, pytest.approx(72))
 
 
 def day_of(host, cards=CARDS, *, hours=(0, 24), uuids=True):

@@ -30,6 +30,7 @@ from tests.rigs.history import (
     write,
 )
 from tests.rigs.hub import Hub
+from tests.rigs.loopback import Scripted, hangs
 
 SPRING, AUTUMN = (utc("2025-03-29"), utc("2025-04-01")), (utc("2025-09-30"), utc("2025-11-02"))
 PLAIN = ("--date", "2025-10-10")
@@ -173,7 +174,7 @@ def test_a_period_that_has_not_ended_says_so(user, tmp_path):
     assert len(document["timeline"]) == 1
 
 
-_PARTIAL = '{"status": "success", "data": [], "warnings": ["partial response: store a is down"]}'
+_PARTIAL = b'{"status": "success", "data": [], "warnings": ["partial response: store a is down"]}'
 
 
 @pytest.mark.parametrize("command", ["report", "snapshot"])
@@ -181,16 +182,17 @@ _PARTIAL = '{"status": "success", "data": [], "warnings": ["partial response: st
     ("answer", "cause"),
     [
         (None, "refused"),
-        ((200, "<html>Sign in</html>", "text/html"), "HTML|web page"),
-        ((401, "Unauthorized", "text/plain"), "401"),
-        ((200, None), "prometheus.timeout"),
-        ((200, _PARTIAL), "store a is down"),
+        ((200, b"<html>Sign in</html>", {"Content-Type": "text/html"}), "HTML|web page"),
+        ((401, b"Unauthorized", {"Content-Type": "text/plain"}), "401"),
+        (hangs, "prometheus.timeout"),
+        ((200, _PARTIAL, {"Content-Type": "application/json"}), "store a is down"),
     ],
     ids=["unreachable", "html", "401", "time-out", "partial"],
 )
-def test_a_servers_fault_is_named_and_leaves_the_old_file(user, server_answering, command, answer, cause):
-    timeout = "0.3s" if answer == (200, None) else "60s"
-    user.configure(prometheus={"timeout": timeout} | ({"url": server_answering(*answer)} if answer else {}))
+def test_a_servers_fault_is_named_and_leaves_the_old_file(user, command, answer, cause):
+    timeout = "0.3s" if answer is hangs else "60s"
+    url = user.enter_context(Scripted(answer)).url if answer else user.prometheus_url
+    user.configure(prometheus={"url": url, "timeout": timeout})
     (user.home / "old.xlsx").write_text("old")
 
     error = user.fails(command, *PLAIN, "-o", "old.xlsx", "-o", "new.csv")

@@ -13,8 +13,7 @@ from gputally.config.host import HostConfig
 from gputally.ledger.store import MetricStore
 from gputally.series import host as series
 from gputally.sources.host import MAX_INTERFACES, HostReader
-
-GIB = 1 << 30
+from tests.rigs.machine import GIB, write
 
 
 def net_dev(**interfaces):
@@ -53,12 +52,6 @@ CONTAINERS = {
         "memory/memory.stat": f"inactive_file 1\ntotal_inactive_file {2 * GIB}",
     },
 }
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f"{text}\n")
 
 
 def read(folder, cgroup):

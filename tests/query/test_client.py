@@ -1,14 +1,11 @@
 """The client, against real servers' limits and a stand-in for what they do only when they break."""
 
 import base64
-import contextlib
 import gzip
 import json
 import math
 import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -18,6 +15,7 @@ from gputally.config.prometheus import PrometheusConfig
 from gputally.query import connection
 from gputally.query.client import BadQuery, Client
 from tests.rigs.history import HOUR, Prometheus, VictoriaMetrics, client_of, scrapes, stored, utc, write
+from tests.rigs.loopback import Scripted, hangs
 from tests.rigs.programs import free_port
 
 SECRET = "hunter2-hunter2"
@@ -34,46 +32,6 @@ def google_refusal(message):
     return json.dumps({"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}).encode()
 
 
-class StandIn(ThreadingHTTPServer):
-    """Gives each of `replies` in turn, and the last for ever. One may be a function of the handler."""
-
-    def __init__(self, *replies, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.replies, self.requests, self.closing = list(replies), [], threading.Event()
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *exception):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
-        self.form = parse_qs(f"{urlsplit(self.path).query}&{body}")
-        self.server.requests.append(self)
-        reply = self.server.replies[min(len(self.server.requests), len(self.server.replies)) - 1]
-        with contextlib.suppress(OSError):
-            reply(self) if callable(reply) else self.send(*reply)
-
-    def do_GET(self):
-        self.do_POST()
-
-    def send(self, status, body, headers=None):
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | (headers or {})).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
-
-
 def ask(url, **settings):
     with Client(PrometheusConfig(url=url, **settings), pause=lambda _: None) as client:
         return client.instant("up", 1), client.take_warnings()
@@ -88,10 +46,6 @@ def refusal(url, **settings):
     assert "\n" not in sentence
     assert len(sentence) < 600
     return sentence
-
-
-def hangs(handler):
-    handler.server.closing.wait(60)
 
 
 def trickles(handler):
@@ -125,14 +79,14 @@ def trickles(handler):
     ],
 )
 def test_each_way_of_failing_is_one_sentence_with_no_secret(reply, cause, tries):
-    with StandIn(reply) as server:
+    with Scripted(reply) as server:
         assert cause in refusal(server.url.replace("://", f"://user:{SECRET}@"))
         assert len(server.requests) == tries
 
 
 @pytest.mark.parametrize("reply", [hangs, trickles])
 def test_a_slow_server_times_out(reply):
-    with StandIn(reply) as server:
+    with Scripted(reply) as server:
         assert "timed out after 300ms" in refusal(server.url, timeout=0.3)
 
 
@@ -142,7 +96,7 @@ def test_a_slow_server_times_out(reply):
 )
 def test_a_report_that_fails_leaves_its_output_file_untouched(user, reply, cause):
     (user.home / "old.xlsx").write_text("last month")
-    with StandIn(reply) as server:
+    with Scripted(reply) as server:
         user.configure(prometheus={"url": server.url, "timeout": "300ms" if reply is hangs else "2m"})
 
         assert cause in user.fails("report", "-o", "old.xlsx")
@@ -161,13 +115,13 @@ def test_an_unreachable_server_is_named_without_its_password():
 @pytest.mark.usefixtures("capped")
 def test_a_reply_that_unpacks_past_the_limit_is_refused():
     bomb = gzip.compress(bytes(connection.MAX_REPLY_BYTES + 1), 1)
-    with StandIn((200, bomb, {"Content-Encoding": "gzip"})) as server:
+    with Scripted((200, bomb, {"Content-Encoding": "gzip"})) as server:
         assert "over our limit of 64 MiB" in refusal(server.url)
 
 
 @pytest.mark.usefixtures("capped")
 def test_a_passing_fault_is_tried_again_and_warnings_are_kept_up_to_a_limit():
-    with StandIn(
+    with Scripted(
         (503, b"starting"), (429, b"slow down"), (200, answer(warnings=[f"odd {n}" for n in range(99)]))
     ) as server:
         (series,), warnings = ask(server.url)
@@ -187,7 +141,7 @@ def test_ten_seconds_of_refusals_are_waited_out_by_a_new_client_too(status):
     def restarting(handler):
         handler.send(*((status, b"Service Unavailable") if sum(pauses) < 10 else (200, answer())))
 
-    with StandIn((200, answer()), restarting) as server, client_of_stand_in(server) as first:
+    with Scripted((200, answer()), restarting) as server, client_of_stand_in(server) as first:
         first.instant("up", 1)
         with client_of_stand_in(server, pauses.append) as second:
             assert second.instant("up", 1)
@@ -197,7 +151,7 @@ def test_ten_seconds_of_refusals_are_waited_out_by_a_new_client_too(status):
 
 def test_a_server_that_stays_away_is_waited_for_a_minute_and_only_once():
     pauses = []
-    with StandIn((200, answer())) as server:
+    with Scripted((200, answer())) as server:
         client = client_of_stand_in(server, pauses.append)
         client.instant("up", 1)
 
@@ -216,7 +170,7 @@ def test_a_server_that_stays_away_is_waited_for_a_minute_and_only_once():
 )
 def test_what_is_no_outage_fails_within_seconds(replies):
     pauses = []
-    with StandIn(*replies) as server, client_of_stand_in(server, pauses.append) as client:
+    with Scripted(*replies) as server, client_of_stand_in(server, pauses.append) as client:
         for _ in replies[1:]:
             client.instant("up", 1)
         with pytest.raises(Failure, match="failed"):
@@ -227,7 +181,7 @@ def test_what_is_no_outage_fails_within_seconds(replies):
 
 @pytest.mark.parametrize("status", [403, 404, 405, 501])
 def test_a_proxy_that_allows_only_get_is_asked_that_way(status):
-    with StandIn((status, b""), (200, answer())) as server, client_of_stand_in(server) as client:
+    with Scripted((status, b""), (200, answer())) as server, client_of_stand_in(server) as client:
         client.instant("up", 1)
         client.instant("up", 1)
 
@@ -246,7 +200,7 @@ def test_a_server_that_refuses_unknown_parameters_is_asked_without_ours():
         )
         handler.send(*((400, google_refusal(message)) if unknown else (200, answer())))
 
-    with StandIn(google) as server:
+    with Scripted(google) as server:
         with client_of_stand_in(server) as client:
             assert client.instant("up", 1) == client.instant("up", 1) != []
         assert len(server.requests) == 3
@@ -255,7 +209,7 @@ def test_a_server_that_refuses_unknown_parameters_is_asked_without_ours():
 
 @pytest.mark.parametrize("path", ["/prom", "/prom/api/v1/query_range", "/prom/api/v1/"])
 def test_a_request_has_the_prefix_the_tenant_and_the_switches_for_whole_answers(path):
-    with StandIn((200, answer())) as server:
+    with Scripted((200, answer())) as server:
         ask(server.url + path, headers={"X-Scope-OrgID": "team-ü"})
 
     (request,) = server.requests
@@ -266,7 +220,7 @@ def test_a_request_has_the_prefix_the_tenant_and_the_switches_for_whole_answers(
 
 def test_secrets_come_from_files_as_people_save_them(tmp_path):
     (tmp_path / "secret").write_text(f"{SECRET}\r\n", encoding="utf-16")
-    with StandIn((200, answer())) as server:
+    with Scripted((200, answer())) as server:
         ask(server.url, username="ann", password_file=tmp_path / "secret")
         ask(server.url, bearer_token_file=tmp_path / "secret")
 
@@ -281,7 +235,7 @@ def test_tls_needs_the_authority_and_the_client_certificate(tmp_path):
     tls.verify_mode = ssl.CERT_REQUIRED
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
     authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(mine := tmp_path / "mine.pem")
-    with StandIn((200, answer()), tls=tls) as server:
+    with Scripted((200, answer()), tls=tls) as server:
         assert ask(server.url, ca_file=ca, cert_file=mine)[0]
         assert "prometheus.ca_file" in refusal(server.url, cert_file=mine)
         refusal(server.url, ca_file=ca)

@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
@@ -17,6 +17,7 @@ from gputally.expose.metrics import render
 from gputally.expose.runner import Runner
 from gputally.ledger.store import MetricStore
 from tests.rigs.llama import Tokens
+from tests.rigs.loopback import Handler
 from tests.rigs.programs import ROOT, free_port, wait_until
 from tests.rigs.scrapes import Scrape
 
@@ -136,8 +137,8 @@ class StandIn(ThreadingHTTPServer):
         super().server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
+class _Handler(Handler):
+    def do_GET(self):  # noqa: N802
         self.server.requests.append((self.path, self.headers.get("Authorization")))
         route = self.server.routes.get(self.path, (404, "404 page not found", {}))
         with contextlib.suppress(ConnectionError):
@@ -145,14 +146,7 @@ class _Handler(BaseHTTPRequestHandler):
                 route(self)
                 return
             status, text, headers = (200, route, {}) if isinstance(route, str) else route
-            self.send_response(status)
-            for name, value in {"Content-Length": len(text.encode()), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(text.encode())
-
-    def log_message(self, *arguments):
-        pass
+            self.send(status, text.encode(), headers)
 
 
 def llama_routes(prompt=0, generated=0, *, marker="1", more=""):

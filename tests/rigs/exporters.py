@@ -7,6 +7,16 @@ import numpy as np
 from tests.rigs.history import Node, stored
 
 GARBAGE = 218322032
+# Each method of `Scraped` that gives an exporter's series, and the source that reads them.
+SOURCES = {
+    "dcgm": "dcgm",
+    "kubernetes": "kubernetes",
+    "runai_first": "runai",
+    "runai_second": "runai",
+    "runai_third": "runai",
+    "nvidia_smi": "nvidia-smi",
+    "amd": "amd",
+}
 
 
 @dataclass

@@ -2,11 +2,11 @@
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
+
+from tests.rigs.loopback import Handler, Server
 
 _PARAMETERS = {"query", "time", "start", "end", "step", "timeout", "match[]"}
 _NAME_PATTERN = re.compile(r"__name__\s*[=!]~")
@@ -54,25 +54,20 @@ def get_only(request):
         raise Refused(414, "Request-URI Too Large")
 
 
-class Gateway(ThreadingHTTPServer):
+class Gateway(Server):
     """`manner` may change a request's `parameters`, set how to `spell` labels, or raise Refused."""
 
     def __init__(self, upstream, manner):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.upstream, self.manner = upstream, manner
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *exception):
-        self.shutdown()
-        self.server_close()
+        self.url = f"http://{self.address}"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     spell = None
 
-    def do_POST(self):
-        form = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
+    def do_POST(self):  # noqa: N802
+        form = self.read_body().decode()
         target = urlsplit(self.path)
         self.api = target.path.removeprefix("/api/v1/")
         self.parameters = parse_qsl(target.query) + parse_qsl(form)
@@ -81,10 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, body = self._forward()
         except Refused as refusal:
             status, body = refusal.status, refusal.body
-        self.send_response(status)
-        self.send_header("Content-Length", len(body))
-        self.end_headers()
-        self.wfile.write(body)
+        self.send(status, body)
 
     do_GET = do_POST  # noqa: N815
 
@@ -103,6 +95,3 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(series, dict):
                 series["metric"] = dict(map(self.spell, pair) for pair in series["metric"].items())
         return reply.status_code, json.dumps(document).encode()
-
-    def log_message(self, *arguments):
-        pass

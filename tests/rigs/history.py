@@ -24,8 +24,6 @@ from tests.rigs.programs import Program, free_port, require
 from tests.rigs.prometheus import Prometheus, instant
 from tests.rigs.user import http
 
-__all__ = ["Prometheus"]
-
 HOUR, DAY = 3600, 86400
 STALE = np.frombuffer(struct.pack("<Q", 0x7FF0000000000002), dtype="<f8")[0]  # Prometheus' staleness marker
 

@@ -5,12 +5,11 @@ import base64
 import email
 import email.policy
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from aiosmtpd.controller import Controller
 
+from tests.rigs.loopback import Handler, Server, hangs
 from tests.rigs.programs import free_port
 
 SECRET = "s3cretT0ken"
@@ -22,18 +21,12 @@ class Received(NamedTuple):
     files: dict
 
 
-class Webhook(ThreadingHTTPServer):
+class Webhook(Server):
     """`moods` has, by the path's first part, `refuse` or `hang`. Only what it accepts is in `posts`."""
 
-    daemon_threads = True
-
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", free_port()), _Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.address = f"127.0.0.1:{self.server_port}"
-        self.posts, self.tries, self.moods, self.closing = [], [], {}, threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+    def __init__(self):
+        super().__init__(_Handler, port=free_port())
+        self.posts, self.tries, self.moods = [], [], {}
 
     def url(self, name="all"):
         return f"json://{self.address}/{name}/{SECRET}"
@@ -52,30 +45,19 @@ class Webhook(ThreadingHTTPServer):
     def titles(self, name="all"):
         return [message.title for message in self.received(name)]
 
-    def __exit__(self, *exception):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
 
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        name, body = self.path.split("/")[1], self.rfile.read(int(self.headers["Content-Length"]))
+class _Handler(Handler):
+    def do_POST(self):  # noqa: N802
+        name, body = self.path.split("/")[1], self.read_body()
         mood = self.server.moods.get(name)
         self.server.tries.append(name)
         if mood == "hang":
-            self.server.closing.wait(120)
+            hangs(self)
             return
         if not mood:
             self.server.posts.append((name, body))
         answer = f"no such hook: {self.path}".encode() if mood else b"ok"
-        self.send_response(503 if mood else 200)
-        self.send_header("Content-Length", str(len(answer)))
-        self.end_headers()
-        self.wfile.write(answer)
-
-    def log_message(self, *arguments):
-        pass
+        self.send(503 if mood else 200, answer)
 
 
 class Mailbox:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gputally.rule_files import rule_files, serving_queries
+from tests.rigs import exporters
 from tests.rigs.exporters import Scraped
 from tests.rigs.history import HOUR, HeadOnlyPrometheus, Job, Node, VictoriaMetrics, scrapes, utc, write
 from tests.rigs.rules import STATES, over_range, replay
@@ -16,16 +17,7 @@ END = START + 3 * HOUR
 STEP = 30
 # A moment after the later copy's scrape, in each half minute.
 TIMES = np.arange(START + 25, END, STEP)
-SOURCES = {
-    "dcgm": "dcgm",
-    "kubernetes": "kubernetes",
-    "runai_first": "runai",
-    "runai_second": "runai",
-    "runai_third": "runai",
-    "nvidia_smi": "nvidia-smi",
-    "amd": "amd",
-    "own": "gputally",
-}
+SOURCES = exporters.SOURCES | {"own": "gputally"}
 # No sampler could tell where between two scrapes a job ends.
 JOBS = [
     job._replace(start=job.start // STEP * STEP, end=job.end // STEP * STEP)
@@ -45,7 +37,7 @@ def history():
     change, began = START + HOUR / 2, START - HOUR
     first, later = scrapes(START - 593, change), scrapes(change + 7, END, 15)
     second = scrapes(START + HOUR + 19, START + 2 * HOUR)
-    for kind in SOURCES.keys() - {"own"}:
+    for kind in exporters.SOURCES:
         for copy in (
             Scraped(NODE, first, {"cluster": kind}, markers=True, renamed=True),
             Scraped(NODE, later, {"cluster": kind}, renamed=True),
@@ -97,7 +89,7 @@ def test_short_jobs_copies_and_impossible_readings_leave_the_hours_true(server, 
             ), (owner, state)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in SOURCES if kind != "own"])
+@pytest.mark.parametrize("kind", exporters.SOURCES)
 def test_each_source_names_the_idle_holder_and_no_other(server, kind):
     found = server.query(
         f'holder:gputally_gpus_idle:sum{{source="{SOURCES[kind]}", cluster="{kind}"}} > 0',

@@ -5,22 +5,13 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from tests.rigs.exporters import Scraped
+from tests.rigs.exporters import SOURCES, Scraped
 from tests.rigs.history import DAY, HOUR, Job, Node, scrapes, utc
 from tests.rigs.truths import assert_true, by_owner, hours, jobs_of_all_lengths, one_day, row_at, summed
 
 START = utc("2025-03-04")
 END = START + DAY
 OUTAGE = (START + 5 * HOUR, START + 7 * HOUR)
-SOURCES = {
-    "dcgm": "dcgm",
-    "kubernetes": "kubernetes",
-    "runai_first": "runai",
-    "runai_second": "runai",
-    "runai_third": "runai",
-    "nvidia_smi": "nvidia-smi",
-    "amd": "amd",
-}
 
 
 def on_the_half_minute(job):

@@ -48,7 +48,7 @@ def test_a_model_of_llama_swap_that_is_out_of_reach_has_no_tokens_and_says_why(w
     assert {path for path, _ in swap.requests} == {"/running"}
 
 
-def test_a_prefix_that_only_looks_like_llama_swaps_is_read_as_before(watch, llama):
+def test_a_prefix_that_only_looks_like_llama_swaps_is_read_as_any_other(watch, llama):
     watch(llama(prefix="/upstream/a").url).until_state("up", engine="llama.cpp")
 
 

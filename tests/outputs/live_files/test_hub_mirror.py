@@ -16,16 +16,9 @@ from gputally.hub.dataset import Dataset
 from gputally.outputs import live_files
 from gputally.outputs.live_files import hub_mirror
 from gputally.outputs.live_files.day_files import DayFiles
-from tests.rigs.hub import Hub, one_worker
 from tests.rigs.live_files import Box
 from tests.rigs.logs import strict_json
 from tests.rigs.programs import wait_until
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Hub(tmp_path_factory.mktemp("hub")) as hub, one_worker(hub):
-        yield hub
 
 
 class Site:
@@ -69,9 +62,8 @@ def numbers_in(data):
 
 
 @pytest.fixture
-def site(server, tmp_path):
-    server.reset()
-    return Site(server, tmp_path)
+def site(hub, tmp_path):
+    return Site(hub, tmp_path)
 
 
 def test_the_whole_day_goes_to_a_repo_that_is_made_for_it_and_only_when_it_changed(site):

@@ -77,9 +77,8 @@ class Handler(BaseHTTPRequestHandler):
             if kind.isdigit():
                 raise Refuse(int(kind), "injected", headers={"Retry-After": seconds} if kind == "429" else {})
             if self.token not in ("", "hf_write", "hf_read") and not self.route.startswith("/_"):
-                raise Refuse(
-                    401, "Invalid credentials in Authorization header"
-                )  # the client matches this text
+                # The client matches this text.
+                raise Refuse(401, "Invalid credentials in Authorization header")
             for methods, pattern, handler in ROUTES:
                 if self.command in methods and (m := pattern.fullmatch(self.route)):
                     with LOCK:

@@ -29,7 +29,6 @@ class Fleet:
         self.runs.mkdir(parents=True)
         (hub.folder / "hardware.json").unlink(missing_ok=True)
         self._save_jobs()
-        hub.reset()
 
     def launch(self, shards, *, run=RUN, ago=60, **fields):
         manifest = {"run_id": run, "num_shards": shards, "rows_total": shards * 1000, "flavor": "l4x1"}

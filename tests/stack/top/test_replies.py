@@ -2,8 +2,6 @@
 
 import io
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from rich.console import Console
@@ -12,31 +10,25 @@ from gputally.common.errors import UsageFailure
 from gputally.config import Config
 from gputally.stack.top.exporters import MAX_REPLY_BYTES, WatchedExporters, chosen_targets
 from gputally.stack.top.picture import details, summary
+from tests.rigs.loopback import Scripted
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\u202e[bold]x"
 
 
 def read(body, status=200):
     """The box that such a reply gives, and the paths that were asked for."""
-    asked = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(body)
+    def with_no_length(handler):
+        handler.send_response(status)
+        handler.end_headers()
+        handler.wfile.write(body)
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with Scripted(with_no_length) as server:
         config = Config()
-        exporters = WatchedExporters(
-            chosen_targets(config, [f"127.0.0.1:{server.server_port}"]), config.report
-        )
+        exporters = WatchedExporters(chosen_targets(config, [server.address]), config.report)
         exporters.wait()
         [box] = exporters.boxes()
-        server.shutdown()
-    return box, set(asked)
+    return box, {request.path for request in server.requests}
 
 
 @pytest.mark.parametrize("width", [20, 80, 200])
