@@ -22,6 +22,11 @@ def chosen(*labels: str) -> str:
     return ", ".join(f"{label}=~`${{{label}:regex}}`" for label in labels)
 
 
+def narrowed(name: str, labels: Sequence[str], *matchers: str) -> str:
+    """The selector of one series, within the choices of the variables named in `labels`."""
+    return f"{name}{{{', '.join((chosen(*labels), *matchers))}}}"
+
+
 def one_of(label: str, *selectors: str) -> build.QueryVariable:
     """Offers the label's values in any of the selectors. Google's service takes no pattern for a name."""
     if len(selectors) == 1:

@@ -3,18 +3,19 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from gputally.common import palette
 from gputally.series import Metric, gpus
-from grafana.generator.frame import chosen, dashboard, narrowing
+from grafana.generator.frame import dashboard, narrowed, narrowing
 from grafana.generator.panels import RATIO, TROUBLE, Column, Limits, figure, graph, listing
 from grafana.generator.usage import IN_HOURS, points
 
 CARD = "cluster, instance, gpu, gpu_model"
 HOLDER = f"{CARD}, owner_kind, owner, workload"
+VARIABLES = ("job", "instance", "gpu")
 LEGEND = "{{instance}} #{{gpu}}"
 HEAT: Limits = {80: "orange", 88: "red"}
 
 
 def _series(metric: Metric, *matchers: str) -> str:
-    return f"{metric.name}{{{', '.join((chosen('job', 'instance', 'gpu'), *matchers))}}}"
+    return narrowed(metric.name, VARIABLES, *matchers)
 
 
 def _now(metric: Metric, *matchers: str, by: str = CARD) -> str:
@@ -49,7 +50,7 @@ def build() -> Dashboard:
         "GPUs",
         "Is each card healthy, and who is on it?",
         since="24h",
-        variables=narrowing(("job", "instance", "gpu"), gpus.GPU_UP.name),
+        variables=narrowing(VARIABLES, gpus.GPU_UP.name),
         panels=[
             figure("Cards that answer", "At the end of the range.", f"sum({up})"),
             figure(

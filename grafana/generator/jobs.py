@@ -3,12 +3,13 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from gputally.common import palette
 from gputally.series import Metric, jobs
-from grafana.generator.frame import chosen, dashboard, narrowing
+from grafana.generator.frame import dashboard, narrowed, narrowing
 from grafana.generator.panels import RATIO, TROUBLE, Column, coloured, figure, graph, listing
 from grafana.generator.promql import call
 
 DOLLARS = "prefix:~$"
 ESTIMATE = "An estimate: price times running time, of every attempt."
+VARIABLES = ("job", "instance", "run")
 LEGEND = "{{run}}"
 WORKERS = {
     "unstarted": palette.FREE,
@@ -23,7 +24,7 @@ WORKERS = {
 
 
 def _series(metric: Metric, *matchers: str) -> str:
-    return f"{metric.name}{{{', '.join((chosen('job', 'instance', 'run'), *matchers))}}}"
+    return narrowed(metric.name, VARIABLES, *matchers)
 
 
 def _now(metric: Metric, *matchers: str) -> str:
@@ -54,7 +55,7 @@ def build() -> Dashboard:
         "Jobs",
         "How far is each run, and what has it cost?",
         since="24h",
-        variables=narrowing(("job", "instance", "run"), jobs.ACTIVE.name),
+        variables=narrowing(VARIABLES, jobs.ACTIVE.name),
         panels=[
             figure("Active runs", "With a job that waits or runs.", f"sum({_now(jobs.ACTIVE)})"),
             figure(

@@ -158,10 +158,8 @@ def listing(
         .sort_by([common.TableSortByFieldState().display_name(title).desc(True) for title in sort_by])
     )
     for label, heading in labels.items():
-        looks = {
-            "unit": units.String,
-            "custom.width": LABEL_WIDTHS.get(label, 130),
-        }  # 010 is not the number 10
+        # As text, since 010 is not the number 10.
+        looks = {"unit": units.String, "custom.width": LABEL_WIDTHS.get(label, 130)}
         panel.override_by_name(heading, _properties(looks))
     for column in columns:
         panel.override_by_name(column.title, _properties(_looks(column)))

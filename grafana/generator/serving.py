@@ -2,7 +2,7 @@ from grafana_foundation_sdk.models import units
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from gputally.series import Metric, gpus, http, llm
-from grafana.generator.frame import any_of, chosen, currency, dashboard, narrowing
+from grafana.generator.frame import any_of, chosen, currency, dashboard, narrowed, narrowing
 from grafana.generator.panels import RATIO, Column, figure, graph, listing
 from grafana.generator.promql import call, total
 from grafana.generator.usage import IN_CURRENCY, NO_PRICE, NO_PRICE_NOTE
@@ -18,8 +18,8 @@ PER_SECOND = "suffix:/s"
 
 
 def _series(metric: Metric, over: str, *matchers: str, suffix: str = "") -> str:
-    filters = chosen("job", "instance", *(label for label in ("pool", "model") if label in metric.labels))
-    return over.format(f"{metric.name}{suffix}{{{', '.join((filters, *matchers))}}}")
+    labels = ("job", "instance", *(label for label in ("pool", "model") if label in metric.labels))
+    return over.format(narrowed(f"{metric.name}{suffix}", labels, *matchers))
 
 
 def _each(metric: Metric, over: str = "{}", *matchers: str, suffix: str = "") -> str:

@@ -68,9 +68,8 @@ class Level:
         """`measure` gets the bare series: arithmetic at each step of a long range is ten times slower."""
 
         def of(state: str) -> str:
-            return call(
-                f"max by ({self.labels}) ", measure(self.series(state))
-            )  # an HA pair records each twice
+            # The maximum, since an HA pair records each twice.
+            return call(f"max by ({self.labels}) ", measure(self.series(state)))
 
         if state == "free":
             return call("clamp_min", f"{of('observed')}\n- {of('allocated')}, 0")
