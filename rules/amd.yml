@@ -81,7 +81,8 @@ groups:
               "owner", "$1", "job_id", "(.+)"),
               "owner", "$1", "job_user", "(.+)"))
 
-      # Pods. On a free device `pod` may be the exporter's own: its name, its `up` or its fellows tell.
+      # Pods. On a free device `pod` is the exporter's own, and holds nothing, if it is named like the exporter,
+      # if `up` has the same `pod`, or if other series of its job and namespace have an `exported_pod`.
       - record: holder:gputally_amd_claim:bool
         labels: {owner_kind: kubernetes}
         expr: |

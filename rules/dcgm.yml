@@ -88,7 +88,8 @@ groups:
               "owner", "$1", "userid", "(.+)")
           ), 1e-9)
 
-      # Pods, once for each time-slice. `pod` may be the exporter's own: its name, its `up` or its fellows tell.
+      # Pods, once for each time-slice. `pod` is the exporter's own, and holds nothing, if it is named like the exporter,
+      # if `up` has the same `pod`, or if other series of its job and namespace have an `exported_pod`.
       - record: holder:gputally_dcgm_claim:ratio
         labels: {owner_kind: kubernetes}
         expr: |
