@@ -6,10 +6,13 @@ import pytest
 
 from gputally.common.palette import STATES, STATES_ON_DARK
 from gputally.config.report import ReportConfig
+from gputally.reports.bill.formats import write_bill
 from gputally.reports.build import build_report
+from gputally.reports.narrow import Scope
 from gputally.reports.output import write_report
 from gputally.reports.page import grid
 from gputally.usage.tables import ModelRow
+from tests.reports.bill.fleets import bill_for
 from tests.rigs.browser import PHONE, WIDE
 from tests.rigs.usage import Card, days, days_of, report_of
 
@@ -112,6 +115,23 @@ def test_on_a_phone_the_name_of_each_row_stays_in_view(browser, company):
             assert names.first.inner_text() == first
             assert len(set(names.all_inner_texts())) == names.count()
             for pinned in names.first, table.locator("th[scope=col]").first:
+                assert pinned.bounding_box()["x"] == pytest.approx(table.bounding_box()["x"], abs=1)
+
+
+def test_on_a_phone_a_bill_keeps_the_name_of_each_row_in_view_too(browser, tmp_path):
+    bill = bill_for(
+        [Card("alice", workload="train")],
+        days("2025-07-31", "2025-11-01"),
+        Scope("research"),
+        prices={"default": 5000},
+        teams={"research": ("alice",)},
+    )
+    write_bill(bill, path := tmp_path / "bill.html")
+    with browser.visit(path.as_uri(), viewport=PHONE) as visit:
+        for title, name in {"Months (USD)": "research", "Workloads": "train"}.items():
+            table = visit.page.get_by_role("region", name=title, exact=True)
+            assert table.evaluate("table => (table.scrollLeft = 9999, table.scrollLeft)") > 100
+            for pinned in table.get_by_text(name).first, table.locator("th").first:
                 assert pinned.bounding_box()["x"] == pytest.approx(table.bounding_box()["x"], abs=1)
 
 
