@@ -1,12 +1,15 @@
 import datetime
 import os
+import pwd
 import re
 import time
+
+import psutil
 
 from tests.rigs import logs, nvml
 from tests.rigs.browser import PHONE
 from tests.rigs.llama import LlamaServer
-from tests.rigs.programs import Program, wait_until
+from tests.rigs.programs import Program, require, wait_until
 from tests.rigs.user import http
 
 HOSTILE = "<script>alert(1)</script>"
@@ -74,6 +77,13 @@ def test_64_gpus_fit_a_phone_unknown_is_not_zero_and_a_failure_is_on_the_first_s
         failure = visit.page.locator("#problems .failed").first
         assert failure.bounding_box()["y"] < PHONE["height"] / 2
         assert "then reset it or reboot" in visit.page.inner_text("#problems")
+
+        driver.set(faults="", driver="failing")
+        visit.page.wait_for_selector("#problems :text('NVML fails')")
+        assert visit.page.inner_text("#held") == "unknown of 64"
+        problems = visit.page.inner_text("#problems")
+        assert f"runs here as the user {pwd.getpwuid(os.geteuid()).pw_name}." in problems
+        assert "only after a restart" in problems
         assert not visit.scrolls_sideways
         assert visit.problems == []
 
@@ -146,3 +156,21 @@ def test_a_card_with_memory_errors_is_among_what_is_wrong(user):
     top = http.get(exporter.url, timeout=60).text.partition('id="figures"')[0]
     assert "uncorrected memory errors" in top
     assert "Nothing is wrong" not in top
+
+
+def test_a_prometheus_that_cannot_start_again_is_a_failure_whose_fix_names_its_log(user):
+    binary = user.home / "start-prometheus"
+    binary.write_text(f'#!/bin/sh\nexec {require("prometheus")} "$@"\n')
+    binary.chmod(0o755)
+    stack = user.start("up", "--prometheus.binary", binary)
+    stack.wait_until(lambda: "report: " in stack.output)
+
+    def top():
+        return http.get(stack.url, timeout=60).text.partition('id="figures"')[0]
+
+    binary.write_text("#!/bin/sh\necho 'err=the disk is full'\nexit 1\n")
+    next(one for one in psutil.Process(stack.pid).children() if one.name() == "prometheus").kill()
+    wait_until(lambda: "the disk is full" in top())
+    failure = re.search(r">failed</span>\s*<div><b>prometheus</b>: (.*?)</div>", top(), re.DOTALL)[1]
+    assert "no history is being stored" in failure
+    assert f"see {user.state_dir}/prometheus/prometheus.log" in failure
