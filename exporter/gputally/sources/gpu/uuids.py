@@ -13,7 +13,7 @@ _UNSET_BOARD = "03000200-0400-0500-0006-000700080009"  # what many boards leave 
 
 
 def card_uuid(serial: str, address: str, host: HostConfig, *, prefix: str = DEFAULT_PREFIX) -> str:
-    """A uuid from the card's serial number, or else from this host and the card's PCI address.
+    """A uuid from the card's serial number, or else from this host and the card's address on its bus.
 
     Reports drop the default prefix (see `plain_uuid`), so the card is the same one to an exporter that gives
     the bare serial. Other prefixes are for the readers that were released with them.

@@ -7,12 +7,11 @@ import numpy as np
 from gputally.query.replies import Labels
 from gputally.usage.adapters import devices, meters
 from gputally.usage.adapters.devices import Key, sampled
-from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of
+from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of, pod_holder
 from gputally.usage.feed import Feed, Field
 from gputally.usage.grid import Array, Grid, grouped, ratio
 from gputally.usage.model import (
     JOB,
-    POD,
     UNKNOWN,
     Adapter,
     Card,
@@ -150,13 +149,7 @@ def _holder_and_unit(labels: Labels) -> Hashable:
 def _holder(labels: Labels) -> HolderKey:
     if owner := first_of(labels, "job_user", "job_id"):
         return HolderKey(JOB, owner, f"job {labels['job_id']}" if "job_id" in labels else "")
-    if namespace := labels.get("exported_namespace"):
-        return HolderKey(POD, namespace, labels.get("exported_pod", ""))
-    # Where no workload has the GPU, `pod` and `namespace` may be the exporter's own.
-    pod = labels.get("pod", "")
-    if pod and "metrics-exporter" not in pod and "namespace" in labels:
-        return HolderKey(POD, labels["namespace"], pod)
-    return UNKNOWN
+    return pod_holder(labels, own_pod="metrics-exporter")
 
 
 ADAPTER = Adapter(

@@ -1,7 +1,7 @@
 """Labels that mean the same on any exporter's series."""
 
 from gputally.query.replies import Labels
-from gputally.usage.model import Place, Target
+from gputally.usage.model import POD, UNKNOWN, HolderKey, Place, Target
 
 # The best first: dcgm-exporter's `Hostname` is often its own pod.
 HOST_LABELS = ("node", "kubernetes_node", "hostname", "Hostname", "host")
@@ -18,8 +18,24 @@ def first_of(labels: Labels, *names: str) -> str:
 
 
 def exported(labels: Labels, name: str) -> str:
-    """A label as the exporter set it. Unless a scrape honours labels, its `pod` becomes `exported_pod`."""
+    """A label as the exporter set it. Unless a scrape honours labels, its `pod` becomes `exported_pod`.
+
+    It is for series that always have the label. For a GPU's, use `pod_holder`.
+    """
     return labels.get(f"exported_{name}") or labels.get(name, "")
+
+
+def pod_holder(labels: Labels, *, own_pod: str) -> HolderKey:
+    """The pod that a GPU's series names. `own_pod` is a part of the name of the exporter's own pods.
+
+    A scrape adds the exporter's `pod` and `namespace` to the series of a free GPU, and they hold nothing.
+    """
+    if namespace := labels.get("exported_namespace"):
+        return HolderKey(POD, namespace, labels.get("exported_pod", ""))
+    pod = labels.get("pod", "")
+    if pod and own_pod not in pod and "namespace" in labels:
+        return HolderKey(POD, labels["namespace"], pod)
+    return UNKNOWN
 
 
 def host_of(labels: Labels) -> str:
