@@ -89,6 +89,11 @@ def test_a_name_that_matches_nobody_is_an_error(scope):
         report_for(scope, OURS)
 
 
+def test_asking_for_a_team_before_any_is_configured_says_how_to_have_one():
+    with pytest.raises(Failure, match=r"team research .*no teams are configured, so set report\.teams"):
+        report_for(Scope(team="research"), OURS, teams={})
+
+
 def test_an_archived_timeline_is_by_day_and_days_without_workloads_count_too(tmp_path):
     site = Site(tmp_path)
     site.fill(march(1), cards=[*OURS, Card("web")], edit=lambda usage: usage.workloads.clear())

@@ -75,7 +75,7 @@ def make_bill(
         savings=savings,
     )
     if scope and not _knows_the_scope(config, bill):
-        raise build.NoSuchHolder(scope, period, "bill")
+        raise build.NoSuchHolder(scope, period, "bill", config.report)
     return bill
 
 

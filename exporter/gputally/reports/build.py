@@ -50,11 +50,11 @@ class EmptyPeriod(Failure):
 class NoSuchHolder(Failure):
     """The team or owner that was asked for held nothing. A mistyped name must not pass for a row of zeros."""
 
-    def __init__(self, scope: Scope, period: Period, document: str) -> None:
-        super().__init__(
-            f"No GPU was held by {printable(str(scope))} in {period_text(period)}",
-            f"check the name in the whole {document}, or name another period",
-        )
+    def __init__(self, scope: Scope, period: Period, document: str, config: ReportConfig) -> None:
+        fix = f"check the name in the whole {document}, or name another period"
+        if scope.team not in (None, NO_TEAM) and not config.has_teams:
+            fix = "no teams are configured, so set report.teams, report.team_label or report.slurm_jobs"
+        super().__init__(f"No GPU was held by {printable(str(scope))} in {period_text(period)}", fix)
 
 
 def build_report(
@@ -141,7 +141,7 @@ class _Fold:
         if not self._sources:
             raise EmptyPeriod.of(self._period)
         if self._scope and not self._knows_the_scope():
-            raise NoSuchHolder(self._scope, self._period, "report")
+            raise NoSuchHolder(self._scope, self._period, "report", self._config)
         days = list(self._day_rows())
         totals = self._shaped(self._totals(days), columns.TOTALS)
         self._workloads.finish()
