@@ -13,7 +13,9 @@ import psutil
 import pytest
 import requests
 
-from gputally.stack.report_pages.maker import MAX_RUNNING
+from gputally.config import Config
+from gputally.stack.report_pages.maker import MAX_RUNNING, Result
+from gputally.stack.report_pages.views import message_page
 from tests.rigs.browser import PHONE
 from tests.rigs.history import DAY, HeadOnlyPrometheus, scrapes, stored, utc, write
 from tests.rigs.programs import wait_until
@@ -130,6 +132,7 @@ def test_a_teams_name_stays_text_in_the_form_the_links_and_the_files_name(site, 
         ("usage.html?source=dcgm", 400, "is not a parameter"),
         ("usage.xlsx?output=/tmp/x", 400, "is not a parameter"),
         ("usage.html?month=<b>", 400, "month: &#39;&lt;b&gt;&#39; is not a month"),
+        ("usage.html?month=Novmber", 400, "<h1>The address has an invalid value</h1>"),
         ("usage.html?month=last&month=this", 400, "has month twice"),
         ("bill.html?month=last&year=this", 400, "only one of date, week, month, year and start/end"),
         ("usage.json?year=2999", 400, "has not passed yet"),
@@ -202,3 +205,11 @@ def test_the_first_click_on_a_new_install_says_when_there_will_be_data(user):
     assert "about a minute after" in reply.text
     assert 'http-equiv="refresh"' in reply.text
     assert "A bill needs prices" in http.get(f"{stack.url}/reports", timeout=60).text
+
+
+def test_a_messages_commands_are_code_and_its_other_text_stays_text():
+    result = Result(503, "It failed", "run `gputally report --team <b>` instead")
+
+    page = message_page(Config(), result).body.decode()
+
+    assert "<p>Run <code>gputally report --team &lt;b&gt;</code> instead.</p>" in page

@@ -56,7 +56,7 @@ class ReportPages:
         try:
             order = read_order(name, request.query, self._config.report.timezone, now)
         except UsageFailure as failure:
-            return views.message_page(self._config, Result(400, failure.cause, failure.fix))
+            return views.message_page(self._config, _bad_address(failure))
         bar = views.navigation(self._config, order, now)
         try:
             with self._maker.job(order, bar) as job:
@@ -80,6 +80,13 @@ class ReportPages:
         if job.result.status != 200:
             return views.message_page(self._config, job.result, bar)
         return _file_response(job.open(), _file_name(job.task.order, self._config.report.timezone, now))
+
+
+def _bad_address(failure: UsageFailure) -> Result:
+    if failure.fix:
+        return Result(400, failure.cause, failure.fix)
+    # An invalid value's cause starts with its name and ends with advice, which makes no heading.
+    return Result(400, "The address has an invalid value", f"check its {failure.cause}")
 
 
 def _file_name(order: Order, timezone: str, now: float) -> str:
