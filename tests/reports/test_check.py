@@ -115,6 +115,12 @@ def test_each_rate_and_team_pattern_shows_what_it_matches(prometheus, tmp_path):
     } <= set(lines)
 
 
+def test_owners_that_no_pattern_matches_are_listed(prometheus):
+    lines = found(prometheus, NOON, teams={"research": ("ml-*",)})
+
+    assert [line for line in lines if line.startswith("ok no team: ") and "alice" in line]
+
+
 def test_a_live_bill_takes_the_published_price_and_with_none_at_all_says_so(user, prometheus):
     user.configure(prometheus={"url": prometheus.url})
     hour = ("--start", "2025-03-04T12:00", "--end", "2025-03-04T13:00")

@@ -193,7 +193,7 @@ def test_what_is_too_small_depends_on_the_days_that_have_data(days_with_data, li
 def test_waste_that_is_all_in_small_jobs_is_not_called_nothing():
     actions = actions_of(report_with([workload(f"job {n}", 0.9, dormant=0.5) for n in range(100)]), 5)
 
-    assert actions.title == "No one workload has much to save"
+    assert actions.title == "No workload has much to save"
     assert actions.note == (
         "100 smaller findings are left out, worth 200 USD. Most of the waste is in small jobs: the owners' "
         "dormant hours show whose."

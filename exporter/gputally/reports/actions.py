@@ -45,7 +45,7 @@ def actions_of(report: Report, most: int) -> Actions | None:
     title = (
         f"What to do: {_worth(rows, report)} could have been saved"
         if rows
-        else "No one workload has much to save"
+        else "No workload has much to save"
     )
     largest = max(map(_amount, rows[:most]), default=0.0)
     listed = [

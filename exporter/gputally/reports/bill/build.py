@@ -110,7 +110,7 @@ class BillMaker:
             owners = [owner for owner, _ in Counter(self._teamless).most_common()]
             yield (
                 f"{teamless:,.2f} allocated GPU-hours have no team: those of {listed(owners, 3)}. "
-                "report.teams, report.team_label and report.slurm_jobs give them one."
+                "Give them one with report.teams, report.team_label or report.slurm_jobs."
             )
         if self._config.electricity_price is not None and self._unmetered >= LEAST_HOURS_SHOWN:
             yield (
