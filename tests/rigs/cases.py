@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 UTIL, ACTIVE, MEMORY = "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "DCGM_FI_DEV_FB_USED"
 EXPORTER = {"namespace": "gpu-operator", "pod": "nvidia-dcgm-exporter-x7k2p"}
+EXPORTED = {"exported_namespace": "a", "exported_pod": "a-0"}
 
 
 def card(name, value, number=0, **labels):
@@ -18,6 +19,11 @@ def card(name, value, number=0, **labels):
 
 def pod(name):
     return {"namespace": name, "pod": f"{name}-0"}
+
+
+def renamed(suffix):
+    """A pod of an exporter's DaemonSet whose name does not give it away."""
+    return {"namespace": "monitoring", "pod": f"gpu-stats-{suffix}"}
 
 
 def request(name, count, node="n1", resource="nvidia_com_gpu", kind="container", **labels):
@@ -204,6 +210,30 @@ CASES = {
     "the exporter's own pod holds nothing": (
         "dcgm",
         [card(UTIL, 0, **EXPORTER), card(UTIL, 0, 1, exported_namespace="a", exported_pod="a-0", **EXPORTER)],
+        (2, 1, 0, 0),
+        {"a": 1},
+    ),
+    "dcgm-exporter's pod under another name holds nothing": (
+        "dcgm",
+        [card(UTIL, 0, **renamed("x7k2p")), card(UTIL, 0, 1, **renamed("q4m8z"), **EXPORTED)],
+        (2, 1, 0, 0),
+        {"a": 1},
+    ),
+    "AMD's exporter's pod under another name holds nothing": (
+        "amd",
+        [
+            amd("gfx_activity", 0, 0, **renamed("x7k2p")),
+            amd(
+                "gfx_activity",
+                0,
+                0,
+                hostname="n2",
+                serial_number="7135",
+                gpu_uuid="uuid-7",
+                **renamed("q4m8z"),
+                **EXPORTED,
+            ),
+        ],
         (2, 1, 0, 0),
         {"a": 1},
     ),

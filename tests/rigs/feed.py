@@ -67,6 +67,7 @@ class MemoryFeed:
             for track in tracks_of(self._matching(name, where), self.grid, minutes, unit)
         ]
 
+    @np.errstate(invalid="ignore")  # to a server too, +Inf and -Inf add up to NaN
     def summary(self, function, names, by, where=None, span=None):
         start, end = span or (self.grid.start, self.grid.end)
         over_time, over_series = OVER_TIME[function]

@@ -1,13 +1,14 @@
 """AMD's device-metrics-exporter, under any prefix."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 
 import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters import devices, meters
-from gputally.usage.adapters.devices import Key, sampled
-from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of, pod_holder
+from gputally.usage.adapters.devices import HolderOf, Key, Tracer, sampled
+from gputally.usage.adapters.labels import HOST_LABELS, OwnPods, first_of, place_of, pod_holder
 from gputally.usage.feed import Feed, Field
 from gputally.usage.grid import Array, Grid, grouped, ratio
 from gputally.usage.model import (
@@ -62,6 +63,7 @@ def adapt(feed: Feed) -> Evidence:
     memory = feed.gauge(_field(feed, 2**-20, "gpu_used_vram"))
     partitioned = any(_partition(track.labels) or _parts_in_mode(track) > 1 for track in activity + memory)
     busy = feed.gauge(_field(feed, 100, "gpu_gfx_busy_instantaneous")) if partitioned else []
+    holder_of = partial(_holder, own_pods=OwnPods("metrics-exporter", activity + memory))
     # With no serial number, a further partition is known by its first partition's index.
     firsts = {_slot(track): identify(track.labels) for track in activity if not _partition(track.labels)}
 
@@ -70,16 +72,20 @@ def adapt(feed: Feed) -> Evidence:
         is_own = not _partition(labels) or identity.uuid == labels.get("serial_number")
         return identity if is_own else firsts.get((identity.place[:2], identity.gpu), identity)
 
+    def same(labels: Labels) -> Hashable:
+        return holder_of(labels), identify(labels).key, _partition(labels)
+
+    def tracer(labels: Labels) -> Readings:
+        return Readings({labels["__name__"]: 100}, labels, same, _WORKLOAD_LABELS)
+
     activities, busies, memories = (devices.by_card(tracks, of_card) for tracks in (activity, busy, memory))
     cards: dict[Key, tuple[Card, list[Holding]]] = {}
     for key, tracks in activities.items():
         first = min(reversed(tracks), key=lambda track: _partition(track.labels))
         card = devices.new_card(feed.grid, of_card(first.labels), tracks)
         card.other_uuid = first.labels.get("gpu_uuid", "")
-        cards[key] = (
-            card,
-            list(_holdings(card, feed.grid, tracks, busies.get(key, []), memories.get(key, []))),
-        )
+        own = tracks, busies.get(key, []), memories.get(key, [])
+        cards[key] = card, list(_holdings(card, feed.grid, holder_of, tracer, *own))
     energy = _field(feed, 10**6, "gpu_energy_consumed")
     power = _field(feed, 1, "gpu_package_power", "gpu_power_usage")
 
@@ -94,7 +100,7 @@ def adapt(feed: Feed) -> Evidence:
         feed, (card for card, _ in cards.values()), _field(feed, 2**-20, "gpu_total_vram")
     )
     holdings = (holding for _, held in cards.values() for holding in held)
-    meters.read_peak_memory(feed, holdings, _field(feed, 2**-20, "gpu_used_vram"), _HOLDER_LABELS, _holder)
+    meters.read_peak_memory(feed, holdings, _field(feed, 2**-20, "gpu_used_vram"), _HOLDER_LABELS, holder_of)
     return Evidence(devices.nodes_of(cards.values(), source="amd", vendor="amd"))
 
 
@@ -104,7 +110,13 @@ def _slot(track: Track) -> tuple[tuple[str, ...], str]:
 
 
 def _holdings(
-    card: Card, grid: Grid, activity: list[Track], busy: list[Track], memory: list[Track]
+    card: Card,
+    grid: Grid,
+    holder_of: HolderOf,
+    tracer: Tracer,
+    activity: list[Track],
+    busy: list[Track],
+    memory: list[Track],
 ) -> Iterator[Holding]:
     """Share out a card by partition. Its one activity, on the first, says nothing of each one's use."""
     activities, busies, memories = (
@@ -114,13 +126,15 @@ def _holdings(
     card.parts = int(parts.max())
     for number in activities | busies | memories:
         own, read, held = (tracks.get(number, []) for tracks in (activities, busies, memories))
-        nameless = [track for track in held if _holder(track.labels) == UNKNOWN]
+        nameless = [track for track in held if holder_of(track.labels) == UNKNOWN]
         size = ratio(1.0, parts) * (parts > 1)
         if number == 0:
-            yield from devices.share_out(card, grid, own, _holder, parts == 1, memory=nameless, tracer=_trace)
-        yield from devices.share_out(card, grid, read, _holder, size, memory=nameless, tracer=_trace)
+            yield from devices.share_out(
+                card, grid, own, holder_of, parts == 1, memory=nameless, tracer=tracer
+            )
+        yield from devices.share_out(card, grid, read, holder_of, size, memory=nameless, tracer=tracer)
         size *= ~sampled(grid, read)
-        yield from devices.share_out(card, grid, own + held, _holder, size, memory=nameless, measured=False)
+        yield from devices.share_out(card, grid, own + held, holder_of, size, memory=nameless, measured=False)
 
 
 def _parts(grid: Grid, tracks: list[Track]) -> Array:
@@ -138,18 +152,10 @@ def _parts_in_mode(track: Track) -> int:
     return partitions_of(track.labels.get(_MODE, ""), first_of(track.labels, "card_series", "card_model"))
 
 
-def _trace(labels: Labels) -> Readings:
-    return Readings({labels["__name__"]: 100}, labels, _holder_and_unit, _WORKLOAD_LABELS)
-
-
-def _holder_and_unit(labels: Labels) -> Hashable:
-    return _holder(labels), identify(labels).key, _partition(labels)
-
-
-def _holder(labels: Labels) -> HolderKey:
+def _holder(labels: Labels, own_pods: OwnPods) -> HolderKey:
     if owner := first_of(labels, "job_user", "job_id"):
         return HolderKey(JOB, owner, f"job {labels['job_id']}" if "job_id" in labels else "")
-    return pod_holder(labels, own_pod="metrics-exporter")
+    return pod_holder(labels, own_pods)
 
 
 ADAPTER = Adapter(

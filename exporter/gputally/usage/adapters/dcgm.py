@@ -1,20 +1,19 @@
 """NVIDIA's dcgm-exporter, under the names of any of its generations."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 import numpy as np
 
 from gputally.query.replies import Labels
 from gputally.usage.adapters import devices, meters
-from gputally.usage.adapters.devices import Key, Tracer, by_card, sampled
-from gputally.usage.adapters.labels import HOST_LABELS, first_of, place_of, target_of
+from gputally.usage.adapters.devices import HolderOf, Key, Tracer, by_card, sampled
+from gputally.usage.adapters.labels import HOST_LABELS, OwnPods, first_of, place_of, pod_holder, target_of
 from gputally.usage.feed import Feed, Field
 from gputally.usage.grid import Grid, grouped
 from gputally.usage.model import (
     JOB,
-    POD,
     UNKNOWN,
     Adapter,
     Card,
@@ -58,8 +57,6 @@ _RATIO_WARNING = (
     " a percentage: if that is wrong, keep the exporter's whole numbers."
 )
 
-HolderOf = Callable[[Labels], HolderKey]
-
 
 def identify(labels: Labels) -> Identity:
     place = place_of(labels, labels.get("modelName", ""))
@@ -84,7 +81,7 @@ def _cards(feed: Feed, warnings: list[str]) -> dict[Key, tuple[Card, list[Holdin
     warnings += _correct_ratios(feed, use)
     activity = feed.gauge(ACTIVITY, _MIG) + _activity_of_whole_cards(feed, use)
     memory = feed.gauge(MEMORY, _MIG)
-    holder_of = partial(_holder, exporters=_exporter_names(use + activity + memory))
+    holder_of = partial(_holder, own_pods=OwnPods("dcgm.*exporter", use + activity + memory))
     if nameless := [track.labels for track in use + activity if holder_of(track.labels) == UNKNOWN]:
         empty = {name: "" for name in _HOLDER_LABELS if not any(name in labels for labels in nameless)}
         memory += feed.gauge(MEMORY, _WHOLE | empty)
@@ -153,26 +150,11 @@ def _weight(profile: str, gpu_model: str) -> float:
     return min(1.0, int(found[1]) / slices_of(gpu_model)) if found else 1.0
 
 
-def _holder(labels: Labels, exporters: set[str]) -> HolderKey:
+def _holder(labels: Labels, own_pods: OwnPods) -> HolderKey:
     if job := first_of(labels, "hpc_job", "userid"):  # `userid` and `jobid` are of Princeton's fork
         number = first_of(labels, "hpc_job", "jobid")
         return HolderKey(JOB, labels.get("userid") or job, number and f"job {number}")
-    if namespace := first_of(labels, "exported_namespace", "pod_namespace"):
-        return HolderKey(POD, namespace, first_of(labels, "exported_pod", "pod_name"))
-    # Unless its labels are honoured, `pod` and `namespace` are the exporter's own, on free GPUs too.
-    pod = labels.get("pod", "")
-    if not (pod and labels.get("namespace")) or _stem(pod) in exporters or re.search("dcgm.*exporter", pod):
-        return UNKNOWN
-    return HolderKey(POD, labels["namespace"], pod)
-
-
-def _exporter_names(tracks: Sequence[Track]) -> set[str]:
-    """The exporter's own DaemonSets: those with a pod that has named a workload."""
-    return {_stem(track.labels.get("pod", "")) for track in tracks if "exported_pod" in track.labels}
-
-
-def _stem(pod: str) -> str:
-    return pod.rpartition("-")[0] or pod
+    return pod_holder(labels, own_pods)
 
 
 def _activity_of_whole_cards(feed: Feed, use: list[Track]) -> list[Track]:

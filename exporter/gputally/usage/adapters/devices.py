@@ -31,6 +31,7 @@ REAL_MEMORY_BYTES = 1 << 30
 MAX_MEMORY_BYTES = 1e13  # drivers mark a missing reading with a huge number
 
 Identify = Callable[[Labels], Identity]
+HolderOf = Callable[[Labels], HolderKey]
 Tracer = Callable[[Labels], Readings]
 Key = tuple[str, ...]
 
@@ -127,7 +128,7 @@ def share_out(
     card: Card,
     grid: Grid,
     tracks: Sequence[Track],
-    holder_of: Callable[[Labels], HolderKey],
+    holder_of: HolderOf,
     size: Array | Mask,
     *,
     memory: Sequence[Track] = (),

@@ -1,7 +1,11 @@
 """Labels that mean the same on any exporter's series."""
 
+import re
+from collections.abc import Iterable
+
 from gputally.query.replies import Labels
 from gputally.usage.model import POD, UNKNOWN, HolderKey, Place, Target
+from gputally.usage.tracks import Track
 
 # The best first: dcgm-exporter's `Hostname` is often its own pod.
 HOST_LABELS = ("node", "kubernetes_node", "hostname", "Hostname", "host")
@@ -25,17 +29,32 @@ def exported(labels: Labels, name: str) -> str:
     return labels.get(f"exported_{name}") or labels.get(name, "")
 
 
-def pod_holder(labels: Labels, *, own_pod: str) -> HolderKey:
-    """The pod that a GPU's series names. `own_pod` is a part of the name of the exporter's own pods.
+class OwnPods:
+    """An exporter's own pods. Unless a scrape honours labels, it puts them on the series of free GPUs too.
 
-    A scrape adds the exporter's `pod` and `namespace` to the series of a free GPU, and they hold nothing.
+    One is known by its name, or because a pod of the same DaemonSet has named a workload.
     """
-    if namespace := labels.get("exported_namespace"):
-        return HolderKey(POD, namespace, labels.get("exported_pod", ""))
-    pod = labels.get("pod", "")
-    if pod and own_pod not in pod and "namespace" in labels:
-        return HolderKey(POD, labels["namespace"], pod)
-    return UNKNOWN
+
+    def __init__(self, name_pattern: str, tracks: Iterable[Track]) -> None:
+        self._name = re.compile(name_pattern)
+        self._daemon_sets = {
+            _daemon_set(track.labels.get("pod", "")) for track in tracks if "exported_pod" in track.labels
+        }
+
+    def __contains__(self, pod: str) -> bool:
+        return _daemon_set(pod) in self._daemon_sets or bool(self._name.search(pod))
+
+
+def _daemon_set(pod: str) -> str:
+    return pod.rpartition("-")[0] or pod
+
+
+def pod_holder(labels: Labels, own_pods: OwnPods) -> HolderKey:
+    """The pod that a GPU's series names, unless that is only the exporter's own."""
+    if namespace := first_of(labels, "exported_namespace", "pod_namespace"):
+        return HolderKey(POD, namespace, first_of(labels, "exported_pod", "pod_name"))
+    namespace, pod = labels.get("namespace", ""), labels.get("pod", "")
+    return HolderKey(POD, namespace, pod) if namespace and pod and pod not in own_pods else UNKNOWN
 
 
 def host_of(labels: Labels) -> str:
