@@ -14,7 +14,7 @@ from gputally.usage.grid import Grid
 from gputally.usage.model import UNKNOWN, Fleet, Holding, Machine, Place
 from gputally.usage.tables import DayUsage, GpuRow, OwnerRow, TotalRow
 from gputally.usage.tracks import MEAN, WEIGHT, tracks_of
-from tests.rigs.cases import CASES, MERGED
+from tests.rigs.cases import CASES, MERGED, UTIL, card, pod
 from tests.rigs.feed import usage_of
 from tests.rigs.history import HOUR, scrapes, stored
 from tests.rigs.truths import hours
@@ -79,6 +79,17 @@ def test_no_readings_give_negative_or_endless_hours(case, data):
 
     assert all(0 <= amount < 100 for amount in hours(usage) if amount is not None)
     assert all(0 < row.allocated_gpu_hours < 100 for row in usage.owners)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("impossible", [np.inf, 1e300])
+def test_a_pod_with_an_impossible_reading_did_what_its_neighbour_does_not_account_for(impossible):
+    shared = [card(UTIL, 80), card(UTIL, 20, vgpu=0, **pod("a")), card(UTIL, impossible, vgpu=1, **pod("b"))]
+    times = scrapes(-60, 3660, 60)
+
+    usage = usage_of([stored(name, labels, times, value) for name, labels, value in shared], 0, 3600)
+
+    assert {row.owner: row.used_gpu_hours for row in usage.owners} == pytest.approx({"a": 0.2, "b": 0.6})
 
 
 def test_a_long_list_of_values_is_asked_for_in_short_parts_or_not_narrowed_at_all():

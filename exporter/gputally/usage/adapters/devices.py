@@ -29,6 +29,7 @@ from gputally.usage.tracks import FIRST_AT, LAST_AT, LOW, MEAN, PEAK, WEIGHT, In
 WORKING_RATIO = 0.015
 REAL_MEMORY_BYTES = 1 << 30
 MAX_MEMORY_BYTES = 1e13  # drivers mark a missing reading with a huge number
+_MAX_POD_RATIO = 1000.0  # a pod's reading adds up its processes, so it can pass 1
 
 Identify = Callable[[Labels], Identity]
 HolderOf = Callable[[Labels], HolderKey]
@@ -160,7 +161,7 @@ def share_out(
     if (beside := _own_series_beside_holders(grid, cells, row > 0)).any():
         own = Cells(cells.track[row == 0], cells.at[row == 0], cells.values[:, row == 0])
         use = own.mean(grid, 1) if measured else np.full(grid.size, np.nan)
-        told = weight * cells.within(np.inf)  # a pod's reading adds up its processes, so it can pass 1
+        told = weight * cells.within(_MAX_POD_RATIO)
         readings = ratio(by_holder(told * np.where(told > 0, cells.values[MEAN], 0)), by_holder(told), np.nan)
         slots = np.bincount(
             [n for n, _ in {(n, t.labels.get("vgpu")) for n, t in zip(rows, tracks, strict=True)}]
