@@ -12,6 +12,7 @@ AnyPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 1 << 16
 MAX_FOLDER_ENTRIES = 1 << 17
+_PIECE_BYTES = 1 << 16  # each read first allocates all that it asks for, and most files are tiny
 
 
 def read_start(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -21,10 +22,11 @@ def read_start(path: AnyPath, limit: int = MAX_FILE_BYTES) -> bytes:
     except ValueError as error:  # a NUL in a name that came from outside
         raise OSError(errno.ENOENT, "No such file") from error
     try:
-        data = b""
-        while len(data) < limit and (more := os.read(descriptor, limit - len(data))):
-            data += more
-        return data
+        pieces = []
+        while limit and (piece := os.read(descriptor, min(limit, _PIECE_BYTES))):
+            pieces.append(piece)
+            limit -= len(piece)
+        return b"".join(pieces)
     finally:
         os.close(descriptor)
 
