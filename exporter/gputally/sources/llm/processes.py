@@ -15,8 +15,8 @@ from gputally.sources.llm.engines import ENGINES, LLAMA_SWAP
 from gputally.sources.small_files import read_users_file, text_of, whole_number
 
 # A process can become a server by exec at any time, but an old one seldom does. So it is inspected again
-# after a thirtieth of its age: every 20 seconds when it is 10 minutes old.
-INSPECTIONS_PER_AGE = 30
+# after a tenth of its age: every minute when it is 10 minutes old.
+INSPECTIONS_PER_AGE = 10
 MAX_SECONDS_UNSEEN = 300.0
 
 _DOCKER_PROXY = "docker-proxy"

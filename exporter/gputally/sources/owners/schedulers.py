@@ -16,7 +16,7 @@ from gputally.sources.owners.slurm import Slurm
 from gputally.sources.polled import Polled, PollResult
 
 POLL_SECONDS = 1.9  # every second round of readings, with room for their jitter
-ABSENT_POLL_SECONDS = 4.9
+ABSENT_POLL_SECONDS = 14.9  # for a scheduler that this host does not have
 FIRST_ANSWER_SECONDS = 5.0
 STUCK_SECONDS = 15.0
 OUTAGE_SECONDS = 300.0  # pods go on running while the kubelet restarts
