@@ -85,7 +85,7 @@ def _is_among(own: Address, places: Sequence[_Place]) -> bool:
     ips = {ip for ip, port, _ in places if port == own.port}
     if own.host in ("", *WILDCARDS):
         return any(map(is_this_host, ips))
-    return not ips.isdisjoint(addresses_of(own.host))
+    return bool(ips) and not ips.isdisjoint(addresses_of(own.host))
 
 
 def _rules(folder: Path | None) -> list[Path]:
